@@ -1,0 +1,127 @@
+"""The interface of a backend. Its defaults are those of NumPy on the CPU."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from backends import machine
+from backends.clock import Clock, HostClock, Ledger
+from backends.fft import FFTPlan, NumpyPlan, aligned_zeros
+from backends.memory import HostMeter, Meter
+
+Array: TypeAlias = Any  # an array of the backend's own library
+MAX_THREADS = 1024
+_UNTIMED = nullcontext()
+
+
+class Unavailable(RuntimeError):
+    """This cannot run here. The message gives the reason and the cure, and the case is skipped."""
+
+
+def install_line(extra: str) -> str:
+    return f'pip install ".[{extra}]" in the lumibench checkout'
+
+
+@dataclass
+class Backend:
+    """Building one only checks its fields; `open` imports its libraries and claims the device."""
+
+    threads: int | None = None
+
+    on_gpu: ClassVar[bool] = False
+    library: ClassVar[str] = "numpy"
+    requires: ClassVar[dict[str, str]] = {}  # module -> how to install it
+    _ledger = None  # type: Ledger | None
+
+    def __post_init__(self) -> None:
+        if self.threads is None:
+            self.threads = machine.usable_cpus()
+        if not 1 <= self.threads <= MAX_THREADS:
+            raise ValueError(f"threads must be from 1 to {MAX_THREADS}, or null for all; got {self.threads}")
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or machine.usable_cpus()
+
+    def check_installed(self) -> None:
+        for module, cure in self.requires.items():
+            if find_spec(module) is None:
+                raise Unavailable(f"{module} is not installed. Run {cure}.")
+
+    def open(self) -> Self:
+        self.check_installed()
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        """Facts about the opened device, for the record."""
+        return {}
+
+    @property
+    def xp(self) -> Any:
+        """The array library, under the names of the array API standard."""
+        return np
+
+    def asarray(self, array: Any, dtype: DTypeLike | None = None) -> Array:
+        """A contiguous copy of a host array on the device. `dtype` is a NumPy type."""
+        host = np.asarray(array)
+        copy = aligned_zeros(host.shape, dtype or host.dtype)
+        copy[...] = host
+        return copy
+
+    def upload(self, host: NDArray[Any], target: Array) -> None:
+        """Copy a host array into an existing array of the same shape and type."""
+        target[...] = host
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return aligned_zeros(shape, dtype)
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype)
+
+    def native(self, array: Array) -> Any:
+        """The same memory as kernels take it: a NumPy array on the CPU, a CuPy array on a GPU."""
+        return array
+
+    def fft_plan(self, shape: tuple[int, ...], dtype: DTypeLike) -> FFTPlan:
+        return NumpyPlan(shape, dtype)
+
+    def cuda_module(self, source: Path, dtype: DTypeLike) -> Any:
+        """The kernels of a `.cu` file, as a `backends.cuda.CudaModule`."""
+        raise Unavailable(f"{type(self).__name__} cannot run CUDA kernels. Use workload.kernel=reference.")
+
+    def synchronize(self) -> None:
+        """Wait until the device has finished all queued work."""
+
+    def clock(self) -> Clock:
+        return HostClock(self.synchronize)
+
+    def memory_meter(self) -> Meter:
+        return HostMeter()
+
+    def available_memory(self) -> int:
+        return machine.available_memory()
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError)
+
+    def operation(self, name: str) -> AbstractContextManager[None]:
+        """Mark a step for the breakdown by operation. Outside `breakdown` it does nothing."""
+        return _UNTIMED if self._ledger is None else self._ledger(name)
+
+    @contextmanager
+    def breakdown(self) -> Iterator[dict[str, float]]:
+        """Add up the seconds of each marked operation."""
+        self._ledger = Ledger(self.clock())
+        try:
+            yield self._ledger.seconds
+        finally:
+            self._ledger = None

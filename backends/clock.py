@@ -1,0 +1,50 @@
+"""Clocks that charge work to the span that caused it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Protocol
+
+
+class Clock(Protocol):
+    def start(self, name: str) -> object:
+        """Begin a span, and return the mark that `stop` needs."""
+
+    def stop(self, mark: object) -> float:
+        """End the span, and return its seconds."""
+
+
+class HostClock:
+    """Wall time, with the device's queue drained at both ends."""
+
+    def __init__(self, synchronize: Callable[[], None]) -> None:
+        self._synchronize = synchronize
+
+    def start(self, name: str) -> object:
+        self._synchronize()
+        return perf_counter()
+
+    def stop(self, mark: object) -> float:
+        self._synchronize()
+        return perf_counter() - mark  # type: ignore[operator]
+
+
+class Ledger:
+    """Seconds added up by name."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._clock = clock
+
+    @contextmanager
+    def __call__(self, name: str) -> Iterator[None]:
+        mark = self._clock.start(name)
+        try:
+            yield
+        finally:
+            self.seconds[name] += self._clock.stop(mark)
+
+
+# What this process has spent once and for all, on compiling and planning; each entry is a metric.
+one_off_costs = Ledger(HostClock(lambda: None))

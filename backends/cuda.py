@@ -1,0 +1,97 @@
+"""Compiling and launching CUDA kernels through CuPy, for both GPU backends."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from backends.base import Array, Backend, install_line
+from backends.clock import one_off_costs
+
+INSTALL_CUPY = install_line("cuda12") + " (cuda13 for CUDA 13)"
+MAX_BLOCKS = 2**31 - 1
+
+
+def kernel_source(path: Path) -> str:
+    """Joined rather than included, since CuPy's cache does not notice changes to headers."""
+    return Path(__file__).with_name("common.cuh").read_text("utf-8") + path.read_text("utf-8")
+
+
+def compile_options(dtype: DTypeLike) -> tuple[str, ...]:
+    return "--std=c++17", f"-DREAL={'float' if np.dtype(dtype) == np.float32 else 'double'}"
+
+
+def blocks_for(count: int, each: int) -> int:
+    return max(-(-count // each), 1)
+
+
+class CudaModule:
+    """`scope` makes the backend's device and stream CuPy's current ones."""
+
+    def __init__(
+        self, source: Path, dtype: DTypeLike, backend: Backend, scope: Callable[[], AbstractContextManager[Any]]
+    ) -> None:
+        import cupy
+
+        self._backend, self._scope = backend, scope
+        self._kernels: dict[str, Any] = {}
+        self._copy_streams: list[Any] = []
+        with scope(), one_off_costs("compile_s"):
+            self._module = cupy.RawModule(code=kernel_source(source), options=compile_options(dtype))
+            self._module.compile()
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, int | np.integer):
+            return np.int64(value)
+        if isinstance(value, float | np.floating):
+            return np.float64(value)
+        array = self._backend.native(value)
+        if not array.flags.c_contiguous:
+            raise ValueError("a CUDA kernel was given an array that is not contiguous")
+        return array
+
+    def _launch(self, name: str, blocks: int, threads: int, arguments: tuple[Any, ...]) -> None:
+        if blocks > MAX_BLOCKS:
+            raise ValueError(f"{name} needs {blocks} blocks, more than one launch can have")
+        if name not in self._kernels:
+            self._kernels[name] = self._module.get_function(name)
+        self._kernels[name]((int(blocks),), (threads,), tuple(map(self._argument, arguments)))
+
+    def launch(self, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+        """Queue a kernel on the backend's stream. Integers arrive as `i64` and floats as `double`."""
+        with self._scope():
+            self._launch(name, blocks, threads, arguments)
+
+    def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A copy in page-locked host memory, which the GPU can fetch while it computes."""
+        import cupyx
+
+        with self._scope():
+            copy = cupyx.empty_pinned(array.shape, array.dtype)
+        copy[...] = array
+        return copy
+
+    def launch_streamed(
+        self, name: str, blocks: int, threads: int, pinned: NDArray[Any], staging: Array, out: Array
+    ) -> None:
+        """Run `name(chunk, length, out[i])` on each chunk, with one stream for each row of `staging`."""
+        import cupy
+
+        with self._scope():
+            staging, out = self._backend.native(staging), self._backend.native(out)
+            main, (lanes, length) = cupy.cuda.get_current_stream(), staging.shape
+            self._copy_streams = self._copy_streams or [cupy.cuda.Stream(non_blocking=True) for _ in range(lanes)]
+            ready = main.record()
+            for stream in self._copy_streams:
+                stream.wait_event(ready)
+            for i, first in enumerate(range(0, len(pinned), length)):
+                chunk = pinned[first : first + length]
+                with self._copy_streams[i % lanes] as stream:
+                    target = staging[i % lanes, : len(chunk)]
+                    target.set(chunk, stream=stream)
+                    self._launch(name, blocks, threads, (target, len(chunk), out[i]))
+            for stream in self._copy_streams:
+                main.wait_event(stream.record())

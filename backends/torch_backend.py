@@ -1,0 +1,179 @@
+"""PyTorch's tensors and FFT, on the CPU or on an NVIDIA GPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from backends.base import Array, Backend, Unavailable, install_line
+from backends.cuda import INSTALL_CUPY, CudaModule
+from backends.fft import FFTPlan
+from backends.gpu import GPUBackend, PoolUse
+
+
+class _TorchPlan(FFTPlan):
+    """torch has no transform in place, and `out=` only adds a copy, so each result becomes the buffer."""
+
+    def __init__(self, buffer: Array, fft: Any) -> None:
+        super().__init__(buffer, buffer.shape[-1])
+        self._fft = fft
+
+    def forward(self) -> None:
+        self.buffer = self._fft.fft2(self.buffer).contiguous()
+
+    def inverse(self) -> None:
+        self.buffer = self._fft.ifft2(self.buffer, norm="forward").contiguous()
+
+
+@dataclass
+class TorchBackend(Backend):
+    library: ClassVar[str] = "torch"
+    requires: ClassVar[dict[str, str]] = {"torch": install_line("torch")}
+
+    @cached_property
+    def torch(self) -> Any:
+        return import_module("torch")
+
+    @cached_property
+    def xp(self) -> Any:  # type: ignore[override]
+        return import_module("array_api_compat.torch")
+
+    @property
+    def torch_device(self) -> str:
+        return "cpu"
+
+    def open(self) -> Self:
+        super().open()
+        self.torch.set_num_threads(self.thread_count)
+        self.xp  # noqa: B018  (imports it now, outside any case's set-up time)
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"torch_threads": self.torch.get_num_threads()}
+
+    def asarray(self, array: Any, dtype: DTypeLike | None = None) -> Array:
+        return self.torch.from_numpy(super().asarray(array, dtype)).to(self.torch_device)
+
+    def upload(self, host: NDArray[Any], target: Array) -> None:
+        target.copy_(self.torch.from_numpy(host))
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        return array.numpy(force=True) if isinstance(array, self.torch.Tensor) else np.asarray(array)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return self.empty(shape, dtype).zero_()
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        if self.torch_device == "cpu" and np.prod(shape) > 2**20:
+            # NumPy asks for huge pages, which saves most page faults of a large new array.
+            return self.torch.from_numpy(np.empty(shape, dtype))
+        return self.torch.empty(shape, dtype=getattr(self.torch, np.dtype(dtype).name), device=self.torch_device)
+
+    def native(self, array: Array) -> Any:
+        return array.numpy()
+
+    def fft_plan(self, shape: tuple[int, ...], dtype: DTypeLike) -> FFTPlan:
+        return _TorchPlan(self.zeros(shape, dtype), self.torch.fft)
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        signs = ("can't allocate memory", "not enough memory", "out of memory", "CUFFT_ALLOC_FAILED")
+        return isinstance(error, MemoryError) or (
+            isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+        )
+
+
+@dataclass
+class TorchCudaBackend(TorchBackend, GPUBackend):
+    """Tensors come from torch's allocator; the CUDA kernels see them through DLPack, on torch's stream."""
+
+    @property
+    def torch_device(self) -> str:
+        return f"cuda:{self.device}"
+
+    def open(self) -> Self:
+        super().open()
+        if not self.torch.backends.cuda.is_built():
+            raise Unavailable("this PyTorch was built without CUDA. Install a CUDA build; see pytorch.org.")
+        self.check_device(self.torch.cuda.device_count() if self.torch.cuda.is_available() else 0)
+        self.torch.cuda.set_device(self.device)
+        self.synchronize()  # creates the context now, outside any case's set-up time
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        properties = self.torch.cuda.get_device_properties(self.device)
+        facts = {"gpu": properties.name, "gpu_memory_bytes": properties.total_memory, "cuda": self.torch.version.cuda}
+        return super().describe() | facts
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        import cupy
+
+        handle = self.torch.cuda.current_stream(self.device).cuda_stream
+        with self.torch.cuda.device(self.device), cupy.cuda.Device(self.device):
+            foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))  # older torch lacks the protocol
+            with cupy.cuda.Stream.from_external(foreign) if handle else cupy.cuda.Stream.null:
+                yield
+
+    def native(self, array: Array) -> Any:
+        if not isinstance(array, self.torch.Tensor):
+            return array
+        import cupy
+
+        with self._scope():
+            return cupy.from_dlpack(array)
+
+    def cuda_module(self, source: Path, dtype: DTypeLike) -> CudaModule:
+        if find_spec("cupy") is None:
+            raise Unavailable(f"CUDA kernels are compiled by CuPy. Run {INSTALL_CUPY}, or use kernel=reference.")
+        return CudaModule(source, dtype, self, self._scope)
+
+    def synchronize(self) -> None:
+        self.torch.cuda.synchronize(self.device)
+
+    def available_memory(self) -> int:
+        return self.torch.cuda.mem_get_info(self.device)[0]
+
+    def record_event(self) -> Any:
+        return self.torch.cuda.current_stream(self.device).record_event(self.torch.cuda.Event(enable_timing=True))
+
+    def milliseconds(self, start: Any, end: Any) -> float:
+        return start.elapsed_time(end)
+
+    def push_range(self, name: str) -> None:
+        self.torch.cuda.nvtx.range_push(name)
+
+    def pop_range(self) -> None:
+        self.torch.cuda.nvtx.range_pop()
+
+    def pool_use(self) -> PoolUse:
+        cuda = self.torch.cuda
+        figures = (cuda.memory_allocated, cuda.max_memory_allocated, cuda.memory_reserved)
+        return PoolUse(*(figure(self.device) for figure in figures))
+
+    def reset_pool_peak(self) -> None:
+        self.torch.cuda.reset_peak_memory_stats(self.device)
+
+    def watch_pool(self) -> Callable[[], None]:
+        self.torch.cuda.empty_cache()
+        return lambda: None
+
+    def nvml_handle(self, nvml: Any) -> Any:
+        return nvml.nvmlDeviceGetHandleByUUID(f"GPU-{self.torch.cuda.get_device_properties(self.device).uuid}")
+
+
+def backend_for(device: Any) -> TorchBackend:
+    """The backend for tensors on a `torch.device`. It changes none of torch's settings."""
+    threads = import_module("torch").get_num_threads()
+    if device.type == "cuda":
+        return TorchCudaBackend(threads, device.index)
+    if device.type != "cpu":
+        raise Unavailable(f"the kernels run on cpu and cuda devices, not on {device.type}. Move the module with .to().")
+    return TorchBackend(threads)

@@ -1,0 +1,1 @@
+"""Readers for the files that users bring. Each fault is a `ValueError` that names the file and the cure."""

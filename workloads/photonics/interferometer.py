@@ -1,0 +1,188 @@
+"""Training interferometers: each row of the batch fits its own mesh to its own target distribution."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from backends import Array, Backend
+from workloads.base import (
+    TOLERANCE,
+    Host,
+    Outputs,
+    Phase,
+    Precision,
+    expect_small,
+    relative_error,
+    require_range,
+    untimed,
+)
+from workloads.photonics.adam import EPSILON, Adam
+from workloads.photonics.circuit import Circuit, Space, alternate_sources, check_size
+from workloads.photonics.layout import Layout
+from workloads.photonics.oracle import Oracle
+from workloads.photonics.simulators import load_simulator, peak_bytes, simulator_class
+from workloads.photonics.targets import read_targets
+
+_SHOWN_OUTCOMES = 100
+
+
+@dataclass
+class Interferometer:
+    modes: int = 8
+    photons: int = 4
+    space: Space = "unbunched"
+    batch: int = 128
+    steps: int = 5
+    learning_rate: float = 0.001
+    kernel: Literal["tuned", "reference"] = "tuned"
+    dtype: Precision = "float32"
+    input: str | None = None
+
+    presentation: ClassVar[dict[str, Any]] = {"settings": ["kernel"], "size_metric": "states", "step": "step"}
+
+    def __post_init__(self) -> None:
+        check_size(self)
+        require_range(self, 1, math.inf, "batch", "steps")
+        require_range(self, 1e-12, 100, "learning_rate")
+        self.circuit = Circuit(self.modes, alternate_sources(self.modes, self.photons), self.space)
+        self.given = None if self.input is None else read_targets(self.input, self.circuit)
+        if self.given is not None:
+            self.batch = len(self.given.target)
+        self.layout = Layout(self.circuit, self.batch, 1, self.dtype)
+
+    def notes(self) -> list[str]:
+        return self.given.notes if self.given else []
+
+    def load_kernels(self, backend: Backend) -> None:
+        load_simulator(self.kernel, backend)
+
+    def memory_estimate(self, backend: Backend) -> int:
+        return peak_bytes(self.layout, self.kernel, backend, distributions=4, angle_copies=7)
+
+    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_Trial":
+        hidden, start = (rng.uniform(0, 2 * np.pi, (self.batch, self.circuit.cells, 4)) for _ in range(2))
+        if self.given is not None and self.given.angles is not None:
+            start = self.given.angles
+        trial = (_ModuleTrial if backend.library == "torch" else _AdjointTrial)(self, backend, start)
+        if self.given is not None:
+            trial.target = backend.asarray(self.given.target, self.dtype)
+        else:
+            trial.angles[...] = backend.asarray(hidden, self.dtype)
+            trial.target = trial.predict()
+        return trial
+
+    def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: np.random.Generator) -> dict[str, float]:
+        start, target, stepped = map(backend.to_numpy, (trial.start, trial.target, trial.angles))
+        oracle, tolerance, none = Oracle(self.circuit, rng), TOLERANCE[self.dtype], np.zeros(0)
+        errors, slope_errors, grad = [], [], outputs["grad_angles"]
+        for row in oracle.some(self.batch):
+            expected = oracle.verified_distribution(start[row, None], none)
+            error = relative_error(outputs["probabilities"][row], expected)
+            errors.append(expect_small("probabilities", error, tolerance))
+
+            def row_loss(angles: Host, row: int = row) -> float:
+                return float(np.sum((oracle.distribution(angles[None], none) - target[row]) ** 2))
+
+            slope_errors.append(oracle.check_gradient(row_loss, start[row], grad[row], np.sum(expected**2)))
+        loss = sum(np.sum((p.astype(float) - t) ** 2) for p, t in zip(outputs["probabilities"], target, strict=True))
+        expect_small("loss", relative_error(outputs["loss"], loss), tolerance)
+        first_step = start - self.learning_rate * grad / (np.abs(grad) + EPSILON)
+        expect_small("Adam's first step", relative_error(stepped, first_step), 16 * np.finfo(self.dtype).eps)
+        return {"check_error": max(errors), "check_gradient_error": max(slope_errors)}
+
+    def metrics(self, trial: "_Trial") -> dict[str, Any]:
+        return {"states": self.circuit.states, "loss": trial.train(self.steps)}
+
+    def images(self, trial: "_Trial", backend: Backend) -> dict[str, Host]:
+        """The first row's likeliest outcomes, after the training run that `metrics` made."""
+        target, learned = backend.to_numpy(trial.target[0]), backend.to_numpy(trial.predict()[0])
+        shown = np.sort(np.argsort(target)[-_SHOWN_OUTCOMES:])
+        return {"target probability": target[shown], "learned probability": learned[shown]}
+
+
+class _Trial:
+    target: Array
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        self.backend = backend
+        self.start, self.angles = (backend.asarray(start, workload.dtype) for _ in range(2))
+        self._adam = Adam(self.angles, workload.learning_rate, backend)
+
+    def predict(self) -> Array:
+        """The probabilities at the present angles, outside any graph."""
+        raise NotImplementedError
+
+    def _forward(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def _backward(self, probabilities: Array, loss: Array) -> Array:
+        raise NotImplementedError
+
+    def _step(self, phase: Phase) -> dict[str, Array]:
+        with phase("forward"):
+            probabilities, loss = self._forward()
+        with phase("backward"):
+            grad = self._backward(probabilities, loss)
+        with phase("update"), self.backend.operation("adam"):
+            self._adam.step(grad)
+        return {"probabilities": probabilities, "loss": loss, "grad_angles": grad}
+
+    def _restart(self) -> None:
+        self.angles[...] = self.start
+        self._adam.reset()
+
+    def __call__(self, phase: Phase) -> dict[str, Array]:
+        self._restart()
+        return self._step(phase)
+
+    def train(self, steps: int) -> list[float]:
+        """The loss at the start and after each step."""
+        self._restart()
+        losses = [float(self.backend.to_numpy(self._step(untimed)["loss"])) for _ in range(steps)]
+        return [*losses, float(self.backend.xp.sum((self.predict() - self.target) ** 2))]
+
+
+class _AdjointTrial(_Trial):
+    """For libraries without autograd."""
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        super().__init__(workload, backend, start)
+        self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
+        self._no_inputs = backend.zeros((1, 0), workload.dtype)
+        self._difference = backend.zeros((workload.batch, workload.circuit.states), workload.dtype)
+
+    def predict(self) -> Array:
+        return self._simulator.forward(self.angles[:, None], self._no_inputs)[:, 0]
+
+    def _forward(self) -> tuple[Array, Array]:
+        probabilities, xp = self.predict(), self.backend.xp
+        with self.backend.operation("loss"):
+            xp.subtract(probabilities, self.target, out=self._difference)
+            return probabilities, xp.sum(self._difference * self._difference)
+
+    def _backward(self, probabilities: Array, loss: Array) -> Array:
+        return 2 * self._simulator.backward(self._difference[:, None], probabilities[:, None])[0][:, 0]
+
+
+class _ModuleTrial(_Trial):
+    """Times the public PyTorch module."""
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        from workloads.photonics.nn import InterferometerBank
+
+        super().__init__(workload, backend, start)
+        names = ("modes", "photons", "space", "batch", "kernel")
+        self._module = InterferometerBank(**{name: getattr(workload, name) for name in names})
+        self._module.bind(backend, self.angles, 1)
+
+    def predict(self) -> Array:
+        return self._module().detach()
+
+    def _forward(self) -> tuple[Array, Array]:
+        probabilities = self._module()
+        return probabilities, self._module.squared_error(probabilities, self.target)
+
+    def _backward(self, probabilities: Array, loss: Array) -> Array:
+        return self._module.gradient(loss)

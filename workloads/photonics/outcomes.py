@@ -1,0 +1,48 @@
+"""Outcomes as sorted rows of modes: listing, numbering and weighing them."""
+
+import numpy as np
+
+from workloads.base import Host
+from workloads.photonics.circuit import Space, count_outcomes
+
+_COUNT_CAP = 2**62
+
+
+def count_table(modes: int, photons: int, space: Space) -> Host:
+    """`table[k, h]` outcomes have `k` photons in `h` modes."""
+    rows = [[count_outcomes(h, k, space) for h in range(modes + 1)] for k in range(photons + 1)]
+    return np.array([[min(count, _COUNT_CAP) for count in row] for row in rows], np.int64)
+
+
+def list_outcomes(modes: int, photons: int, space: Space, numbers: Host | None = None) -> Host:
+    """The outcomes with the given numbers in lexicographic order, or all of them."""
+    counts = count_table(modes, photons, space)
+    last = counts[photons, modes] - 1
+    later = last - (np.arange(last + 1) if numbers is None else np.asarray(numbers, np.int64))
+    outcomes = np.empty((len(later), photons), np.int16)
+    for place in range(photons):
+        row = counts[photons - place]
+        above = np.searchsorted(row, later, side="right") - 1
+        outcomes[:, place] = modes - 1 - above
+        later -= row[above]
+    return outcomes
+
+
+def count_later(outcomes: Host, counts: Host) -> Host:
+    """How many outcomes follow each one in lexicographic order: the inverse of `list_outcomes`."""
+    modes, photons = counts.shape[1] - 1, outcomes.shape[-1]
+    return counts[np.arange(photons, 0, -1), modes - 1 - outcomes].sum(axis=-1)
+
+
+def first_of_mode(outcomes: Host) -> Host:
+    """Marks the first photon in each occupied mode."""
+    return np.diff(outcomes, axis=-1, prepend=np.int16(-1)) != 0
+
+
+def bunching(outcomes: Host) -> Host:
+    """The product of the factorials of each outcome's occupations."""
+    product, run = np.ones(len(outcomes)), np.ones(len(outcomes))
+    for place in range(1, outcomes.shape[1]):
+        run = np.where(outcomes[:, place] == outcomes[:, place - 1], run + 1, 1)
+        product *= run
+    return product

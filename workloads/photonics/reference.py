@@ -1,0 +1,167 @@
+"""The reference simulator: plain array code on the backend's own library, with a written-out adjoint."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from backends import Array, Backend
+from workloads.base import Host, complex_of
+from workloads.photonics.circuit import Circuit
+from workloads.photonics.layout import Layout
+from workloads.photonics.outcomes import bunching, first_of_mode, list_outcomes
+
+
+def normalise(raw: Array, backend: Backend) -> tuple[Array, Array]:
+    """Probabilities divided by their sum, and that sum."""
+    xp = backend.xp
+    sums = xp.clip(xp.sum(raw, axis=-1, keepdims=True), float(xp.finfo(raw.dtype).tiny), None)
+    return raw / sums, sums
+
+
+def normalise_adjoint(grad: Array, probabilities: Array, sums: Array, backend: Backend) -> Array:
+    return (grad - backend.xp.sum(grad * probabilities, axis=-1, keepdims=True)) / sums
+
+
+def _holders(outcomes: Host, modes: int) -> list[Host]:
+    """For each mode, the numbers of the outcomes that occupy it."""
+    numbers, places = np.nonzero(first_of_mode(outcomes))
+    occupied = outcomes[numbers, places]
+    return np.split(numbers[np.argsort(occupied, kind="stable")], np.bincount(occupied, None, modes).cumsum()[:-1])
+
+
+def _steps(circuit: Circuit) -> Iterator[list[tuple[Host | slice, Host]]]:
+    """For each photon and mode: the outcomes that can take the photon there, and what they become.
+
+    Adding a photon to one mode keeps outcomes in their order, so the two lists line up.
+    """
+    below = [np.zeros(0, np.int64)] * circuit.modes
+    for k in range(1, circuit.photons + 1):
+        above = _holders(list_outcomes(circuit.modes, k, circuit.space), circuit.modes)
+        if circuit.space == "fock":
+            yield [(slice(None), targets) for targets in above]
+        else:
+            everything = np.arange(circuit.level_size(k - 1))
+            yield [(np.delete(everything, taken), targets) for taken, targets in zip(below, above, strict=True)]
+        below = above
+
+
+def reference_bytes(layout: Layout) -> int:
+    """The most that the simulator holds, while it builds its tables or while it works."""
+    circuit, real = layout.circuit, layout.itemsize
+    m, n, fock = circuit.modes, circuit.photons, circuit.space == "fock"
+    sizes = [circuit.level_size(k) for k in range(n + 1)]
+    edges = [sizes[k] * (m if fock else m - k) for k in range(n)]
+    tables = (8 if fock else 16) * sum(edges) + real * sizes[n]
+    building = max(28 * count + 3 * (k + 1) * sizes[k + 1] for k, count in enumerate(edges))
+    amplitudes = 2 * real * layout.rows * sum(sizes)
+    working = real * layout.rows * max(3 * sizes[n], 2 * max(sizes[:n]) + 6 * max(edges) // m)
+    mesh = real * (8 * layout.sets * circuit.meshes * circuit.cells + 10 * layout.rows * m * n)
+    return tables + max(building, amplitudes + working + mesh)
+
+
+class ReferenceSimulator:
+    def __init__(self, layout: Layout, backend: Backend) -> None:
+        circuit = layout.circuit
+        self._layout, self._backend, self._complex = layout, backend, complex_of(layout.dtype)
+        self._steps = [
+            [(s if isinstance(s, slice) else backend.asarray(s), backend.asarray(t)) for s, t in step]
+            for step in _steps(circuit)
+        ]
+        outcomes = list_outcomes(circuit.modes, circuit.photons, circuit.space)
+        self._weights = backend.asarray(bunching(outcomes)[:, None], layout.dtype)
+        self._entrance = backend.asarray(np.equal.outer(range(circuit.modes), circuit.sources), self._complex)
+        self._columns = []  # each column's cells, and their upper and lower modes
+        first = 0
+        for column in range(circuit.modes):
+            top = column % 2
+            count = (circuit.modes - top) // 2
+            end = top + 2 * count
+            self._columns.append((slice(first, first + count), slice(top, end, 2), slice(top + 1, end, 2)))
+            first += count
+        self._levels: list[Array] = []
+
+    def _elements(self, mesh: int, cells: slice) -> list[tuple[int | None, Array, Array]]:
+        """A column's four elements in order: the angle's index if it is free, its cosine and `i` times its sine."""
+        xp, angles = self._backend.xp, self._angles[:, mesh, None, cells, None, :]
+        if angles.shape[-1] == 4:
+            turns = [angles[..., i] * (1 if i % 2 else 0.5) for i in range(4)]
+            return [(i, xp.cos(turn), 1j * xp.sin(turn)) for i, turn in enumerate(turns)]
+        phases = [(i, xp.cos(angles[..., i]), 1j * xp.sin(angles[..., i])) for i in range(2)]
+        balanced = (None, 0.5**0.5, 1j * 0.5**0.5)
+        return [balanced, phases[0], balanced, phases[1]]
+
+    def _apply_mesh(self, light: Array, mesh: int) -> None:
+        for cells, upper, lower in self._columns:
+            a, b = light[:, :, upper], light[:, :, lower]
+            for place, (_, cos, sin) in enumerate(self._elements(mesh, cells)):
+                a, b = (a * (cos + sin), b) if place % 2 else (cos * a + sin * b, cos * b + sin * a)
+            light[:, :, upper], light[:, :, lower] = a, b
+
+    def _undo_mesh(self, both: Array, mesh: int, grad_angles: Array) -> None:
+        """`both` stacks the light and its gradient: undoing a unitary step takes both back."""
+        xp = self._backend.xp
+        for cells, upper, lower in reversed(self._columns):
+            a, b = both[:, :, :, upper], both[:, :, :, lower]
+            for place, (index, cos, sin) in reversed(list(enumerate(self._elements(mesh, cells)))):
+                if index is not None:
+                    slope = a[1] * xp.conj(a[0]) if place % 2 else (a[1] * xp.conj(b[0]) + b[1] * xp.conj(a[0])) / 2
+                    grad_angles[:, mesh, cells, index] = xp.sum(xp.imag(slope), axis=(1, 3))
+                a, b = (a * (cos - sin), b) if place % 2 else (cos * a - sin * b, cos * b - sin * a)
+            both[:, :, :, upper], both[:, :, :, lower] = a, b
+
+    def _coefficients(self, light: Array) -> Array:
+        """`(rows, modes, photons)`."""
+        return self._backend.xp.reshape(light, (self._layout.rows, *light.shape[2:]))
+
+    def forward(self, angles: Array, inputs: Array) -> Array:
+        layout, backend, xp, circuit = self._layout, self._backend, self._backend.xp, self._layout.circuit
+        with backend.operation("mesh"):
+            self._angles, self._phases = angles, xp.exp(1j * inputs)[:, :, None]
+            light = backend.zeros((layout.sets, layout.batch, *self._entrance.shape), self._complex)
+            light += self._entrance
+            for mesh in range(circuit.meshes):
+                self._apply_mesh(light, mesh)
+                if mesh == 0:
+                    light[:, :, : circuit.inputs] *= self._phases
+            self._light = light
+        with backend.operation("slos"):
+            u = self._coefficients(light)
+            self._levels = [backend.zeros((1, layout.rows), self._complex) + 1]
+            for k, step in enumerate(self._steps):
+                level = backend.zeros((circuit.level_size(k + 1), layout.rows), self._complex)
+                for mode, (sources, targets) in enumerate(step):
+                    level[targets] += u[:, mode, k] * self._levels[k][sources]
+                self._levels.append(level)
+            squares = (xp.real(level) ** 2 + xp.imag(level) ** 2) * self._weights
+            result = backend.empty((layout.sets, layout.batch, circuit.states), layout.dtype)
+            xp.reshape(result, (layout.rows, -1))[...] = squares.T
+            if circuit.space == "unbunched":
+                result, self._sums = normalise(result, backend)
+        return result
+
+    def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
+        layout, backend, xp, circuit = self._layout, self._backend, self._backend.xp, self._layout.circuit
+        with backend.operation("slos adjoint"):
+            if circuit.space == "unbunched":
+                grad = normalise_adjoint(grad, probabilities, self._sums, backend)
+            above = self._levels.pop()
+            above *= 2 * self._weights * xp.reshape(grad, (layout.rows, -1)).T
+            both = xp.stack([self._light, xp.zeros_like(self._light)])
+            u, grad_u = self._coefficients(both[0]), self._coefficients(both[1])
+            for k, step in reversed(list(enumerate(self._steps))):
+                level = self._levels.pop()
+                below = xp.zeros_like(level)
+                for mode, (sources, targets) in enumerate(step):
+                    child = above[targets]
+                    below[sources] += xp.conj(u[:, mode, k]) * child
+                    grad_u[:, mode, k] = xp.sum(xp.conj(level[sources]) * child, axis=0, dtype=xp.complex128)
+                above = below
+        with backend.operation("mesh adjoint"):
+            grad_angles = xp.zeros_like(self._angles)
+            for mesh in reversed(range(circuit.meshes)):
+                if mesh == 0:
+                    encoded = both[:, :, :, : circuit.inputs]
+                    grad_inputs = xp.sum(xp.imag(encoded[1] * xp.conj(encoded[0])), axis=(0, 3))
+                    encoded *= xp.conj(self._phases)
+                self._undo_mesh(both, mesh, grad_angles)
+        return grad_angles, grad_inputs
