@@ -45,7 +45,9 @@ class CuPyBackend(GPUBackend):
         try:
             import cupy
         except ImportError as error:
-            raise Unavailable(f"CuPy does not load ({' '.join(str(error).split())[:200]}). Run {INSTALL_CUPY}.") from None
+            raise Unavailable(
+                f"CuPy does not load ({' '.join(str(error).split())[:200]}). Run {INSTALL_CUPY}."
+            ) from None
         try:
             count, detail = cupy.cuda.runtime.getDeviceCount(), ""
         except RuntimeError as error:  # CUDARuntimeError, or a runtime library that was not found

@@ -77,7 +77,9 @@ class FFTWBackend(Backend):
                 loaded = self._may_save = False
             if not loaded:
                 cure = "It will be rewritten" if self._may_save else "Delete it, or name another backend.wisdom"
-                warnings.warn(f"{path} is not wisdom that this FFTW can read, so planning is cold. {cure}.", stacklevel=1)
+                warnings.warn(
+                    f"{path} is not wisdom that this FFTW can read, so planning is cold. {cure}.", stacklevel=1
+                )
         return self
 
     def fft_plan(self, shape: tuple[int, ...], dtype: DTypeLike) -> FFTPlan:

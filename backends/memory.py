@@ -42,9 +42,7 @@ def _resident() -> Reading:
     if sys.platform != "linux":
         held = psutil.Process().memory_info().rss
         return Reading(held, held)
-    held, peak = (
-        int((proc_value("/proc/self/status", key) or "0").split()[0]) * 1024 for key in ("VmRSS", "VmHWM")
-    )
+    held, peak = (int((proc_value("/proc/self/status", key) or "0").split()[0]) * 1024 for key in ("VmRSS", "VmHWM"))
     return Reading(held, max(held, peak))
 
 

@@ -186,7 +186,7 @@ def fold(_: Any, like: Any, vector: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, v: Any) -> Any:
         while (count := v.type.count) > like.count:
-            low, high = _shuffle(builder, v, range(count // 2)), _shuffle(builder, v, range(count // 2, count))
+            low, high = (_shuffle(builder, v, range(count // 2)), _shuffle(builder, v, range(count // 2, count)))
             v = builder.fadd(low, high, flags=_FUSE)
         return v
 
@@ -197,9 +197,7 @@ def fold(_: Any, like: Any, vector: Any) -> Any:
 def total(_: Any, vector: Any) -> Any:
     """The sum of all lanes."""
     name, zero = f"llvm.vector.reduce.fadd.{vector.suffix}", vector.llvm.element(-0.0)
-    return _emits(
-        vector.dtype, (vector,), lambda _, b, v: _call(b, name, zero.type, zero, v, fastmath=("reassoc",))
-    )
+    return _emits(vector.dtype, (vector,), lambda _, b, v: _call(b, name, zero.type, zero, v, fastmath=("reassoc",)))
 
 
 @intrinsic

@@ -23,7 +23,7 @@ class CudaSteps:
         self._later_masks = [native(mask) for mask in state.later_masks]
         self._prior, self._scalars = native(state.precision), native(state.scalars)
         self._sums_array = backend.zeros((self._views,), "float64")
-        self._sums, self._factors = native(self._sums_array), native(backend.zeros((self._views, 4), state.dtype))
+        self._sums, self._factors = (native(self._sums_array), native(backend.zeros((self._views, 4), state.dtype)))
         self._constants = (state.plan.gain, float(state.noise_variance))
         self._model = (
             *(native(state.masks), len(state.masks), native(state.reference), state.has_reference),

@@ -35,7 +35,7 @@ class TunedSteps:
         self._cap = math.inf if cap is None else float(cap)
         self._constants = (state.plan.gain, float(state.noise_variance))
 
-        (views, *patch), (rows, columns), positions = self._amplitudes.shape, state.x.shape, native(state.positions)
+        (views, *patch), (rows, columns), positions = (self._amplitudes.shape, state.x.shape, native(state.positions))
         spans, firsts, covering = _coverage(positions, tuple(patch), rows)
         fixed = (self._pairs(state.masks), self._pairs(state.reference), state.has_reference, native(state.precision))
         self._model = (*fixed, positions, spans, firsts, covering)

@@ -147,7 +147,9 @@ class Imaging:
         state = State(problem, Settings(self.damping, self.variance_cap), backend, self.dtype)
         return ImagingTrial(problem, Solver(state, self.kernel), self.iterations)
 
-    def check(self, outputs: Outputs, trial: ImagingTrial, backend: Backend, rng: np.random.Generator) -> dict[str, float]:
+    def check(
+        self, outputs: Outputs, trial: ImagingTrial, backend: Backend, rng: np.random.Generator
+    ) -> dict[str, float]:
         """Two iterations against plain float64 NumPy.
 
         They begin near the problem's start, not on it: a flat start has frequencies that are exactly dark,

@@ -76,7 +76,7 @@ def _tails(circuit: Circuit, limit: int, counts: Host) -> tuple[Host, Host, Host
         weights.append(bunching(tails))
         parents.append(down)
         children.append(up)
-    return np.cumsum([len(w) for w in weights]), np.concatenate(weights), np.vstack(parents), np.vstack(children)
+    return (np.cumsum([len(w) for w in weights]), np.concatenate(weights), np.vstack(parents), np.vstack(children))
 
 
 def _whole(layout: Layout) -> Tables:

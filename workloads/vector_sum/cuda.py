@@ -1,5 +1,6 @@
 """Sums on a GPU. Each builder allocates its buffers and returns the call that queues the work."""
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ def _tree(module: Any, backend: Backend, data: Array, host: Host, block: int) ->
     views = [backend.native(level) for level in levels]
 
     def run() -> Array:
-        for source, target in zip(views, views[1:], strict=False):
+        for source, target in itertools.pairwise(views):
             module.launch("tree", len(target), block, source, len(source), target)
         return levels[-1]
 

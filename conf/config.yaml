@@ -1,0 +1,28 @@
+defaults:
+  - _self_
+  - workload: qgan
+  - backend: numpy
+  - measure: default
+  - sweep: none
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: 0 # the same seed gives the same problem on every backend
+save_outputs: false # write each case's outputs as an .npz file
+profile: false # add a cProfile pass and a breakdown by operation
+dry_run: false # list the cases, the skips and the estimated memory, and run nothing
+fail_fast: false # stop at the first case that goes wrong
+plots: true # draw plots/*.png and *.svg
+
+tracking:
+  enabled: true # log to MLflow
+  uri: null # null: MLFLOW_TRACKING_URI, else mlflow.db in the working directory
+  experiment: lumibench
+
+hydra:
+  output_subdir: null
+  run:
+    dir: multirun # stands for a new folder below multirun/
+  sweep:
+    dir: multirun
+    subdir: launcher

@@ -1,0 +1,6 @@
+defaults: [default, _self_]
+
+processes: 1
+warmups: 2
+samples: 5
+min_sample: 0

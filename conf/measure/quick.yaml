@@ -1,0 +1,6 @@
+defaults: [default, _self_]
+
+processes: 1
+warmups: 1
+samples: 3
+min_sample: 0

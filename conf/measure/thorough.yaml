@@ -1,0 +1,4 @@
+defaults: [default, _self_]
+
+processes: 10
+interleave: true

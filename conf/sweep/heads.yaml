@@ -1,0 +1,3 @@
+description: The number of generator heads.
+cross:
+  workload.heads: [1, 2, 4, 8]

@@ -1,0 +1,3 @@
+description: Threads in powers of two, up to all usable CPUs.
+cross:
+  backend.threads: ${thread_counts:}

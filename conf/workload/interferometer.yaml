@@ -1,0 +1,11 @@
+# Interferometers trained towards target distributions: forward, backward and update.
+_target_: workloads.photonics.Interferometer
+modes: 8 # optical modes
+photons: 4 # they enter modes 0, 2, 4, ...
+space: unbunched # or fock
+batch: 128 # interferometers, each with its own target
+steps: 5 # length of the training run whose loss curve is logged
+learning_rate: 0.001 # for Adam
+kernel: tuned # or reference
+dtype: float32 # or float64
+input: null # an .npz file with angles and target, or a target alone as .csv or .npy

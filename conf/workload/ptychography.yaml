@@ -1,0 +1,14 @@
+# Phase retrieval from overlapping scans of one probe.
+_target_: workloads.imaging.Ptychography
+image_shape: 512x512 # height x width of the object
+scans: 40 # probe positions on a spiral
+iterations: 100 # all of them are timed as one solve
+noise_variance: 1.0e-4 # of the measured amplitudes
+damping: 0.3 # share of the old message that is kept
+variance_cap: 1.0 # limit on a posterior variance, as a multiple of the prediction's
+object: null # a picture for the object's amplitude
+object_phase: null # a picture for its phase
+kernel: tuned # or reference
+dtype: float32 # or float64
+input: null # an .npz file with measurements
+zero_frequency: auto # in that file's patterns: auto, centre or corner

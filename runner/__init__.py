@@ -1,0 +1,1 @@
+"""From a config to cases, workers and records, and from the records to MLflow, plots and answers."""

@@ -1,0 +1,55 @@
+"""The entry point: picks the command, and turns the user's faults into short messages."""
+
+import errno
+import os
+import sys
+from importlib import import_module
+
+from runner.errors import UserError, interruptible, suggest
+from runner.paths import program, refuse_shadows
+
+COMMANDS = {
+    "compare": "did a change make it slower, larger or less accurate?",
+    "best": "the fastest verified setting for each problem",
+    "fit": "the largest value of an axis that fits a memory budget",
+    "report": "redraw the plots and the HTML page from results.json",
+    "resume": "run what a study lacks, and fill in MLflow",
+    "ui": "open the results in MLflow",
+    "doctor": "usable backends, real limits and noise on this machine",
+    "list": "workloads, backends and sweeps, with their fields",
+}
+
+
+def _dispatch(arguments: list[str]) -> int:
+    refuse_shadows()
+    first = arguments[0] if arguments else ""
+    if first in COMMANDS:
+        return import_module(f"runner.commands.{first}").main(arguments[1:])
+    if first.isalpha():
+        raise UserError(
+            f"'{first}' is not a command, nor an override like workload={first}. {suggest(first, COMMANDS)}"
+        )
+    return import_module("runner.commands.run").main(arguments)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        with interruptible():
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt as interruption:
+        print("Interrupted.", file=sys.stderr)
+        return getattr(interruption, "exit_code", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except UserError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename or 'a file'}: {error.strerror or error}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            message += f" Finished cases are safe. Free some space, then run `{program()} resume` on the study."
+    print(f"error: {message}", file=sys.stderr)
+    return 2

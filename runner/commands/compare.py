@@ -1,0 +1,79 @@
+"""Say, for each case that two studies share, whether B is faster or slower than A. Exits 1 on a regression."""
+
+import json
+import re
+from dataclasses import asdict
+
+from runner import console, environment, units
+from runner.commands import Parser
+from runner.comparison import Finding, compare
+from runner.errors import UserError
+from runner.report.table import Grid, markdown_text
+from runner.sources import find_results
+
+
+def _threshold(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text.strip())):
+        raise UserError(f"--threshold {text} is not a share. Write it like 5% or 0.05.")
+    return float(match[1]) / (100 if match[2] or float(match[1]) >= 1 else 1)
+
+
+def _row(finding: Finding) -> list[str]:
+    memory = finding.memory.get("verdict", "")
+    if memory not in ("", "same"):
+        memory += f": {units.size(finding.memory['before'])} → {units.size(finding.memory['after'])}"
+    changes = [
+        f"{name} {change['verdict']}: {change['before']:.3g} → {change['after']:.3g}"
+        for name, change in finding.accuracy.items()
+        if change["verdict"] != "same"
+    ]
+    return [
+        finding.name,
+        units.duration(finding.before_s),
+        units.duration(finding.after_s),
+        "" if finding.ratio is None else f"{finding.ratio:.3f}",
+        "–".join(map(units.number, finding.interval or [])) or "unknown" * (finding.ratio is not None),
+        finding.verdict,
+        memory,
+        ", ".join(changes) or "same" * bool(finding.accuracy),
+    ]
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("compare", __doc__)
+    for name in "AB":
+        parser.add_argument(name, help="a study's folder, a results.json or an MLflow run id")
+    parser.add_argument("--threshold", default="5%", help="the change that counts (default: 5%%)")
+    parser.add_argument("--format", choices=["table", "markdown", "json"], default="table")
+    for name in ("markdown", "json"):
+        parser.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=f"--format {name}")
+    parser.add_argument("--strict", action="store_true", help="also exit 1 if a case is inconclusive or not comparable")
+    parser.add_tracking_uri()
+    args = parser.parse_args(arguments)
+    threshold = _threshold(args.threshold)
+    before, after = (find_results(source, args.tracking_uri) for source in (args.A, args.B))
+    findings = compare(before, after, threshold)
+    changes = environment.differences(before["environment"], after["environment"])
+    regressions = sum(finding.regression for finding in findings)
+    undecided = sum(finding.verdict in ("inconclusive", "not comparable") for finding in findings)
+
+    grid = Grid(["case", "A", "B", "B/A", "interval", "verdict", "memory", "accuracy"], list(map(_row, findings)))
+    details: dict[str, list[str]] = {}
+    for finding in filter(lambda finding: finding.detail, findings):
+        details.setdefault(finding.detail, []).append(finding.name)
+    lines = [f"The environments differ in {change}" for change in changes]
+    lines.append(
+        f"{units.count(regressions, 'regression')} beyond {100 * threshold:g}%; {undecided} of {len(findings)} undecided."
+    )
+    if args.format == "json":
+        cases = [asdict(finding) | {"regression": finding.regression} for finding in findings]
+        whole = {"threshold": threshold, "regression": bool(regressions), "environment_differences": changes}
+        print(json.dumps(whole | {"cases": cases}, indent=1))
+    elif args.format == "markdown":
+        lines[:0] = (f"{', '.join(names)}: {text}" for text, names in details.items())
+        print(grid.markdown(), *map(markdown_text, lines), sep="\n\n")
+    else:
+        console.show(grid)
+        console.show_remarks(details.items())
+        console.say("\n".join(lines))
+    return int(bool(regressions or (args.strict and undecided)))

@@ -1,0 +1,60 @@
+"""Show which backends are usable, the real limits of this machine, and how noisy it is."""
+
+import os
+import statistics
+import time
+from importlib.util import find_spec
+
+from backends import machine
+from backends.base import install_line
+from runner import console, environment, units
+from runner.commands import Parser
+from runner.config.composer import Composer
+from runner.processes import ask_worker, machine_turn
+from runner.report.table import Grid
+
+_TOOLS = {
+    "MLflow": ("mlflow", "pip install mlflow"),
+    "plots": ("matplotlib", "pip install matplotlib"),
+    "launchers": ("submitit", install_line("launchers")),
+}
+
+
+def _backend_row(composer: Composer, name: str) -> list[str]:
+    node = dict(composer.task_config((f"backend={name}",)).backend)
+    answer = ask_worker({"do": "probe", "backend": node})
+    if answer["status"] != "ok":
+        return [name, "no", answer["reason"]]
+    facts = (f"{k} {units.size(v) if k.endswith('_bytes') else v}" for k, v in answer["device"].items() if v)
+    return [name, "yes", ", ".join(facts).replace("_bytes", "").replace("_", " ")]
+
+
+def _noise() -> float:
+    """How much a fixed piece of work varies over two seconds, as a share of its time."""
+    times, end = [], time.perf_counter() + 2
+    while (began := time.perf_counter()) < end:
+        sum(range(500_000))
+        times.append(time.perf_counter() - began)
+    deciles = statistics.quantiles(times, n=10)
+    return (deciles[-1] - deciles[0]) / deciles[4] / 2
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("doctor", __doc__)
+    parser.add_config_dir()
+    composer = Composer(parser.parse_args(arguments).config_dir)
+    with machine_turn(lambda: console.say("Waiting for a study's worker ...")):
+        rows, noise = [_backend_row(composer, name) for name in composer.options("backend")], _noise()
+    rows += [
+        [name, "yes", ""] if find_spec(module) else [name, "no", f"Run {cure}."]
+        for name, (module, cure) in _TOOLS.items()
+    ]
+    console.show(Grid(["backend or tool", "usable", ""], rows))
+    node = environment.describe_node()
+    advice = "quiet" if noise < 0.02 else "noisy; use measure=thorough for differences under 20%"
+    console.say(f"CPU:    {node['cpu']}, {node['usable_cores']} of {os.cpu_count()} cores usable, load {node['load']}")
+    console.say(
+        f"Memory: {units.size(machine.available_memory())} available, limit {units.size(machine.memory_limit())}"
+    )
+    console.say(f"Noise:  a fixed loop varies by ±{noise:.1%} ({advice})")
+    return 0

@@ -1,0 +1,112 @@
+"""Run a study. Imports come late, so that help and errors come at once."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from runner.cli import COMMANDS
+from runner.commands import Parser
+from runner.errors import UserError
+from runner.paths import CONF, program
+
+if TYPE_CHECKING:
+    from runner.config.composer import Composer
+
+_HELP = """\
+lumibench measures what is fastest, what fits in memory, and whether a change made it slower.
+
+Run a study:
+  {p} workload=qgan sweep=heads
+  {p} workload=cdp backend=fftw backend.planner=patient backend.threads=2
+  {p} --multirun workload=holography,cdp backend=numpy,fftw,torch
+
+{groups}
+
+Set any field as workload.NAME=VALUE or backend.NAME=VALUE; `{p} list` shows them. Other keys:
+  seed=0  dry_run=true  profile=true  save_outputs=true  fail_fast=true  plots=false
+  measure.timeout=SECONDS  tracking.enabled=false  tracking.uri=URI  hydra.run.dir=FOLDER
+
+Flags, in any order:
+  -m, --multirun        cross comma-separated values into one study
+  --config-dir DIR      a folder with your own workload/, backend/ or sweep/ files
+  --cfg job             print the composed config
+  --hydra-help          the other flags
+
+Commands, each with its own --help:
+{commands}"""
+
+
+def _parser() -> Parser:
+    """Hydra's flags. Its own parser takes no flag between overrides, and fails on Python 3.14."""
+    parser = Parser("", None)
+    parser.add_argument("overrides", nargs="*", help="key=value")
+    parser.add_config_dir()
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--run", "-r", action="store_true", help="run one job (the default)")
+    mode.add_argument("--multirun", "-m", action="store_true", help="cross comma-separated values")
+    mode.add_argument("--cfg", "-c", choices=["job", "hydra", "all"], help="print the config")
+    choices = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    mode.add_argument("--info", "-i", nargs="?", const="all", choices=choices, help="print Hydra's information")
+    mode.add_argument("--shell-completion", "-sc", action="store_true", help="install or query tab completion")
+    mode.add_argument("--hydra-help", action="store_true", help="Hydra's help")
+    mode.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
+    parser.add_argument("--package", "-p", help="with --cfg: the part to print")
+    parser.add_argument("--config-path", "-cp", help="a folder that holds your own primary config")
+    parser.add_argument("--config-name", "-cn", help="the primary config's name")
+    return parser
+
+
+def _help() -> str:
+    groups = (
+        f"  {group + '=':<10} {', '.join(sorted(path.stem for path in (CONF / group).glob('*.yaml')))}"
+        for group in ("workload", "backend", "sweep", "measure")
+    )
+    commands = (f"  {name:<8} {text}" for name, text in COMMANDS.items())
+    return _HELP.format(p=program(), groups="\n".join(groups), commands="\n".join(commands))
+
+
+def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Namespace) -> None:
+    from runner.config.composer import short_errors
+
+    hydra, name = composer.hydra, composer.config_name
+    with short_errors():
+        if args.cfg:
+            hydra.show_cfg(name, args.overrides, args.cfg, args.package, args.resolve)
+        elif args.info:
+            hydra.show_info(args.info, name, args.overrides)
+        elif args.hydra_help:
+            hydra.hydra_help(name, parser, args)
+        else:
+            try:
+                hydra.shell_completion(name, args.overrides)
+            except ValueError as error:
+                raise UserError(f"{' '.join(str(error).split())}. Try -sc install=bash.") from None
+
+
+def main(arguments: list[str]) -> int:
+    if {"-h", "--help"} & set(arguments):
+        print(_help())
+        return 0
+    parser = _parser()
+    args = parser.parse_intermixed_args(arguments)
+    if args.version:
+        from runner.environment import describe
+
+        print("lumibench", describe()["versions"].get("lumibench", "(not installed)"))
+        return 0
+
+    from runner.config.composer import Composer
+    from runner.config.planning import make_plan, skip_what_cannot_run_here
+
+    composer = Composer([*args.config_dir, *filter(None, [args.config_path])], args.config_name)
+    if args.cfg or args.info or args.hydra_help or args.shell_completion:
+        _answer_with_hydra(composer, parser, args)
+        return 0
+    multirun = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
+    plan = make_plan(composer, args.overrides, multirun)
+    if plan.launcher != "submitit_slurm":
+        skip_what_cannot_run_here(plan.cases)
+
+    from runner.starting import dry_run, start
+
+    return dry_run(plan) if plan.options.dry_run else start(plan, composer, arguments, multirun)

@@ -1,0 +1,117 @@
+"""Verdicts on two studies, case by case."""
+
+from dataclasses import dataclass, field
+
+from runner import axes, stats, units
+from runner.records import process_medians
+from runner.storage import Json
+
+ERROR_METRICS = ("nmse", "residual", "error")
+_MEMORY_NOISE = 2 * units.MIB  # resident pages differ by up to this much between equal runs
+_ROUNDING = {"float64": 1e-12, "float32": 1e-6}  # errors below this differ by the order of additions alone
+
+
+@dataclass
+class Finding:
+    name: str
+    verdict: str  # faster, slower, same, inconclusive, broken, repaired or not comparable
+    detail: str = ""
+    before_s: float | None = None
+    after_s: float | None = None
+    ratio: float | None = None
+    interval: list[float] | None = None
+    memory: Json = field(default_factory=dict)
+    accuracy: Json = field(default_factory=dict)
+
+    @property
+    def regression(self) -> bool:
+        changes = [self.memory, *self.accuracy.values()]
+        return self.verdict in ("slower", "broken") or any(change.get("verdict") == "worse" for change in changes)
+
+
+def time_verdict(ratio: stats.Ratio, threshold: float) -> str:
+    """A change must be both sure and large. `same` means that it is surely within the threshold."""
+    if ratio.low is None or ratio.high is None:
+        return "inconclusive"
+    if ratio.low > 1 and ratio.value > 1 + threshold:
+        return "slower"
+    if ratio.high < 1 and ratio.value < 1 / (1 + threshold):
+        return "faster"
+    return "same" if 1 / (1 + threshold) <= ratio.low and ratio.high <= 1 + threshold else "inconclusive"
+
+
+def _change(before: float, after: float, threshold: float, noise: float) -> Json:
+    beyond = abs(after - before) > noise and max(before, after) > (1 + threshold) * min(before, after)
+    return {
+        "before": before,
+        "after": after,
+        "verdict": "same" if not beyond else "worse" if after > before else "better",
+    }
+
+
+def _judge(a: Json, b: Json, threshold: float, comparisons: int) -> Finding:
+    name = b["name"] if a["name"] == b["name"] else f"{a['name']} → {b['name']}"
+    if "skipped" in (a["status"], b["status"]) or "ok" not in (a["status"], b["status"]):
+        return Finding(name, "not comparable", f"A is {a['status']} and B is {b['status']}")
+    if a["status"] != b["status"]:
+        bad = b if a["status"] == "ok" else a
+        return Finding(name, "broken" if bad is b else "repaired", f"{bad['status']}: {bad['reason']}")
+    ratio = stats.ratio(process_medians(a["total"]), process_medians(b["total"]), comparisons)
+    finding = Finding(
+        name, time_verdict(ratio, threshold), "", a["total"]["median_s"], b["total"]["median_s"], ratio.value
+    )
+    if ratio.low is None or ratio.high is None:
+        finding.detail = "one process says nothing of the spread; run both sides with measure=thorough"
+    else:
+        finding.interval = [ratio.low, ratio.high]
+        if finding.verdict == "inconclusive":
+            enough = min(len(a["processes"]), len(b["processes"])) >= 8
+            finding.detail = "the interval is too wide; " + (
+                "raise measure.processes" if enough else "use measure=thorough"
+            )
+    finding.memory = _change(a["memory"]["peak_bytes"], b["memory"]["peak_bytes"], threshold, _MEMORY_NOISE)
+    noise = _ROUNDING.get(a["params"].get("workload.dtype"), _ROUNDING["float64"])
+    for metric in a["presentation"].get("error_metrics", ERROR_METRICS):
+        if a["metrics"].get(metric) is not None and b["metrics"].get(metric) is not None:
+            finding.accuracy[metric] = _change(a["metrics"][metric], b["metrics"][metric], threshold, noise)
+    return finding
+
+
+def _match(before: list[Json], after: list[Json]) -> tuple[list[tuple[Json, Json]], list[Json], list[Json]]:
+    """Equal parameters first; then, where that is unambiguous, the same problem solved in another way."""
+    pairs = []
+    identities = (
+        lambda case: case["params"] | case["inputs"],
+        lambda case: case["params"] | case["inputs"] | {"backend.threads": None},
+        axes.problem_of,
+    )
+    for identity in identities:
+        sides: dict[str, tuple[list[Json], list[Json]]] = {}
+        for side, cases in enumerate((before, after)):
+            for case in cases:
+                sides.setdefault(axes.text(identity(case)), ([], []))[side].append(case)
+        pairs += [(a[0], b[0]) for a, b in sides.values() if len(a) == len(b) == 1]
+        taken = {id(case) for pair in pairs for case in pair}
+        before, after = ([case for case in cases if id(case) not in taken] for cases in (before, after))
+    return pairs, before, after
+
+
+def changed_params(a: Json, b: Json) -> list[str]:
+    one, other = a["params"] | a["inputs"], b["params"] | b["inputs"]
+    keys = [key for key in one if key in other and one[key] != other[key]]
+    return [f"{key}: {axes.text(one[key])} → {axes.text(other[key])}" for key in keys]
+
+
+def compare(before: Json, after: Json, threshold: float) -> list[Finding]:
+    pairs, only_before, only_after = _match(before["cases"], after["cases"])
+    timed = sum(a["status"] == b["status"] == "ok" for a, b in pairs)
+    findings = []
+    for a, b in pairs:
+        findings.append(finding := _judge(a, b, threshold, timed))
+        finding.detail = "; ".join(filter(None, [*changed_params(a, b), finding.detail]))
+    namesakes = {case["name"]: case for case in only_before}
+    for b in only_after:
+        other = namesakes.pop(b["name"], None)
+        detail = f"different work ({', '.join(changed_params(other, b)[:4])})" if other else "only in B"
+        findings.append(Finding(b["name"], "not comparable", detail))
+    return findings + [Finding(name, "not comparable", "only in A") for name in namesakes]

@@ -1,0 +1,130 @@
+"""The schema of a sweep file, and the points that it stands for."""
+
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from runner.config.composer import GROUPS, check_count
+from runner.environment import flatten
+from runner.errors import UserError, suggest
+from runner.storage import Json
+
+_SECTIONS = ("description", "fixed", "cross", "zip", "cases", "derive", "where", "x", "drop_unsupported", "for")
+_TOP_LEVEL = (*GROUPS, "seed", "profile", "save_outputs")
+
+
+def full_key(key: str) -> str:
+    """A bare name is a field of the workload."""
+    key = key.strip()
+    return key if "." in key or key in _TOP_LEVEL else f"workload.{key}"
+
+
+def _agreeing(rows: list[Json], pinned: Json) -> list[Json]:
+    """Pinning an axis picks the rows that have that value. If none has, it replaces the value in all."""
+    for key, value in pinned.items():
+        if any(row.get(key, ...) == value for row in rows):
+            rows = [row for row in rows if row.get(key, value) == value]
+        elif key in GROUPS:  # fields that a row sets beside a group were meant for that choice
+            rows = [{k: v for k, v in row.items() if key not in row or k.split(".")[0] != key} for row in rows]
+    return rows
+
+
+@dataclass
+class Sweep:
+    name: str
+    fixed: Json
+    factors: list[list[Json]]  # crossed with each other; each is a list of rows
+    derive: dict[str, str]
+    where: str | None
+    x: str | None
+    drop_unsupported: bool
+    made_for_workload: bool
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(key for rows in self.factors for row in rows for key in row))
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.fixed, *self.axes, *self.derive]
+
+    def points(self, pinned: Json) -> list[Json]:
+        factors = [_agreeing(rows, pinned) for rows in self.factors]
+        factors = [[{}] if all(row.keys() <= pinned.keys() for row in rows) else rows for rows in factors]
+        check_count(prod(map(len, factors)))
+        merged = (self.fixed | {key: value for row in rows for key, value in row.items()} for rows in product(*factors))
+        return [{key: value for key, value in point.items() if key not in pinned} for point in merged]
+
+
+class _Reader:
+    def __init__(self, name: str, node: Any) -> None:
+        self.name = name
+        self.sections = {str(key).strip().lower(): value for key, value in self.mapping("its content", node).items()}
+        for key in self.sections:
+            if key not in _SECTIONS:
+                raise self.fault(
+                    f"'{key}' is not a section of a sweep; axes go under 'cross'. {suggest(key, _SECTIONS)}"
+                )
+
+    def fault(self, text: str) -> UserError:
+        return UserError(f"sweep={self.name}: {text}")
+
+    def mapping(self, what: str, node: Any) -> Json:
+        if not isinstance(node, dict | None):
+            raise self.fault(f"{what} must be lines of the form 'key: value'; got {node!r:.60}.")
+        return node or {}
+
+    def values(self, section: str, node: Any) -> Json:
+        return {full_key(key): value for key, value in flatten(self.mapping(f"'{section}'", node)).items()}
+
+    def lists(self, section: str) -> dict[str, list[Any]]:
+        axes = self.values(section, self.sections[section])
+        for key, values in axes.items():
+            if not isinstance(values, list) or not values:
+                raise self.fault(f"{key} under '{section}' must be a list such as [1, 2, 4]; got {values!r:.60}.")
+        return axes
+
+    def factors(self, section: str) -> list[list[Json]]:
+        if section == "cross":
+            return [[{key: value} for value in values] for key, values in self.lists(section).items()]
+        if section == "zip":
+            axes = self.lists(section)
+            if len({len(values) for values in axes.values()}) > 1:
+                lengths = ", ".join(f"{key} has {len(values)}" for key, values in axes.items())
+                raise self.fault(f"the lists under 'zip' must be equally long, but {lengths}.")
+            return [[dict(zip(axes, row, strict=True)) for row in zip(*axes.values(), strict=True)]] if axes else []
+        if section == "cases":
+            if not isinstance(rows := self.sections[section], list) or not rows:
+                raise self.fault("'cases' must be a list, with a line such as '- {heads: 2}' for each case.")
+            return [[self.values("a case", row) for row in rows]]
+        return []
+
+
+def read_sweep(name: str, node: Any, workload: str) -> Sweep | None:
+    """The sweep as it applies to a workload: its entry under `for`, else the top level, else nothing."""
+    reader = top = _Reader(name, node)
+    entries = top.mapping("'for'", top.sections.get("for"))
+    for names, entry in entries.items():
+        if workload in str(names).replace(",", " ").split():
+            reader = _Reader(name, entry)
+    sections = reader.sections
+    if reader is top and entries and sections.keys() <= {"description", "for"}:
+        return None
+    factors = [rows for section in sections for rows in reader.factors(section)]
+    first_axis = next((key for s in sections if s in ("cross", "zip") for key in reader.lists(s)), None)
+    x = sections.get("x", first_axis)
+    sweep = Sweep(
+        name=name,
+        fixed=reader.values("fixed", sections.get("fixed")),
+        factors=factors,
+        derive={key: str(value) for key, value in reader.values("derive", sections.get("derive")).items()},
+        where=None if sections.get("where") is None else str(sections["where"]),
+        x=None if x is None else full_key(str(x)),
+        drop_unsupported=bool(sections.get("drop_unsupported")),
+        made_for_workload=reader is not top,
+    )
+    claims = [key for rows in factors for key in {key for row in rows for key in row}] + list(sweep.derive)
+    if twice := sorted({key for key in claims if claims.count(key) > 1}):
+        raise reader.fault(f"{twice[0]} stands in more than one of cross, zip, cases and derive. Keep one.")
+    return sweep

@@ -1,0 +1,51 @@
+"""Faults that the user can mend, and interruptions."""
+
+import difflib
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class UserError(Exception):
+    """Shown without a traceback. The message names the cause and the cure."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    options = sorted(known)
+    close = difflib.get_close_matches(word.lower(), options, n=1)
+    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.exit_code = 128 + number
+
+
+_received: list[int] = []
+
+
+def raise_if_interrupted() -> None:
+    """Python drops an exception that is raised inside a finaliser, so long loops also ask."""
+    if _received:
+        raise Interrupted(_received[0])
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Turn SIGINT, SIGTERM and SIGHUP (unless nohup ignores it) into `Interrupted`."""
+
+    def handle(number: int, _: FrameType | None) -> None:
+        _received.append(number)
+        raise Interrupted(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        _received.clear()
+        for number, handler in previous.items():
+            signal.signal(number, handler)

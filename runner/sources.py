@@ -1,0 +1,39 @@
+"""Finding results by what the user typed: a study's folder, a results file or an MLflow run id."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from runner.errors import UserError
+from runner.redaction import redact
+from runner.storage import Json
+from runner.study import RESULTS, load_results
+from runner.tracking.store import database_of, resolve_uri
+
+
+def _from_mlflow(run: str, uri: str) -> Json:
+    from runner.tracking.client import Client
+    from runner.tracking.tracker import CASE_TAG, PARENT_TAG
+
+    try:
+        if (database := database_of(uri)) and not database.exists():
+            raise FileNotFoundError("there is no such store")
+        client = Client(uri)
+        tags = client.get_run(run).data.tags
+        content = client.fetch(tags.get(PARENT_TAG, run), RESULTS)
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(
+            redact(f"Cannot read run {run} from {uri} ({cause}). Check the id, or give --tracking-uri.")
+        ) from None
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, RESULTS)).write_bytes(content)
+        results = load_results(path)
+    cases = [case for case in results["cases"] if tags.get(CASE_TAG, case["id"]) == case["id"]]
+    return results | {"cases": cases} | ({"planned": 1} if CASE_TAG in tags else {})
+
+
+def find_results(source: str, tracking_uri: str | None = None) -> Json:
+    if re.fullmatch(r"[0-9a-f]{32}", source) and not Path(source).exists():
+        return _from_mlflow(source, resolve_uri(tracking_uri))
+    return load_results(Path(source).expanduser())

@@ -1,0 +1,92 @@
+"""What a study and its cases look like in MLflow: metric names, curves and descriptions."""
+
+import re
+from collections.abc import Iterator
+
+from runner import axes, units
+from runner.ranking import rank
+from runner.report.page import headline, winners
+from runner.report.table import Grid, markdown_text, measured, remarks, summary
+from runner.storage import Json
+from runner.tracking.client import Point
+
+DESCRIPTION = "mlflow.note.content"
+_DESCRIPTION_ROWS = 24
+
+
+def _timings(case: Json) -> Json:
+    return {"total": case["total"]} | {name: t for name, t in case["phases"].items() if name != "total"}
+
+
+def _headline_points(case: Json) -> Iterator[tuple[str, float]]:
+    for name, timing in _timings(case).items():
+        yield f"time_ms/{name}", 1000 * timing["median_s"]
+    yield "one_off_ms/setup", 1000 * case["setup_s"]
+    yield "memory_mib/peak", case["memory"]["peak_bytes"] / units.MIB
+
+
+def case_points(case: Json) -> Iterator[Point]:
+    if case["status"] != "ok":
+        return
+    yield from (Point(*pair) for pair in _headline_points(case))
+    yield Point("one_off_ms/first_call", 1000 * case["first_call_s"])
+    for key, value in case["memory"].items():
+        if key.endswith("_bytes") and key != "peak_bytes" and value is not None:
+            yield Point(f"memory_mib/{key.removesuffix('_bytes')}", value / units.MIB)
+    for name, timing in _timings(case).items():
+        for side, bound in zip(("low", "high"), timing["interval_s"] or (), strict=False):
+            yield Point(f"interval_ms/{name}_{side}", 1000 * bound)
+        yield from (Point(f"samples_ms/{name}", 1000 * s, step) for step, s in enumerate(timing["samples_s"]))
+    for name, value in case["metrics"].items():
+        values = case["curves"].get(name, [value])
+        yield from (Point(name, value, step) for step, value in enumerate(values) if value is not None)
+
+
+def _steps(values: list[object]) -> list[int]:
+    """Whole numbers stand for themselves, a shape for its width, and anything else for its place."""
+    texts = list(dict.fromkeys(map(axes.text, values)))
+    matches = [re.fullmatch(r"(?:\d+x)*(\d{1,18})", text) for text in texts]
+    numbers = [int(match[1]) for match in matches if match]
+    steps = numbers if len(set(numbers)) == len(texts) else range(len(texts))
+    return [dict(zip(texts, steps, strict=True))[axes.text(value)] for value in values]
+
+
+def study_points(results: Json) -> Iterator[Point]:
+    """Curves whose step is the value of the sweep's axis; without one, a figure for each case."""
+    x, cases = results["x_axis"], measured(results)
+    on_axis = [case for case in cases if x in case["params"]]
+    steps = dict(zip((case["id"] for case in on_axis), _steps([case["params"][x] for case in on_axis]), strict=True))
+    lines = axes.series(on_axis, results["axes"], x) if on_axis else {case["name"]: [case] for case in cases[:50]}
+    for label, line in lines.items():
+        for case in line:
+            for key, value in _headline_points(case):
+                unit, name = key.split("/", 1)
+                words = [name, f"by {axes.short(x)}" if on_axis else "", label.replace("=", " ").replace("/", " ")]
+                yield Point(f"{unit}/{' '.join(filter(None, words))}", value, steps.get(case["id"], 0))
+
+
+def standings(results: Json) -> Iterator[tuple[Json, str, float]]:
+    """For each case that has rivals: its standing, and its time over the fastest one's."""
+    for entries in rank(results["cases"]):
+        for entry in entries if len(entries) > 1 else ():
+            standing = "fastest" if entry is entries[0] else "tied" if entry.tied else "slower"
+            yield entry.record, standing, entry.cost / entries[0].cost
+
+
+def describe_case(case: Json) -> str:
+    if case["status"] != "ok":
+        return markdown_text(f"{case['status']}: {case['reason']}")
+    total, verified = case["total"], "verified" if case["verified"] else "not verified"
+    facts = f"{units.duration(total['median_s'])} a call (95% interval: {units.interval(total['interval_s'])})"
+    return "\n\n".join(
+        map(markdown_text, [f"{facts}, {units.size(case['memory']['peak_bytes'])}, {verified}.", *case["notes"]])
+    )
+
+
+def describe_study(results: Json) -> str:
+    table = summary(results)
+    parts = [f"**{markdown_text(sentence)}**" for sentence in winners(results)[:4]]
+    parts.append(markdown_text(f"{headline(results)}. The plots and report.html are under Artifacts."))
+    parts.append(Grid(table.headers, table.rows[:_DESCRIPTION_ROWS]).markdown())
+    parts += [markdown_text(f"{names[0]}: {text}") for text, names in remarks(results["cases"])[:4]]
+    return "\n\n".join(parts)

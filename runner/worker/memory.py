@@ -1,0 +1,51 @@
+"""The memory pass. It prepares the case anew in a warm process, so libraries and kernels do not count."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from backends import Backend
+from backends.memory import Reading
+from runner.storage import Json
+from workloads import Trial
+
+
+def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Json:
+    gc.collect()
+    meter = backend.memory_meter()
+    phases: dict[str, dict[str, int]] = {}
+    readings: list[Reading] = []
+
+    def checkpoint() -> int:
+        """Note the peak since the last checkpoint, and return the place of that reading."""
+        readings.append(meter.read())
+        meter.reset_peak()
+        return len(readings) - 1
+
+    def since(start: int) -> dict[str, int]:
+        peak = max(reading.peak for reading in readings[start + 1 :])
+        return {"peak_bytes": peak, "peak_delta_bytes": max(peak - readings[start].held, 0)}
+
+    @contextmanager
+    def phase(name: str) -> Iterator[None]:
+        start = checkpoint()
+        yield
+        checkpoint()
+        earlier = phases.get(name, {})
+        phases[name] = {key: max(value, earlier.get(key, 0)) for key, value in since(start).items()}
+
+    try:
+        trial = prepare()
+        gc.collect()
+        checkpoint()
+        trial(phase)
+        checkpoint()
+    finally:
+        extras = meter.close()
+    return {
+        "setup_bytes": readings[0].held,
+        "peak_bytes": max(reading.peak for reading in readings),
+        "peak_delta_bytes": max(figures["peak_delta_bytes"] for figures in phases.values() or [since(0)]),
+        **extras,
+        "phases": phases,
+    }
