@@ -2,29 +2,49 @@
 
 import hashlib
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from backends.clock import one_off_costs
 
 prange = numba.prange
+_this_thread = threading.local()
 
 # numba drops a cached kernel when the kernel's own file changes, but not when the code or the constants
 # that it imports do. So their digest goes into the name under which it is cached.
 _SHARED_SOURCE = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py"))
 
 
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+class _QuickCache(FunctionCache):
+    """Before it loads a kernel, numba imports its whole compiler and SciPy: half of a worker's start-up.
+
+    Machine code needs only numba's runtime, and a real compilation imports the rest itself.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _compiler(cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_on_first_call(function: Callable[..., Any]) -> Any:
         constants = [item for item in function.__globals__.items() if type(item[1]) in (int, float)]
         function.__qualname__ += "_" + hashlib.sha256(_SHARED_SOURCE + repr(constants).encode()).hexdigest()[:8]
-        return numba.njit(error_model="numpy", nogil=True, **options)(function)
+        kernel = numba.njit(error_model="numpy", nogil=True, **options)(function)
+        if cache:
+            with suppress(RuntimeError):  # no folder may be written: compile in each process
+                kernel._cache = _QuickCache(function)
+        return kernel
 
     return compile_on_first_call
 
@@ -45,7 +65,9 @@ def share(count: int, part: int, parts: int) -> tuple[int, int]:
 def use_threads(count: int) -> int:
     """Let this thread's kernels use `count` threads, or as many as numba has. Returns the number."""
     count = min(count, numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(count)
+    if getattr(_this_thread, "count", None) != count:  # asking numba costs as much as a small kernel
+        numba.set_num_threads(count)
+        _this_thread.count = count
     return count
 
 
@@ -74,6 +96,5 @@ class _CompileTimer(event.Listener):
 
 
 event.register("numba:compile", _CompileTimer())
-# numba imports most of itself at the first call. Doing it now keeps that out of a case's set-up time.
-cpu_target.target_context.refresh()
+rtsys.initialize(cpu_target.target_context)
 _start_threads()

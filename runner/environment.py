@@ -52,7 +52,7 @@ def describe() -> Json:
 
 
 def flatten(tree: Json, prefix: str = "") -> Json:
-    flat = {}
+    flat: Json = {}
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -62,7 +62,7 @@ def _measurements(answers: list[Json]) -> Json:
 def make_record(case: Json, answers: list[Json], study_folder: Path, started: float) -> Json:
     """The last answer decides the status: a case stops at its first worker that is not `ok`."""
     last, node, folder = answers[-1], environment.describe_node(), Path("cases", case["id"])
-    record = {key: case[key] for key in _FROM_PLAN} | {
+    record: Json = {key: case[key] for key in _FROM_PLAN} | {
         "status": last["status"],
         "reason": redact(last.get("reason")),
         "verified": False,

@@ -62,9 +62,8 @@ def main(arguments: list[str]) -> int:
     for finding in filter(lambda finding: finding.detail, findings):
         details.setdefault(finding.detail, []).append(finding.name)
     lines = [f"The environments differ in {change}" for change in changes]
-    lines.append(
-        f"{units.count(regressions, 'regression')} beyond {100 * threshold:g}%; {undecided} of {len(findings)} undecided."
-    )
+    tally = f"{units.count(regressions, 'regression')} beyond {100 * threshold:g}%"
+    lines.append(f"{tally}; {undecided} of {len(findings)} undecided.")
     if args.format == "json":
         cases = [asdict(finding) | {"regression": finding.regression} for finding in findings]
         whole = {"threshold": threshold, "regression": bool(regressions), "environment_differences": changes}

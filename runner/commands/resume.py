@@ -33,7 +33,7 @@ def _override(plan: Json, lines: list[str]) -> str | None:
         elif key in ("plots", "fail_fast"):
             plan["options"] = asdict(typed(Options, plan["options"] | {key: value}))
         elif key == "tracking.uri":
-            uri, plan["tracking"]["enabled"] = resolve_uri(value and str(value)), True
+            uri, plan["tracking"]["enabled"] = resolve_uri(str(value or "")), True
         elif group == "tracking":
             plan["tracking"] = asdict(typed(Tracking, plan["tracking"] | {field: value}, "tracking."))
         elif key == "hydra/launcher":

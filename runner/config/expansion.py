@@ -87,7 +87,10 @@ class Expander:
     def _unknown_key(self, key: str) -> UserError:
         group = key.split(".")[0]
         if group in ("workload", "backend"):
-            owners = [o for o in self.composer.options(group) if _has(self.composer.compose((f"{group}={o}",)), key)]
+            files = {
+                o: self.composer.loader.repository.load_config(f"{group}/{o}") for o in self.composer.options(group)
+            }
+            owners = [name for name, file in files.items() if _has(file.config, key.partition(".")[2])]
             if owners:
                 return UserError(f"{key} applies to no case of this study. It needs {group}={' or '.join(owners)}.")
         known = {k for k in self._known if not k.startswith("sweep.") and not k.endswith("_target_")}

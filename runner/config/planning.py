@@ -70,12 +70,10 @@ def _inspect(drafts: Sequence[Draft]) -> list[Json]:
 
 def _overruled(draft: Draft, params: Json) -> str | None:
     """An input file sets sizes. That must not quietly replace a size that was asked for."""
-    for key, value in draft.given.items():
-        if params.get("workload.input") and axes.is_number(value) and axes.is_number(params.get(key)):
-            if params[key] != value:
-                return (
-                    f"{params['workload.input']} has the shape of {key}={params[key]}, not {value}. Drop that override."
-                )
+    file = params.get("workload.input")
+    for key, value in draft.given.items() if file else ():
+        if axes.is_number(value) and axes.is_number(params.get(key)) and params[key] != value:
+            return f"The shapes in {file} set {key}={params[key]}, but {value} was asked for. Drop that override."
     return None
 
 

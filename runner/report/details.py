@@ -24,7 +24,7 @@ def _curve(results: Json, name: str) -> Figure:
     figure, plot = new_figure(f"{results['title']}: {name} by {step}")
     curves = [np.array(case["curves"][name], float) for case in cases]
     for index, (case, curve) in enumerate(zip(cases, curves, strict=True)):
-        marks = {"markevery": (index % 5 * len(curve) // 50, max(len(curve) // 10, 1)), "markersize": 4}
+        marks: Json = {"markevery": (index % 5 * len(curve) // 50, max(len(curve) // 10, 1)), "markersize": 4}
         plot.plot(curve, label=f" {case['name']}" * (len(cases) > 1), **marks, **look(index, len(cases)))
     plot.set(xlabel=step, ylabel=name)
     plot.locator_params(axis="x", integer=True)
@@ -113,7 +113,9 @@ def case_pictures(case: Json) -> Figure:
     kinds = {kind: [p for p in images if p["kind"] == kind] for kind in dict.fromkeys(p["kind"] for p in images)}
     columns = min(max(map(len, kinds.values()), default=1), 4)
     side = 1.7 if columns == 4 else 3.2 if len(images) > 2 else 4.2
-    heights = [side * math.ceil(len(group) / columns) for group in kinds.values()] + [3.4] * bool(lines)
+    tallest = min(max([0.4, *(picture["shape"][0] / picture["shape"][1] for picture in images)]), 1.2)
+    heights = [(side * tallest + 0.3) * math.ceil(len(group) / columns) for group in kinds.values()]
+    heights += [3.4] * bool(lines)
     figure = Figure(figsize=(6.8 if lines else side * columns + 1, sum(heights) + 0.4), layout="constrained")
     figure.suptitle(textwrap.fill(case["name"], 60), fontsize=11)
     parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
@@ -125,7 +127,7 @@ def case_pictures(case: Json) -> Figure:
             plot.set_axis_off()
         for plot, picture in zip(plots, group, strict=False):
             pixels = decode_picture(picture)
-            pixels = np.nan_to_num((pixels - low) / (high - low or 1)).clip(0, 1) if pixels.ndim == 3 else pixels
+            pixels = np.nan_to_num((pixels - low) / (high - low or 1), nan=1).clip(0, 1) if pixels.ndim == 3 else pixels
             drawn = plot.imshow(pixels, cmap=colours, vmin=low, vmax=high, interpolation="nearest")
             plot.set_title(picture["name"], fontsize=9)
         part.colorbar(drawn, ax=plots.tolist(), shrink=0.85, label="rad" if kind == "phase" else "")

@@ -13,6 +13,7 @@ from runner.records import GOOD
 from runner.report.table import Grid, pivots, remarks, summary
 from runner.storage import Json, write_text
 
+_META = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1100px;
        margin: 2em auto; padding: 0 1em }
@@ -59,6 +60,10 @@ def _table(grid: Grid, row_classes: list[str] | None = None) -> str:
     return f"<table>{row('th', grid.headers)}\n{body}</table>"
 
 
+def _image(path: Path) -> str:
+    return f'<img alt="{escape(path.stem)}" src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+
+
 def _sections(results: Json, sources: list[Json], plots: list[Path]) -> Iterator[str]:
     cases = results["cases"]
     yield f"<h1>{escape(results['title'])}</h1><p>{escape(headline(results))}</p>"
@@ -74,14 +79,10 @@ def _sections(results: Json, sources: list[Json], plots: list[Path]) -> Iterator
         )
         yield f"<h2>Notes and failures</h2><ul>{''.join(items)}</ul>"
     for case in cases:
-        if case["status"] not in GOOD and case.get("log_tail"):
-            yield f"<details><summary>Log of {escape(case['name'])}</summary><pre>{escape(case['log_tail'])}</pre></details>"
+        if case["status"] not in GOOD and (log := case.get("log_tail")):
+            yield f"<details><summary>Log of {escape(case['name'])}</summary><pre>{escape(log)}</pre></details>"
     if plots:
-        images = (
-            f'<img alt="{escape(path.stem)}" src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
-            for path in plots
-        )
-        yield f'<h2>Plots</h2><div class="plots">{"".join(images)}</div>'
+        yield f'<h2>Plots</h2><div class="plots">{"".join(map(_image, plots))}</div>'
     yield "<h2>To reproduce</h2>" + "".join(f"<pre>{escape(source['command'])}</pre>" for source in sources)
     facts = [flatten(source["environment"]) | {"started": source["started"]} for source in sources]
     keys = dict.fromkeys(key for fact in facts for key, value in fact.items() if value is not None)
@@ -91,7 +92,7 @@ def _sections(results: Json, sources: list[Json], plots: list[Path]) -> Iterator
 
 def write_page(path: Path, results: Json, sources: list[Json], plots: list[Path]) -> None:
     """`sources` are the studies that `results` was merged from, or just itself."""
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{escape(results["title"])}</title>'
+    head = f"{_META}<title>{escape(results['title'])}</title>"
     body = "\n".join(_sections(results, sources, plots))
     write_text(
         path,

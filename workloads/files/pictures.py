@@ -44,7 +44,7 @@ def read_picture(name: str, shape: tuple[int, ...]) -> Host:
         pixels = _pixels(existing_file(name))
     except (OSError, SyntaxError):
         raise ValueError(f"{name} is cut short or is not a picture. Save it as PNG, TIFF or JPEG") from None
-    grey = pixels[..., :3] @ np.float32(_LUMA) if pixels.shape[-1] >= 3 else pixels[..., 0].astype(np.float32)
+    grey = pixels[..., :3] @ np.array(_LUMA, np.float32) if pixels.shape[-1] >= 3 else pixels[..., 0].astype(np.float32)
     if pixels.shape[-1] in (2, 4):
         grey *= pixels[..., -1]
     if not np.isfinite(grey).all():

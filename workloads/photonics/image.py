@@ -45,18 +45,19 @@ class ImageMap:
             padded = xp.tile(xp.zeros_like(patches[..., :1]), (1, 1, self.patch))
             padded[..., middle(self.patch, outcomes)] = patches
             patches = padded
-        return xp.reshape(xp.moveaxis(patches, 0, 1), (batch, *self.shape))
+        return patches.swapaxes(0, 1).reshape(batch, *self.shape)
 
-    def backward(self, grad: Array, probabilities: Array, out: Array, backend: Backend) -> None:
-        """Fill `out` with the gradient for every probability. Equal maxima share theirs."""
-        xp, (heads, batch, outcomes) = backend.xp, probabilities.shape
-        kept = probabilities[..., middle(outcomes, self.patch)]
-        grad = xp.moveaxis(xp.reshape(grad, (batch, heads, -1)), 0, 1)[..., middle(self.patch, outcomes)]
-        top = xp.max(kept, axis=-1, keepdims=True)
-        at_top = xp.zeros_like(kept) + (kept == top)
-        through_top = xp.sum(grad * kept, axis=-1, keepdims=True) / xp.sum(at_top, axis=-1, keepdims=True)
-        out[...] = 0
-        out[..., middle(outcomes, self.patch)] = (grad - at_top * through_top / (top + FLOOR)) / (top + FLOOR)
+    def backward(self, grad: Array, probabilities: Array, out: Array) -> None:
+        """Fill `out` with the gradient for every probability. Equal maxima share theirs, as in torch."""
+        heads, batch, outcomes = probabilities.shape
+        window = middle(outcomes, self.patch)
+        kept = probabilities[..., window]
+        top = kept.max(axis=-1, keepdims=True)
+        at_top, scale = kept == top, 1 / (top + FLOOR)
+        grad = grad.reshape(batch, heads, -1).swapaxes(0, 1)[..., middle(self.patch, outcomes)] * scale
+        ties = at_top.sum(axis=-1, keepdims=True, dtype=kept.dtype)
+        out.fill(0)
+        out[..., window] = grad - at_top * ((grad * kept).sum(axis=-1, keepdims=True) * scale / ties)
 
 
 def layer_circuit(modes: int, photons: int, space: Space, depth: int, inputs: int, crop: int | None) -> Circuit:

@@ -91,7 +91,8 @@ class QuantumLayer(_CircuitModule):
         """A small layer with at least `n_params` weights: one mode more than inputs, and enough meshes."""
         modes = max(input_size + 1, 3)
         depth = max(math.ceil(n_params / (modes * (modes - 1))) - 1, 1)
-        return cls(input_size, **{"modes": modes, "photons": min((modes + 1) // 2, 3), "depth": depth} | options)
+        sizes: dict[str, Any] = {"modes": modes, "photons": min((modes + 1) // 2, 3), "depth": depth}
+        return cls(input_size, **sizes | options)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return self._simulate(inputs).reshape(*inputs.shape[:-1], self.output_size)

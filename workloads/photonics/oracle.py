@@ -31,7 +31,7 @@ def source_columns(circuit: Circuit, angles: Host, inputs: Host) -> Host:
     for mesh, mesh_angles in enumerate(angles):
         cells = _cell_matrices(mesh_angles)
         for column in range(circuit.modes):
-            pairs = np.arange(column % 2, circuit.modes - 1, 2)[:, None] + [0, 1]
+            pairs = np.arange(column % 2, circuit.modes - 1, 2)[:, None] + np.arange(2)
             columns[pairs], cells = cells[: len(pairs)] @ columns[pairs], cells[len(pairs) :]
         if mesh == 0:
             columns[: len(inputs)] *= np.exp(1j * inputs)[:, None]

@@ -112,7 +112,12 @@ class QGAN:
         def picture(channels: Host) -> Host:
             return np.moveaxis(channels, 0, -1) if len(channels) == 3 else np.hstack(list(channels))
 
-        return {f"generated image {i + 1}": picture(image) for i, image in enumerate(outputs["image"][:8])}
+        pictures = np.array([picture(image) for image in outputs["image"][:16]])
+        gap, columns = max(pictures.shape[1] // 8, 1), min(len(pictures), 4)
+        margins = [(0, -len(pictures) % columns), (0, gap), (0, gap), (0, 0)][: pictures.ndim]
+        framed = np.pad(pictures, margins, constant_values=np.nan)  # NaN is drawn blank
+        sheet = np.vstack([np.hstack(framed[i : i + columns]) for i in range(0, len(framed), columns)])
+        return {"generated images": sheet[:-gap, :-gap]}
 
 
 class _Trial:
@@ -128,7 +133,7 @@ class _Trial:
     def __call__(self, phase: Phase) -> dict[str, Array]:
         with phase("forward"):
             probabilities, image = self._forward()
-            loss = self.backend.xp.mean(image * image)
+            loss = (image * image).sum() / (self.workload.batch * self.workload.image_map.pixels)
         with phase("backward"):
             grad = self._backward(probabilities, image, loss)
         outputs = {"image": image, "loss": loss, "grad_weights": grad}
@@ -150,7 +155,7 @@ class _AdjointTrial(_Trial):
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
         with self.backend.operation("image adjoint"):
-            self.workload.image_map.backward(image * (2 / image.size), probabilities, self._grad, self.backend)
+            self.workload.image_map.backward(image * (2 / image.size), probabilities, self._grad)
         return self._simulator.backward(self._grad, probabilities)[0]
 
 

@@ -71,7 +71,7 @@ def _tails(circuit: Circuit, limit: int, counts: Host) -> tuple[Host, Host, Host
         if k < n:
             added = np.arange(m - 1, m - 1 - span, -1, dtype=np.int16)[None, :].repeat(len(tails), axis=0)
             grown = np.sort(np.dstack([tails[:, None, :].repeat(span, axis=1), added]))
-            valid = first_of_mode(grown).all(axis=-1) | (circuit.space == "fock")
+            valid = np.logical_or(first_of_mode(grown).all(axis=-1), circuit.space == "fock")
             up[:, :span] = _pack(-1 - count_later(grown, counts), added, valid, padding)
         weights.append(bunching(tails))
         parents.append(down)

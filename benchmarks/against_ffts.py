@@ -1,0 +1,94 @@
+"""Time an imaging iteration beside its FFTs alone: plain out-of-place transforms, in the same process."""
+
+import argparse
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from statistics import median
+from typing import Any
+
+import numpy as np
+from common import cases_of, print_table
+
+from backends.fftw_backend import FFTWBackend
+from backends.torch_backend import TorchBackend
+from runner import units
+from workloads import imaging
+from workloads.base import untimed
+
+MODELS = {
+    "holography": imaging.Holography,
+    "random_cdi": imaging.RandomCDI,
+    "cdp": imaging.CodedDiffraction,
+    "ptychography": imaging.Ptychography,
+}
+ITERATIONS, ROUNDS = 20, 9
+
+
+def plain_pair(backend: Any, shape: tuple[int, ...]) -> Callable[[], object]:
+    """One forward and one inverse transform of all views."""
+    data = np.random.default_rng(0).standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
+    if backend.library == "torch":
+        tensor, fft = backend.asarray(data), backend.torch.fft
+        return lambda: fft.ifft2(fft.fft2(tensor), norm="forward")
+    import pyfftw
+
+    a, b, c = (pyfftw.empty_aligned(shape, "complex64") for _ in range(3))
+    options = {"axes": (1, 2), "flags": ("FFTW_MEASURE",), "threads": backend.threads}
+    plans = pyfftw.FFTW(a, b, **options), pyfftw.FFTW(b, c, direction="FFTW_BACKWARD", **options)
+    a[...] = data
+    return lambda: [plan.execute() for plan in plans]
+
+
+def measure(name: str, library: str, side: int) -> tuple[float, float]:
+    """Seconds for an iteration and for its FFTs, in alternating rounds so that drift falls on both."""
+    backend = (FFTWBackend() if library == "fftw" else TorchBackend()).open()
+    trial = MODELS[name](image_shape=side, iterations=ITERATIONS).prepare(backend, np.random.default_rng(0))
+    pair, pairs = plain_pair(backend, trial.problem.amplitudes.shape), len(trial.problem.later_masks) + 1
+    ours, floor = [], []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        trial(untimed)
+        middle = time.perf_counter()
+        for _ in range(ITERATIONS * pairs):
+            pair()
+        ours.append(middle - began)
+        floor.append(time.perf_counter() - middle)
+    return median(ours) / ITERATIONS, median(floor) / ITERATIONS
+
+
+def fresh(name: str, library: str, side: int, processes: int) -> list[tuple[float, float]]:
+    """Sorted by ratio. Each process plans anew, and FFTW's choice varies."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        results = [pool.submit(measure, name, library, side).result() for _ in range(processes)]
+    return sorted(results, key=lambda pair: pair[0] / pair[1])
+
+
+def ratios(libraries: list[str]) -> None:
+    rows = []
+    for library in libraries:
+        for name in MODELS:
+            results = fresh(name, library, 512, 3)
+            low, middle, high = (ours / floor for ours, floor in results)
+            rows.append([name, library, *map(units.duration, results[1]), f"{middle:.2f}", f"{low:.2f}–{high:.2f}"])
+    print_table(["workload", "backend", "an iteration", "its FFTs alone", "ratio", "range"], rows)
+
+
+def scaling() -> None:
+    rows = []
+    for name in MODELS:
+        small, large = (fresh(name, "fftw", side, 1)[0] for side in (512, 1620))
+        shapes = "workload.image_shape=512x512,1620x1620"
+        cases = cases_of("-m", f"workload={name}", "backend=fftw", shapes, "measure=quick", "workload.iterations=2")
+        memory = cases[1]["memory"]["peak_bytes"] / cases[0]["memory"]["peak_bytes"]
+        rows.append([name, *(f"{growth:.2f}×" for growth in (memory, large[0] / small[0], large[1] / small[1]))])
+    print_table(["512² to 1620² (10.01× the pixels)", "memory", "an iteration", "its FFTs alone"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", choices=["fftw", "torch"], action="append")
+    parser.add_argument("--scaling", action="store_true", help="how time and memory grow with the image")
+    args = parser.parse_args()
+    scaling() if args.scaling else ratios(args.backend or ["fftw", "torch"])
