@@ -8,7 +8,7 @@ from backends import Array
 from workloads.base import Conflict, require_range
 
 Space: TypeAlias = Literal["fock", "unbunched"]
-MAX_MODES = 4096
+MAX_MODES, MAX_PHOTONS = 4096, 64
 
 
 def count_outcomes(modes: int, photons: int, space: Space) -> int:
@@ -19,7 +19,7 @@ def count_outcomes(modes: int, photons: int, space: Space) -> int:
 
 def check_size(owner: object) -> None:
     require_range(owner, 2, MAX_MODES, "modes")
-    require_range(owner, 1, MAX_MODES, "photons")
+    require_range(owner, 1, MAX_PHOTONS, "photons")
 
 
 def modes_for_cells(cells: int, owner: str) -> int:

@@ -59,17 +59,18 @@ class Interferometer:
         load_simulator(self.kernel, backend)
 
     def memory_estimate(self, backend: Backend) -> int:
-        return peak_bytes(self.layout, self.kernel, backend, distributions=4, angle_copies=7)
+        return peak_bytes(self.layout, self.kernel, backend, distributions=4, angle_copies=8)
 
     def prepare(self, backend: Backend, rng: np.random.Generator) -> "_Trial":
-        hidden, start = (rng.uniform(0, 2 * np.pi, (self.batch, self.circuit.cells, 4)) for _ in range(2))
-        if self.given is not None and self.given.angles is not None:
-            start = self.given.angles
-        trial = (_ModuleTrial if backend.library == "torch" else _AdjointTrial)(self, backend, start)
+        def draw() -> Host:
+            return rng.uniform(0, 2 * np.pi, (self.batch, self.circuit.cells, 4)).astype(self.dtype, copy=False)
+
+        kind = _ModuleTrial if backend.library == "torch" else _AdjointTrial
+        trial = kind(self, backend, draw() if self.given is None or self.given.angles is None else self.given.angles)
         if self.given is not None:
             trial.target = backend.asarray(self.given.target, self.dtype)
         else:
-            trial.angles[...] = backend.asarray(hidden, self.dtype)
+            trial.angles[...] = backend.asarray(draw())
             trial.target = trial.predict()
         return trial
 

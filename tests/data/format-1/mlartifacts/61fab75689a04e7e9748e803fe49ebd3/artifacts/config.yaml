@@ -1,0 +1,38 @@
+seed: 0
+save_outputs: false
+profile: false
+dry_run: false
+fail_fast: false
+plots: false
+tracking:
+  enabled: true
+  uri: null
+  experiment: lumibench
+workload:
+  _target_: workloads.photonics.QGAN
+  modes: 6
+  photons: 2
+  space: fock
+  heads: 1
+  batch: 8
+  latent_dim: 4
+  depth: 1
+  image_shape: 1x4x4
+  kernel: tuned
+  dtype: float32
+  input: null
+backend:
+  _target_: backends.numpy_backend.NumpyBackend
+  threads: null
+measure:
+  processes: 2
+  warmups: null
+  samples: 3
+  budget: 1.5
+  precision: 0.02
+  min_sample: 0.002
+  interleave: false
+  timeout: 900
+  lock: true
+sweep:
+  description: One case.

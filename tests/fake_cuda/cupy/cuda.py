@@ -1,0 +1,78 @@
+"""Devices, streams and events of the stand-in. All work is done at once, so only the calls are tested."""
+
+import time
+from contextlib import AbstractContextManager
+from types import SimpleNamespace
+from typing import ClassVar
+
+ranges = []
+nvtx = SimpleNamespace(RangePush=ranges.append, RangePop=ranges.pop)
+cufft = SimpleNamespace(CUFFT_FORWARD=-1, CUFFT_INVERSE=1)
+runtime = SimpleNamespace(
+    getDeviceCount=lambda: 1, getDeviceProperties=lambda _: {"name": b"Stand-in"}, runtimeGetVersion=lambda: 13000
+)
+
+
+class _Scope(AbstractContextManager):
+    def __exit__(self, *_):
+        pass
+
+
+class Device(_Scope):
+    mem_info = (2**30, 2**31)
+    pci_bus_id = "0000:00:00.0"
+
+    def __init__(self, device):
+        assert device == 0
+
+    def use(self):
+        pass
+
+    def synchronize(self):
+        pass
+
+
+class Event:
+    moment = None
+
+
+class Stream(_Scope):
+    null = None
+
+    def __init__(self, non_blocking=False):
+        pass
+
+    @classmethod
+    def from_external(cls, obj):
+        version, _ = obj.__cuda_stream__()
+        assert version == 0
+        return cls()
+
+    def record(self, event=None):
+        event = event or Event()
+        event.moment = time.perf_counter()
+        return event
+
+    def wait_event(self, event):
+        assert event.moment
+
+
+Stream.null = Stream()
+
+
+def get_current_stream():
+    return Stream.null
+
+
+def get_elapsed_time(start_event, end_event):
+    return 1000 * (end_event.moment - start_event.moment)
+
+
+class MemoryHook:
+    active: ClassVar = []
+
+    def __enter__(self):
+        self.active.append(self)
+
+    def __exit__(self, *_):
+        self.active.remove(self)

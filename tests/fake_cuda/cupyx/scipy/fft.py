@@ -1,0 +1,15 @@
+from types import SimpleNamespace
+
+import numpy as np
+
+
+def get_fft_plan(a, axes):
+    assert a.flags.c_contiguous
+
+    def fft(a, out, direction):
+        """Unnormalised both ways, as cuFFT is."""
+        host = a.view(np.ndarray)
+        result = np.fft.fftn(host, axes=axes) if direction == -1 else np.fft.ifftn(host, axes=axes, norm="forward")
+        out.view(np.ndarray)[...] = result
+
+    return SimpleNamespace(fft=fft)

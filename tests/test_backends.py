@@ -1,0 +1,135 @@
+"""One suite that every workload passes on every CPU backend, and the backends' own pitfalls."""
+
+import numpy as np
+import pytest
+from helpers import CPU_BACKENDS, IMAGING, MINE, QUIET, WORKLOADS, assert_close, cpu_backend, needs_torch, run_checked
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends import machine
+from backends.fftw_backend import FFTWBackend
+from workloads import run_once
+from workloads.base import to_host, untimed
+
+SMALL = {name: {"image_shape": "33x40", "iterations": 3} for name in IMAGING}
+SMALL |= {"qgan": {"modes": 7}, "interferometer": {"batch": 8}, "vector_sum": {"dim": 300, "data": "uniform"}}
+BACKENDS = pytest.mark.parametrize("backend", CPU_BACKENDS)
+
+
+@BACKENDS
+@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+def test_conformance(backend, name, kernel):
+    workload, backend = WORKLOADS[name](**SMALL[name], kernel=kernel), cpu_backend(backend)
+    first, trial = run_checked(workload, backend, seed=3)
+    kept = {key: value.copy() for key, value in first.items()}
+    again, elsewhere = to_host(trial(untimed), backend), run_once(WORKLOADS[name](**SMALL[name]), cpu_backend(), seed=3)
+    for key, value in kept.items():
+        assert np.array_equal(first[key], value), "an earlier result changed"
+        assert np.array_equal(again[key], value), "a trial did not start from the same state"
+        assert_close(value, elsewhere[key], 1e-3)
+        assert value.dtype in (np.float32, np.complex64) or key == "sum", "the dtype was promoted"
+    assert any(not np.allclose(value, kept[key]) for key, value in run_once(workload, backend, seed=4).items())
+
+
+@BACKENDS
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_plan_changes_neither_its_input_nor_earlier_results(backend, dtype):
+    backend = FFTWBackend(planner="FFTW_MEASURE").open() if backend == "fftw" else cpu_backend(backend)
+    host = np.random.default_rng(0).normal(size=(2, 15, 24)).astype(dtype)
+    data = backend.asarray(host)
+    plan = backend.fft_plan(host.shape, dtype)
+    first = plan.transform(data)
+    back = plan.transform(first, inverse=True)
+    assert np.array_equal(backend.to_numpy(data), host)
+    assert backend.to_numpy(first).dtype == dtype
+    assert_close(backend.to_numpy(first), np.fft.fft2(host, norm="ortho"), 1e-5)
+    assert_close(backend.to_numpy(back), host, 1e-5)
+
+
+def test_planning_is_cold_unless_wisdom_is_asked_for(shell):
+    def planning(name, *more):
+        arguments = ("workload=holography", "workload.image_shape=96", "workload.iterations=1", "backend=fftw")
+        (case,) = shell.study(*QUIET, *arguments, "measure.processes=2", *more, name=name)["cases"]
+        return [process["one_off"]["planning_s"] for process in case["processes"]], case["notes"]
+
+    cold, _ = planning("cold")
+    (_, warm), _ = planning("cached", "backend.wisdom=plans.wisdom")
+    assert min(cold) > 5 * warm
+    shell.write("notes.txt", "not wisdom")
+    _, notes = planning("bad", "backend.wisdom=notes.txt")
+    assert any("is not wisdom" in note for note in notes)
+    assert (shell.folder / "notes.txt").read_text() == "not wisdom"
+
+
+def test_queued_work_is_charged_to_its_own_phase(shell):
+    phases = shell.study(*QUIET, *MINE, "workload=queued", "backend=slow")["cases"][0]["phases"]
+    assert 0.05 <= min(phases["queues"]["samples_s"]) < 0.13
+    assert min(phases["idle"]["samples_s"]) < 0.05
+
+
+def test_memory_sees_set_up_and_a_spike_that_is_freed_at_once(shell):
+    memory = shell.study(*QUIET, *MINE, "workload=hoard")["cases"][0]["memory"]
+    figures = [memory["setup_bytes"], memory["peak_bytes"], memory["peak_delta_bytes"]]
+    figures.append(memory["phases"]["calm"]["peak_delta_bytes"])
+    assert [figure / 2**20 for figure in figures] == pytest.approx([50, 250, 200, 0], abs=3)
+
+
+@needs_torch
+def test_memory_leaves_the_libraries_out_and_threads_are_read_back(shell):
+    arguments = ("workload=vector_sum", "workload.dim=2000", "backend=torch", "backend.threads=1")
+    (case,) = shell.study(*QUIET, *arguments, env={"OMP_NUM_THREADS": "7"})["cases"]
+    assert case["memory"]["peak_bytes"] == pytest.approx(16e6, rel=0.15)
+    assert {case["environment"]["torch_threads"], *case["environment"]["threads"].values()} == {1}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/cpu.max": "50000 100000", "job/memory.max": "1000000", "job/step/memory.max": "max"}),
+        (
+            "3:cpu,cpuacct:/job\n2:memory:/job",
+            {
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+                "memory/job/memory.limit_in_bytes": "1000000",
+            },
+        ),
+    ],
+)
+def test_limits_of_a_control_group(tmp_path, monkeypatch, membership, files):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "CGROUP_MEMBERSHIP", tmp_path / "membership")
+    assert (machine.usable_cpus(), machine.available_memory()) == (1, 1_000_000)
+
+
+@given(
+    dim=st.integers(1, 400),
+    data=st.sampled_from(["ones", "uniform", "constant"]),
+    kernel=st.sampled_from(["tuned", "reference", "sequential", "simd", "simd_parallel"]),
+    dtype=st.sampled_from(["float32", "float64"]),
+)
+def test_each_sum_keeps_its_own_bound(dim, data, kernel, dtype):
+    workload = WORKLOADS["vector_sum"](dim=dim, data=data, kernel=kernel, dtype=dtype)
+    outputs, trial = run_checked(workload, cpu_backend())
+    assert data != "ones" or outputs["sum"] == dim**2
+    with pytest.raises(AssertionError):
+        workload.check({"sum": outputs["sum"] * (1 + 3 * workload.error_bound())}, trial)
+
+
+@pytest.mark.parametrize("data", ["ones", "uniform", "constant"])
+def test_the_tuned_sum_of_a_hundred_million(data):
+    outputs, trial = run_checked(WORKLOADS["vector_sum"](dim=10_000, data=data), cpu_backend())
+    assert outputs["sum"] == pytest.approx(trial.host.sum(dtype=float), rel=1e-6)
+
+
+def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell):
+    arguments = ("-m", "workload=vector_sum", "sweep=size", "workload.dim=50,70", "workload.data=constant")
+    output = shell.run("tracking.enabled=false", "measure=quick", *arguments, "hydra.sweep.dir=study")
+    header = next(line for line in output.splitlines() if line.startswith("dim"))
+    assert header.split() == ["dim", "reference", "sequential", "simd", "simd_parallel", "tuned"]
+    plots = {path.stem for path in (shell.folder / "study" / "plots").glob("*.png")}
+    assert {"time_per_element", "error", "total_time"} <= plots

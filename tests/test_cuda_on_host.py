@@ -1,0 +1,179 @@
+"""Everything about the GPU code that can be checked without a GPU."""
+
+import ctypes
+import inspect
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import IMAGING, QUIET, ROOT, TESTS, WORKLOADS, needs_torch
+
+from backends.cuda import compile_options, kernel_source
+from backends.cupy_backend import CuPyBackend
+from backends.torch_backend import TorchCudaBackend
+from workloads.base import untimed
+
+SOURCES = sorted((ROOT / "workloads").rglob("*.cu"))
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("kernels")
+    return {"PYTHONPATH": str(TESTS / "fake_cuda"), "STAND_IN_GPU": "1", "FAKE_CUDA_CACHE": str(cache)}
+
+
+def run_gpu_tests(variables, *options):
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "tests/gpu", *options]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
+    return int(re.search(r"(\d+) passed", done.stdout)[1])
+
+
+@needs_compiler
+def test_kernels_run_on_the_host(stand_in):
+    assert run_gpu_tests(stand_in) >= 40
+
+
+@needs_compiler
+@pytest.mark.skipif(sys.platform != "linux", reason="preloads GCC's sanitizer")
+def test_kernels_stay_in_bounds_under_address_sanitizer(stand_in):
+    libraries = (subprocess.getoutput(f"g++ -print-file-name={name}") for name in ("libasan.so", "libstdc++.so"))
+    variables = stand_in | {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
+    assert run_gpu_tests(variables, "-s", "-k", "not torch and not reference and not float32") >= 15
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_nvrtc_compiles(source, dtype, architecture):
+    spec = find_spec("nvidia")
+    found = [
+        p
+        for folder in (spec.submodule_search_locations if spec else [])
+        for p in Path(folder).glob("*/lib/libnvrtc.so.*")
+    ]
+    if not found:
+        assert not os.environ.get("LUMIBENCH_FULL_TESTS")
+        pytest.skip("NVRTC is not installed: pip install nvidia-cuda-nvrtc")
+    for builtins in found[0].parent.glob("libnvrtc-builtins.so.*"):
+        ctypes.CDLL(str(builtins), ctypes.RTLD_GLOBAL)
+    nvrtc, program, size = ctypes.CDLL(str(found[0])), ctypes.c_void_p(), ctypes.c_size_t()
+    # CuPy adds the last two to what we pass.
+    options = [option.encode() for option in (*compile_options(dtype), "-ftz=true", f"-arch={architecture}")]
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), kernel_source(source).encode(), b"k.cu", 0, None, None) == 0
+    status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    nvrtc.nvrtcGetProgramLog(program, log := ctypes.create_string_buffer(size.value))
+    assert (status, log.value.decode()) == (0, "")
+    nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
+    nvrtc.nvrtcGetCUBIN(program, binary := ctypes.create_string_buffer(size.value))
+    assert all(name.encode() in binary.raw for name in re.findall(r"(?m)^KERNEL (\w+)", source.read_text()))
+
+
+@needs_compiler
+def test_a_cupy_study_through_the_runner(shell, stand_in):
+    arguments = (*QUIET, "workload=vector_sum", "workload.dim=20", "backend=cupy", "-m")
+    results = shell.study(*arguments, "workload.kernel=tuned,simd", "backend.device=0,3", env=stand_in)
+    good, no_device, wrong_kernel, _ = results["cases"]
+    assert list(good["phases"]) == ["transfer", "sum"]
+    assert good["metrics"]["compile_s"] > 0
+    assert good["memory"]["reserved_bytes"] >= good["memory"]["peak_bytes"] >= 1600
+    assert "copy outweighs" in good["notes"][0]
+    assert results["environment"]["gpu"] == "Stand-in"
+    assert "no GPU 3" in no_device["reason"]
+    assert "needs a CPU backend" in wrong_kernel["reason"]
+    full = shell.study(*arguments, name="full", env=stand_in | {"FAKE_CUDA_FULL": "1"}, code=1)
+    assert full["cases"][0]["status"] == "out_of_memory"
+
+
+def test_without_a_gpu_its_cases_are_skipped_and_the_rest_runs(shell):
+    arguments = ("-m", "workload=vector_sum", "workload.dim=10", "backend=cupy,numpy,torch-cuda")
+    cases = shell.study(*QUIET, *arguments, env={"CUDA_VISIBLE_DEVICES": ""})["cases"]
+    assert [case["status"] for case in cases] == ["skipped", "ok", "skipped"]
+    assert all(re.search("[Ii]nstall|nvidia-smi", case["reason"]) for case in cases[::2])
+
+
+class MetaBackend(TorchCudaBackend):
+    """Meta tensors have no data, so reading one, or mixing it with a CPU tensor, raises."""
+
+    torch_device = "meta"
+
+    def native(self, array):
+        return array
+
+    def synchronize(self):
+        pass
+
+    def cuda_module(self, source, dtype):
+        def launch(name, blocks, threads, *arguments):
+            assert all(isinstance(a, int | float) or (a.is_meta and a.is_contiguous()) for a in arguments), name
+
+        return SimpleNamespace(launch=launch)
+
+
+@needs_torch
+@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+def test_the_torch_path_on_the_meta_device(name, kernel):
+    small = (
+        {"image_shape": 16, "iterations": 2}
+        if name in IMAGING
+        else {"dim": 9}
+        if name == "vector_sum"
+        else {"modes": 7}
+    )
+    small |= {"ptychography": {"scans": 3}, "qgan": {"space": "unbunched", "image_shape": 8}}.get(name, {})
+    outputs = WORKLOADS[name](**small, kernel=kernel).prepare(MetaBackend(), np.random.default_rng(0))(untimed)
+    assert outputs
+    assert all(output.is_meta for output in outputs.values())
+
+
+def test_every_call_exists_in_the_real_cupy():
+    cupy = pytest.importorskip("cupy")
+    sources = "".join(
+        path.read_text() for folder in ("backends", "workloads") for path in (ROOT / folder).rglob("*.py")
+    )
+    paths = set(re.findall(r"(?<!\")(?:\b|_)cupy\.([\w.]+)", sources)) | set(re.findall(r"\bxp\.(\w+)", sources))
+    paths |= {f"cuda.runtime.{name}" for name in re.findall(r"\bruntime\.(\w+)\(", sources)}
+    paths |= {f"cuda.Stream.{name}" for name in ("record", "wait_event")} | {"ndarray.set", "RawModule.compile"}
+    paths |= {f"cuda.Device.{name}" for name in ("use", "synchronize", "mem_info", "pci_bus_id")}
+    assert len(paths) > 35
+    for path in paths:
+        owner = cupy
+        for part in path.rstrip(".").split("."):
+            owner = inspect.getattr_static(owner, part, None) or getattr(owner, part)
+
+
+@needs_torch
+def test_every_call_exists_in_torch_cuda():
+    import torch
+
+    source = (ROOT / "backends" / "torch_backend.py").read_text()
+    names = set(re.findall(r"(?<![\w.])(?:self\.torch\.)?cuda\.((?:nvtx\.)?\w+)", source))
+    assert len(names) > 12
+    for name in names:
+        assert callable(getattr(torch.cuda.nvtx if "." in name else torch.cuda, name.split(".")[-1]))
+
+
+def test_nvml_is_optional_and_its_calls_exist(monkeypatch):
+    nvml = pytest.importorskip("pynvml")
+    from backends.gpu import _nvml_use
+
+    backend = CuPyBackend()
+    backend._device = SimpleNamespace(pci_bus_id="ffff:ff:1f.7")
+    assert backend.ask_nvml(_nvml_use) == {}
+    for name in re.findall(r"nvml\.(nvml\w+)", "".join(path.read_text() for path in (ROOT / "backends").glob("*.py"))):
+        assert callable(getattr(nvml, name))
+    mine = nvml.c_nvmlProcessInfo_t(pid=os.getpid(), usedGpuMemory=5)
+    monkeypatch.setattr(nvml, "nvmlDeviceGetMemoryInfo", lambda handle: nvml.c_nvmlMemory_t(used=9))
+    for processes, expected in (([mine], 5), ([], 9)):
+        monkeypatch.setattr(nvml, "nvmlDeviceGetComputeRunningProcesses", lambda handle, found=processes: found)
+        assert _nvml_use(nvml, None) == {"nvml_bytes": expected}

@@ -1,0 +1,2 @@
+_target_: mine.SlowDevice
+threads: 1

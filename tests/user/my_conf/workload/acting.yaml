@@ -1,0 +1,5 @@
+_target_: mine.Acting
+act: good
+label: plain
+size: 1
+sleep: 0.001

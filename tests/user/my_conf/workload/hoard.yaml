@@ -1,0 +1,3 @@
+_target_: mine.Hoard
+held: 50
+spike: 200

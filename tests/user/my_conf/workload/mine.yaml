@@ -1,0 +1,2 @@
+_target_: mine.Sort
+size: 100000
