@@ -12,7 +12,8 @@ from runner.storage import Json
 @dataclass
 class Entry:
     record: Json
-    per_call: list[float]  # by process, without the phases that happen once
+    call: float  # seconds, without the phases that happen once
+    per_call: list[float]  # the same by process
     one_off: list[float]  # by process: set-up, the first call's excess, and those phases
     calls: int | None
     tied: bool = False  # with the fastest
@@ -24,8 +25,12 @@ class Entry:
         return [once + self.calls * each for once, each in zip(self.one_off, self.per_call, strict=True)]
 
     @property
+    def once(self) -> float:
+        return median(self.one_off)
+
+    @property
     def cost(self) -> float:
-        return median(self.costs)
+        return self.call if self.calls is None else self.once + self.calls * self.call
 
 
 def entry(record: Json, calls: int | None = None) -> Entry:
@@ -36,7 +41,8 @@ def entry(record: Json, calls: int | None = None) -> Entry:
     for total, phases, process in zip(totals, once or [0.0] * len(totals), record["processes"], strict=True):
         per_call.append(max(total - phases, 1e-12))
         one_off.append(process["setup_s"] + max(process["first_call_s"] - total, 0) + phases)
-    return Entry(record, per_call, one_off, calls)
+    call = record["total"]["median_s"] - sum(record["phases"][name]["median_s"] for name in names)
+    return Entry(record, max(call, 1e-12), per_call, one_off, calls)
 
 
 def rank(records: list[Json], calls: int | None = None) -> list[list[Entry]]:
@@ -53,13 +59,13 @@ def rank(records: list[Json], calls: int | None = None) -> list[list[Entry]]:
 
 def break_even(eager: Entry, patient: Entry) -> float | None:
     """The calls after which `patient` has won back its larger one-off cost, or nothing if it never does."""
-    gain = median(eager.per_call) - median(patient.per_call)
-    return max(median(patient.one_off) - median(eager.one_off), 0) / gain if gain > 0 else None
+    gain = eager.call - patient.call
+    return max(patient.once - eager.once, 0) / gain if gain > 0 else None
 
 
 def leaders(entries: list[Entry]) -> list[tuple[int, Entry]]:
     """Who is cheapest as the calls grow, and from which number of calls."""
-    lead = [(1, min(entries, key=lambda e: median(e.one_off) + median(e.per_call)))]
+    lead = [(1, min(entries, key=lambda e: e.once + e.call))]
     while rivals := [(at, e) for e in entries if (at := break_even(lead[-1][1], e)) is not None]:
         at, successor = min(rivals, key=lambda rival: rival[0])
         lead.append((max(math.ceil(at), lead[-1][0]), successor))

@@ -8,13 +8,11 @@ from runner.errors import UserError
 from runner.redaction import redact
 from runner.storage import Json
 from runner.study import RESULTS, load_results
-from runner.tracking.store import database_of, resolve_uri
+from runner.tracking.client import Client
+from runner.tracking.store import CASE_TAG, PARENT_TAG, database_of, resolve_uri
 
 
 def _from_mlflow(run: str, uri: str) -> Json:
-    from runner.tracking.client import Client
-    from runner.tracking.tracker import CASE_TAG, PARENT_TAG
-
     try:
         if (database := database_of(uri)) and not database.exists():
             raise FileNotFoundError("there is no such store")

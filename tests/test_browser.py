@@ -56,8 +56,8 @@ def test_from_the_printed_links_to_the_winner_a_plot_and_the_report(shell, page)
         look("plot")
 
         page.goto(links["Cases"])
-        for kernel in ("sequential", "simd"):
-            see(f"vector_sum kernel={kernel}")
+        for text in ("★ kernel=simd", "kernel=sequential", "time_ms/total"):
+            see(text)
         look("cases")
 
         page.goto(links["Compare"])

@@ -22,6 +22,7 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples(page, shell, call):
+    (shell.folder / "benchmarks").symlink_to(ROOT / "benchmarks")
     for language, text in blocks(page):
         lines = text.replace("\\\n", "").splitlines()
         commands = [shlex.split(line, comments=True)[3:] for line in lines if line.startswith(RUNNER)]

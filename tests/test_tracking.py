@@ -41,7 +41,7 @@ def test_the_main_job(shell):
     assert [point.step for point in client.get_metric_history(parent, "time_ms/forward by heads")] == [1, 2, 4, 8]
     assert {"plots", "report.html", "results.json"} <= {item.path for item in client.list_artifacts(parent)}
     last = child_runs(client, results)[-1]
-    assert (last.info.run_name, last.data.params["workload.heads"]) == ("qgan heads=8", "8")
+    assert (last.info.run_name, last.data.params["workload.heads"]) == ("heads=8", "8")
     assert last.data.metrics["time_ms/total"] == pytest.approx(1000 * results["cases"][-1]["total"]["median_s"])
     assert len(client.get_metric_history(last.info.run_id, "samples_ms/forward")) == 6
     assert [item.path for item in client.list_artifacts(last.info.run_id)] == ["pictures.png"]
@@ -130,9 +130,10 @@ def test_a_real_server_is_filled_later_and_by_a_multirun(shell, tmp_path):
 
 def test_a_local_study_uses_no_network(shell):
     (hooks := shell.folder / "hooks").mkdir()
-    watch = "lambda event, args: event in ('socket.connect', 'socket.getaddrinfo') and print(args, file=open('network', 'a'))"
-    (hooks / "sitecustomize.py").write_text(
-        f"import os, sys\nos.environ.pop('MLFLOW_DISABLE_TELEMETRY', 0)\nsys.addaudithook({watch})"
-    )
+    (hooks / "sitecustomize.py").write_text("""
+import os, sys
+os.environ.pop("MLFLOW_DISABLE_TELEMETRY", None)
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and open("network", "a"))
+""")
     assert shell.study(*ACTING, "plots=false", env={"PYTHONPATH": str(hooks)})["mlflow_run_id"]
     assert not (shell.folder / "network").exists()

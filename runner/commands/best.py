@@ -1,7 +1,6 @@
 """For each problem in a study, print the fastest verified setting as overrides to paste."""
 
 import shlex
-from statistics import median
 
 from runner import axes, console, units
 from runner.commands import Parser
@@ -21,8 +20,8 @@ def _show_problem(entries: list[Entry], title: str, flags: list[str], calls: int
     rows = [
         [
             name(entry),
-            units.duration(median(entry.per_call)),
-            *([units.duration(median(entry.one_off)), units.duration(entry.cost)] if calls else []),
+            units.duration(entry.call),
+            *([units.duration(entry.once), units.duration(entry.cost)] if calls else []),
             f"{entry.cost / best.cost:.2f}×",
             "" if entry not in tied else "tie" if len(tied) > 1 else "fastest",
         ]

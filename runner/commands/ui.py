@@ -18,7 +18,7 @@ from runner.redaction import redact
 from runner.study import Study
 from runner.tracking import store
 from runner.tracking.client import QUIET_AND_QUICK, Client
-from runner.tracking.tracker import PARENT_TAG, STUDY_TAG
+from runner.tracking.store import PARENT_TAG, STUDY_TAG
 
 _START_SECONDS = 120
 

@@ -73,6 +73,12 @@ def standings(results: Json) -> Iterator[tuple[Json, str, float]]:
             yield entry.record, standing, entry.cost / entries[0].cost
 
 
+def run_name(case: Json, varied: list[str], standing: str = "") -> str:
+    """The UI shows only about twenty characters, so they go to what differs, and to a star for the winner."""
+    mark = {"fastest": "★ ", "tied": "☆ "}.get(standing, "")
+    return (mark + (axes.label(case["params"], varied) or case["name"]))[:250]
+
+
 def describe_case(case: Json) -> str:
     if case["status"] != "ok":
         return markdown_text(f"{case['status']}: {case['reason']}")

@@ -13,7 +13,13 @@ from runner.redaction import HIDDEN, redact
 
 SQLITE = "sqlite:///"
 HOME_TAG = "lumibench.artifact_home"
+STUDY_TAG, PARENT_TAG, CASE_TAG, ATTEMPT_TAG = (f"lumibench.{n}" for n in ("study", "parent", "case", "attempt"))
 DEFAULT_PORT = 5000
+# Sorted by a metric, the UI also lists child runs flat instead of collapsed under their parent.
+_FASTEST_FIRST = {
+    "orderByKey": "metrics.`time_ms/total`",
+    "orderByAsc": "true",
+}
 
 
 def resolve_uri(uri: str | None) -> str:
@@ -77,7 +83,9 @@ def links(base: str, experiment: str, parent: str, children: list[str]) -> dict[
 
     found = {
         "Study": link(f"experiments/{experiment}/runs/{parent}"),
-        "Cases": link(f"experiments/{experiment}/runs", searchFilter=f"tags.`lumibench.parent` = '{parent}'"),
+        "Cases": link(
+            f"experiments/{experiment}/runs", searchFilter=f"tags.`{PARENT_TAG}` = '{parent}'", **_FASTEST_FIRST
+        ),
     }
     if len(children) > 1:
         runs, experiments = (json.dumps(ids, separators=(",", ":")) for ids in (children[:10], [experiment]))

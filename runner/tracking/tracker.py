@@ -6,7 +6,6 @@ from datetime import datetime
 
 from runner import axes
 from runner.console import warn
-from runner.environment import flatten
 from runner.paths import program, short
 from runner.records import GOOD
 from runner.redaction import redact
@@ -14,8 +13,9 @@ from runner.storage import Json
 from runner.study import RESULTS, Study
 from runner.tracking import content
 from runner.tracking.client import Client, Point
+from runner.tracking.store import ATTEMPT_TAG, CASE_TAG, PARENT_TAG, STUDY_TAG
 
-STUDY_TAG, PARENT_TAG, CASE_TAG, ATTEMPT_TAG = (f"lumibench.{n}" for n in ("study", "parent", "case", "attempt"))
+_SHOWN_FACTS = ("hostname", "cpu", "gpu", "git_commit")  # more tags would push the description out of sight
 _CASE_FILES = ("pictures.png", "profile.txt", "profile.prof")
 
 
@@ -97,7 +97,9 @@ class Tracker:
                 if record[key] is not None
             },
         }
-        run = client.create_run(self.experiment, record["name"], record["started"], tags)
+        run = client.create_run(
+            self.experiment, content.run_name(record, self._summary["axes"]), record["started"], tags
+        )
         params = {key: axes.text(value) for key, value in record["params"].items()}
         client.log(run, record["finished"], content.case_points(record), params)
         for name in _CASE_FILES if record["status"] in GOOD else ["worker.log"]:
@@ -115,19 +117,15 @@ class Tracker:
             return
         with self._guard():
             results = self._study.results()
-            tags = {key: axes.text(v) for key, v in flatten(results["environment"], "env.").items() if v is not None}
+            tags = {key: results["environment"][key] for key in _SHOWN_FACTS if results["environment"][key]}
             tags[content.DESCRIPTION] = content.describe_study(results)
             rows = [case["params"] for case in self._study.plan["cases"]]
             shared = {key: axes.text(value) for key, value in rows[0].items() if axes.distinct(rows, [key]) == 1}
             client.log(self.parent, self._started, content.study_points(results), shared, tags)
+            latest = max((case["finished"] for case in results["cases"]), default=self._started)
             for record, standing, slowdown in content.standings(results):
-                point = Point("time_over_fastest", slowdown)
-                client.log(
-                    record["mlflow_run_id"],
-                    max(c["finished"] for c in results["cases"]),
-                    [point],
-                    tags={"standing": standing},
-                )
+                marks = {"standing": standing, "mlflow.runName": content.run_name(record, results["axes"], standing)}
+                client.log(record["mlflow_run_id"], latest, [Point("time_over_fastest", slowdown)], tags=marks)
             for name in (RESULTS, "results.csv", "report.html", "config.yaml", "plots"):
                 client.attach(self.parent, self._study.folder / name)
             client.set_status(self.parent, status)

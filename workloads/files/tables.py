@@ -60,7 +60,7 @@ def read_table(name: str) -> Host:
     lines = {n: line for n, line in enumerate(text.split("\n"), 1) if not re.match(r"\s*(# |#$|$)", line)}
     delimiter = _delimiter(list(lines.values()))
     rows: list[list[float]] = []
-    margin = 0
+    margin, first_of_kind = 0, dict[bool, str]()
     for number, line in lines.items():
         cells = _split(line, delimiter)
         numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
@@ -71,6 +71,11 @@ def read_table(name: str) -> Host:
             margin = next(i for i, cell in enumerate(cells) if numeric[i] or _NUMBER_LIKE.fullmatch(cell))
         if not cells:
             continue
+        if margin and cells[0]:
+            first_of_kind.setdefault(numeric[0], f"'{cells[0][:40]}' in line {number}")
+            if len(first_of_kind) == 2:
+                mix = " and ".join(first_of_kind.values())
+                raise ValueError(f"{name}: the first column mixes labels and numbers, {mix}. Correct one of them")
         for column, cell in enumerate(cells):
             if (column >= margin or len(cells) <= margin) and not numeric[column]:
                 found = f"'{cell[:40]}' is not a number" if cell else "the cell is empty"

@@ -77,6 +77,8 @@ class Imaging:
             elif file.are_counts and self.noise_variance == DEFAULT_NOISE:
                 self.noise_variance = COUNTS_VARIANCE
             self.shape, self._notes = self._read(file).shape, file.notes
+            for key in ("truth", "start"):
+                file.object_array(key, self.shape)
         elif not MIN_SIDE <= min(self.shape) <= max(self.shape) <= MAX_SIDE:
             raise ValueError(f"image_shape must have sides from {MIN_SIDE} to {MAX_SIDE}; got {shape_text(self.shape)}")
         self.image_shape = shape_text(self.shape)
