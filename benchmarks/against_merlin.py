@@ -63,7 +63,7 @@ def row(suite: str, fields: dict[str, Any], python: str, threads: int, file: Pat
         cells += [units.duration(seconds), f"{peer['seconds'] / seconds:,.0f}×"]
     # Our first call loads the kernels and touches the buffers, so its excess counts as set-up.
     setup = ours[0]["setup_s"] + max(ours[0]["first_call_s"] - ours[0]["total"]["median_s"], 0)
-    cells += [units.duration(peer["setup_s"]), units.duration(setup), f"{peer['setup_s'] / setup:,.0f}×"]
+    cells += [units.duration(peer["setup_s"]), units.duration(setup), units.number(peer["setup_s"] / setup) + "×"]
     return [*cells, units.size(ours[0]["memory"]["peak_bytes"])]
 
 

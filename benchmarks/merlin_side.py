@@ -73,16 +73,20 @@ def time_merlin(case: dict[str, Any]) -> dict[str, float]:
 
 
 def time_slos(case: dict[str, Any]) -> dict[str, float]:
-    backend, times = perceval.BackendFactory.get_backend("SLOS"), []
+    """The native code alone: a repeated call only builds the Python list again, so its time is taken off."""
+    slos, whole, listing = perceval.BackendFactory.get_backend("SLOS").get_exqalibur_backend(), [], []
     state = perceval.BasicState([int(mode in case["sources"]) for mode in range(case["modes"])])
-    for _ in range(5):
-        unitary = perceval.Unitary(perceval.Matrix.random_unitary(case["modes"]))
+    for _ in range(6):
+        unitary = perceval.Matrix.random_unitary(case["modes"])
         began = time.perf_counter()
-        backend.set_circuit(unitary)
-        backend.set_input_state(state)
-        backend.prob_amplitude(state)  # makes it compute all amplitudes, without the cost of listing them
-        times.append(time.perf_counter() - began)
-    return {"seconds": min(times)}
+        slos.set_unitary(unitary)
+        slos.set_input_state(state)
+        slos.all_probabilities()
+        middle = time.perf_counter()
+        slos.all_probabilities()
+        whole.append(middle - began)
+        listing.append(time.perf_counter() - middle)
+    return {"seconds": min(whole) - min(listing)}
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ def _encode(name: str, array: Host, kind: str) -> Json:
     stride = -(-max(array.shape[:2]) // MAX_SIDE)
     array = array[::stride, ::stride].astype(float)
     finite = np.isfinite(array)
-    low, high = (array[finite].min(), array[finite].max()) if finite.any() else (0.0, 0.0)
+    outliers = 0 if kind == "image" else 0.5  # percent; a few wild pixels would flatten a reconstruction
+    low, high = np.percentile(array[finite], [outliers, 100 - outliers]) if finite.any() else (0.0, 0.0)
+    array = array.clip(low, high)
     levels = np.where(finite, np.rint((array - low) / ((high - low) or 1) * (_BLANK - 1)), _BLANK).astype(np.uint8)
     data = base64.b64encode(zlib.compress(levels.tobytes())).decode()
     return {"name": name, "kind": kind, "shape": levels.shape, "stride": stride, "range": [low, high], "data": data}

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
-from omegaconf import OmegaConf
+import yaml
 
-from runner import console, environment, units
+from runner import axes, console, environment, units
 from runner.config.composer import Composer, short_errors
 from runner.config.planning import Plan
 from runner.errors import UserError
@@ -56,6 +56,13 @@ def _folder(plan: Plan, multirun: bool, started: datetime) -> Path:
     return folder
 
 
+def _config_text(plan: Plan) -> str:
+    """The first case's config, then what sets each case apart."""
+    keys = axes.varying([case["params"] for case in plan.cases], plan.axes)
+    cases = [{key: case["params"][key] for key in keys if key in case["params"]} for case in plan.cases]
+    return yaml.safe_dump(redact(plan.config) | {"cases": cases}, sort_keys=False, allow_unicode=True)
+
+
 def start(plan: Plan, composer: Composer, arguments: list[str], multirun: bool) -> int:
     check_launcher(plan.launcher)
     uri, started = (resolve_uri(plan.tracking.uri) if plan.tracking.enabled else None, datetime.now().astimezone())
@@ -92,5 +99,5 @@ def start(plan: Plan, composer: Composer, arguments: list[str], multirun: bool) 
     study = Study(folder, content)
     with study.claimed():
         study.save_plan()
-        write_text(folder / "config.yaml", OmegaConf.to_yaml(redact(plan.config)))
+        write_text(folder / "config.yaml", _config_text(plan))
         return Orchestrator(study, uri).conduct()

@@ -145,6 +145,7 @@ def test_sweep_files_as_people_save_them(plan, shell, name, content):
         ("cross:\n\theads: [1, 2]\n", "bad.yaml, line 2: YAML allows no tab"),
         ("cross:\n  heads: [1, 2\n", "bad.yaml, line 3"),
         ("cross:\n  heads: [1]\n  heads: [2]\n", "duplicate key"),
+        ("", "the file is empty"),
         ("just a title\n", "key: value"),
         ("heads: [1, 2]\n", "axes go under 'cross'"),
         ("cross:\n  heads: 1; 2\n", "must be a list"),

@@ -70,6 +70,9 @@ def test_one_target_as_a_column(tmp_path, header, mark):
         (CLEAN.replace(".", ","), "need 6 values"),
         (CLEAN.replace("0.05", "-0.05"), "never negative"),
         (CLEAN.replace("0.1,", "O.1,", 1), "line"),
+        (CLEAN.replace("0.1,", ",", 1), "line 1, column 1: the cell is empty"),
+        ("p0,p2,p1,p3,p4,p5\n" + CLEAN, "out of order"),
+        ("0011,0101,0110,1001,1010,1100\n" + CLEAN, "out of order"),
         (b"\0\1\2", "neither a text table"),
     ],
 )

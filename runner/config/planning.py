@@ -153,9 +153,11 @@ def make_plan(composer: Composer, overrides: Sequence[str], multirun: bool = Fal
     drafts = expander.expand(overrides, multirun)
     hydra = composer.compose(expander.groups).hydra
     swept = list(dict.fromkeys([key for draft in drafts for key in draft.sweep.axes] + expander.multirun_axes))
+    # What env_copy names, a worker inherits anyway; its values must not be stored.
+    variables = {name: str(value) for name, value in hydra.job.env_set.items() if name not in hydra.job.env_copy}
     unique: dict[str, Json] = {}
     for draft, found in zip(drafts, _inspect(drafts), strict=True):
-        case = _case(draft, found, swept, {name: str(value) for name, value in hydra.job.env_set.items()})
+        case = _case(draft, found, swept, variables)
         if not (found.get("unsupported") and draft.sweep.drop_unsupported and len(drafts) > 1):
             unique.setdefault(axes.text([case["params"], case["conflict"]]), case)
     cases = list(unique.values())

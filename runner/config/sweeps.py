@@ -104,6 +104,8 @@ class _Reader:
 def read_sweep(name: str, node: Any, workload: str) -> Sweep | None:
     """The sweep as it applies to a workload: its entry under `for`, else the top level, else nothing."""
     reader = top = _Reader(name, node)
+    if node == {}:
+        raise top.fault("the file is empty. List the axes under 'cross'.")
     entries = top.mapping("'for'", top.sections.get("for"))
     for names, entry in entries.items():
         if workload in str(names).replace(",", " ").split():

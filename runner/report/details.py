@@ -70,7 +70,8 @@ def _payoff(results: Json, groups: list[list[Json]]) -> Figure:
     for index, ((_, case), (base, own), even) in enumerate(zip(pairs[:_MOST_LINES], costs, evens, strict=False)):
         ratios.append((own[0] + own[1] * iterations) / (base[0] + base[1] * iterations))
         colour, when = look(index, len(pairs))["color"], f"after {even:,} iterations" if even else "never"
-        plot.plot(iterations, ratios[-1], color=colour, label=f" {case['name']}: {when}")
+        name = axes.label(case["params"], results["axes"])
+        plot.plot(iterations, ratios[-1], color=colour, label=f" {name}: {when}")
         plot.plot([even] if even else [], [1] if even else [], "o", color=colour, zorder=3)
     plot.axhline(1, color="black", linewidth=0.8)
     plot.set(xscale="log", xlabel="iterations", ylabel="total time ÷ that of the quickest planner")

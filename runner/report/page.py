@@ -42,7 +42,10 @@ def winners(results: Json) -> list[str]:
         tied, beaten = [e.record["name"] for e in others if e.tied], [e for e in others if not e.tied]
         if others:
             text = f"Fastest: {best.record['name']}, {units.duration(best.cost)}"
-            text += f"; not distinguishable from {', '.join(tied[:4])}{' and others' * (len(tied) > 4)}" * bool(tied)
+            if len(best.per_call) < 2:
+                text += "; with one process a case, that may be chance"
+            elif tied:
+                text += f"; tied with {', '.join(tied[:4])}{' and others' * (len(tied) > 4)}"
             text += f"; {beaten[0].cost / best.cost:.2f}× as fast as {beaten[0].record['name']}" if beaten else ""
             sentences.append(text + ".")
     return sentences

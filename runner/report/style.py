@@ -53,9 +53,9 @@ def add_legend(figure: Figure, axes: Axes) -> None:
 
 
 def scaled_unit(values: list[float], unit: str) -> tuple[str, float]:
-    """The unit in which the middle value reads best."""
+    """The unit in which the largest value reads best."""
     table = {"s": units.TIME_UNITS, "B": units.BYTE_UNITS}.get(unit)
-    return units.unit_for(float(np.median(values)), table) if table else (unit, 1.0)
+    return units.unit_for(max(values) / 2, table) if table else (unit, 1.0)
 
 
 def fit_scale(axes: Axes, which: str, values: list[float]) -> bool:
@@ -69,6 +69,6 @@ def fit_scale(axes: Axes, which: str, values: list[float]) -> bool:
         getattr(axes, f"set_{which}scale")("symlog", linthresh=10 ** np.floor(np.log10(min(positive))), linscale=0.5)
     if min(values) >= 0 and not (wide and len(positive) == len(values)):
         getattr(axes, f"set_{which}lim")(0, None if wide or not positive else 1.15 * max(values))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.4g}".replace("e+0", "e").replace("e-0", "e-")))
     axis.set_minor_formatter(NullFormatter())
     return wide

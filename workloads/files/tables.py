@@ -50,8 +50,23 @@ def _delimiter(lines: list[str]) -> str:
     return "," if pairs and len(lines) != 2 else max(";\t|, ", key=score)
 
 
-def read_table(name: str) -> Host:
-    """The rectangle of numbers in a file, without title, header, label column, comments or blank lines."""
+def _is_heading(cells: list[str]) -> bool:
+    """A line with no numbers, or with at least as many words as numbers after its first cell."""
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    words = sum(bool(cell) and not _NUMBER_LIKE.fullmatch(cell) for cell in cells[1:])
+    return numbers == 0 or words >= numbers
+
+
+def _label_columns(rows: dict[int, list[str]]) -> int:
+    """How many columns at the left hold text or nothing, in every line."""
+    return min(
+        next((i for i, cell in enumerate(cells) if _NUMBER_LIKE.fullmatch(cell) or _NUMBER.fullmatch(cell)), 0)
+        for cells in rows.values()
+    )
+
+
+def read_table(name: str) -> tuple[list[str], Host]:
+    """The header, if there is one, and the numbers: without title, label columns, comments or blank lines."""
     path = existing_file(name)
     check_unpacked_size(path, path.stat().st_size, MAX_TEXT_BYTES)
     text = unicodedata.normalize("NFKC", decode_text(path.read_bytes())).replace("−", "-")
@@ -59,33 +74,23 @@ def read_table(name: str) -> Host:
         raise ValueError(f"{name} is neither a text table nor a NumPy file. Save it as CSV")
     lines = {n: line for n, line in enumerate(text.split("\n"), 1) if not re.match(r"\s*(# |#$|$)", line)}
     delimiter = _delimiter(list(lines.values()))
-    rows: list[list[float]] = []
-    margin, first_of_kind = 0, dict[bool, str]()
-    for number, line in lines.items():
-        cells = _split(line, delimiter)
-        numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-        if not rows:
-            words = [cell for cell in cells[1:] if cell and not _NUMBER_LIKE.fullmatch(cell)]
-            if not any(numeric) or (len(words) >= sum(numeric) and (words or not numeric[0])):
-                continue
-            margin = next(i for i, cell in enumerate(cells) if numeric[i] or _NUMBER_LIKE.fullmatch(cell))
-        if not cells:
-            continue
-        if margin and cells[0]:
-            first_of_kind.setdefault(numeric[0], f"'{cells[0][:40]}' in line {number}")
-            if len(first_of_kind) == 2:
-                mix = " and ".join(first_of_kind.values())
-                raise ValueError(f"{name}: the first column mixes labels and numbers, {mix}. Correct one of them")
-        for column, cell in enumerate(cells):
-            if (column >= margin or len(cells) <= margin) and not numeric[column]:
-                found = f"'{cell[:40]}' is not a number" if cell else "the cell is empty"
-                raise ValueError(f"{name}, line {number}, column {column + 1}: {found}. Correct or remove it")
-        if rows and len(cells) - margin != len(rows[0]):
-            raise ValueError(
-                f"{name}, line {number}: {len(cells) - margin} values, but the lines above have {len(rows[0])}. "
-                "Give every line the same number; with decimal commas, separate the values by semicolons"
-            )
-        rows.append([_value(cell) for cell in cells[margin:]])
+    rows = {number: cells for number, line in lines.items() if (cells := _split(line, delimiter))}
+    header: list[str] = []
+    while rows and _is_heading(rows[first := next(iter(rows))]):
+        header = rows.pop(first)
     if not rows:
         raise ValueError(f"{name} holds no line of numbers. Separate the values by commas or semicolons")
-    return np.array(rows)
+    if rows[first][0] == "" and rows[first][-1].isdecimal() and int(rows[first][-1]) > 1 and len(rows) > 1:
+        header = rows.pop(first)  # numbered columns above an index, as pandas writes them
+    margin, width = _label_columns(rows), len(next(iter(rows.values())))
+    for number, cells in rows.items():
+        for column, cell in enumerate(cells[margin:], margin + 1):
+            if not _NUMBER.fullmatch(cell):
+                found = f"'{cell[:40]}' is not a number" if cell else "the cell is empty"
+                raise ValueError(f"{name}, line {number}, column {column}: {found}. Correct or remove it")
+        if len(cells) != width:
+            raise ValueError(
+                f"{name}, line {number}: {len(cells) - margin} values, but the lines above have {width - margin}. "
+                "Give every line the same number; with decimal commas, separate the values by semicolons"
+            )
+    return header, np.array([[_value(cell) for cell in cells[margin:]] for cells in rows.values()])

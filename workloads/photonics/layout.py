@@ -54,7 +54,7 @@ class Layout:
     @property
     def lanes(self) -> int:
         """The widest group that wastes at most a quarter of its work on padding."""
-        widths = (w for w in (self.line // 2, 4, 1) if 3 * (-self.rows % w) <= self.rows)
+        widths = (w for w in (self.line // 2, 4, 2, 1) if 3 * (-self.rows % w) <= self.rows)
         return next(widths)
 
     @property
@@ -64,7 +64,7 @@ class Layout:
     @property
     def block_limit(self) -> int:
         """Longer blocks pay less for their headers, and shorter ones do less through index tables."""
-        return 384 if self.lanes == 1 else 96
+        return max(384 // self.lanes, 96)
 
     @property
     def pitch(self) -> int:

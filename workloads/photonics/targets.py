@@ -1,5 +1,6 @@
 """The interferometer's input file: target distributions, and perhaps the angles to start from."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +23,25 @@ def _is_numbering(values: Host) -> bool:
     return bool((values % 1 == 0).all() and len(np.unique(values)) == len(values))
 
 
-def _without_numbering(table: Host, states: int) -> Host:
-    """A text table without a header line, or a first column, that is made of numbers."""
+def _check_order(name: str, header: list[str], circuit: Circuit) -> None:
+    """Columns are read by place. A header that numbers them, or spells out occupations, must agree."""
+    digits = ["".join(re.findall(r"\d", label)) for label in header[-circuit.states :]]
+    if len(digits) < circuit.states or not all(digits):
+        return
+    numbers = list(map(int, digits))
+    counted = sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
+    spelled = all(len(d) <= circuit.modes and sum(map(int, d)) == circuit.photons for d in digits)
+    if (counted or spelled) and numbers != sorted(numbers, reverse=not counted):
+        order = "by their numbers" if counted else "from the photons in the first modes to those in the last"
+        raise ValueError(f"{name}: its header shows the outcomes out of order. Sort the columns {order}")
+
+
+def _read_text(name: str, circuit: Circuit) -> Host:
+    """The table without a header line, or a first column, that is made of numbers."""
+    (header, table), states = read_table(name), circuit.states
     if len(table) > 1 and table[0].max() > 1 and _is_numbering(table[0]) and table[1:, -1].max() <= 1:
-        table = table[1:]
+        header, table = [f"{value:.0f}" for value in table[0]], table[1:]
+    _check_order(name, header, circuit)
     one_too_many = table.shape[1] == states + 1 or table.shape == (states, 2) != (2, 2)
     if one_too_many and _is_numbering(table[:, 0]) and (len(table) > 1 or table[0, 1:].sum() > 0.99):
         table = table[:, 1:]
@@ -35,7 +51,7 @@ def _without_numbering(table: Host, states: int) -> Host:
 def read_targets(name: str, circuit: Circuit) -> Targets:
     states = circuit.states
     if not is_numpy_file(name):
-        file = ArrayFile(name, {"target": _without_numbering(read_table(name), states)})
+        file = ArrayFile(name, {"target": _read_text(name, circuit)})
     elif BARE in (file := ArrayFile(name)):
         file = ArrayFile(name, {"target": file.arrays[BARE]})
     target = file.get("target", ("batch", "outcomes"))
