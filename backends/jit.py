@@ -1,10 +1,11 @@
 """How CPU kernels are compiled, cached and given threads. Importing this starts numba."""
 
+import fcntl
 import hashlib
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -26,14 +27,25 @@ _SHARED_SOURCE = b"".join(Path(__file__).with_name(name).read_bytes() for name i
 
 
 class _QuickCache(FunctionCache):
-    """Before it loads a kernel, numba imports its whole compiler and SciPy: half of a worker's start-up.
-
-    Machine code needs only numba's runtime, and a real compilation imports the rest itself.
-    """
+    @contextmanager
+    def _turn(self, kind: int) -> Iterator[None]:
+        """Two processes that save at once can file one signature's code under the other's name."""
+        with ExitStack() as stack:
+            with suppress(OSError):  # a file system without locks
+                fcntl.flock(stack.enter_context(Path(self.cache_path, "kernels.lock").open("a+")), kind)
+            yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
+        """numba's own first imports its whole compiler and SciPy, which is half of a worker's start-up.
+
+        Machine code needs only numba's runtime, and a real compilation imports the rest itself.
+        """
+        with self._turn(fcntl.LOCK_SH), suppress(OSError):
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with self._turn(fcntl.LOCK_EX), suppress(OSError):  # a full disk costs only a later compilation
+            self._save_overload(signature, compiled)
 
 
 def _compiler(cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,7 +1,7 @@
 """A study from start to finish: run what is missing, then leave every file and MLflow in order."""
 
-from collections.abc import Generator
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from importlib.util import find_spec
 
 from runner import console
@@ -16,6 +16,18 @@ from runner.report.page import write_page
 from runner.storage import Json
 from runner.study import Study
 from runner.tracking.tracker import Tracker
+from runner.worker.hooks import describe_error
+
+
+@contextmanager
+def _drawing(what: str) -> Iterator[None]:
+    """Data that cannot be drawn must not cost the remaining cases, or the report."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        console.warn(f"Could not draw {what} ({describe_error(error)}). The results are saved.")
 
 
 class Orchestrator:
@@ -52,7 +64,8 @@ class Orchestrator:
                     if self.draws and record.get("pictures"):
                         from runner.report.drawing import draw_pictures
 
-                        draw_pictures(record, self.study.case_folder(record) / "pictures.png")
+                        with _drawing(f"the pictures of {record['name']}"):
+                            draw_pictures(record, self.study.case_folder(record) / "pictures.png")
                     if self.tracker:
                         self.tracker.log_case(record)
                 if self.options["fail_fast"] and record["status"] not in GOOD:
@@ -68,7 +81,8 @@ class Orchestrator:
             if self.draws and table.measured(results):
                 from runner.report.drawing import draw_study
 
-                plots = draw_study(results, self.study.folder)
+                with _drawing("the plots"):
+                    plots = draw_study(results, self.study.folder)
             write_page(self.study.folder / "report.html", results, [results], plots)
         except KeyboardInterrupt:
             status = "KILLED"

@@ -101,14 +101,22 @@ def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, nu
 
 def test_a_full_disk_leaves_earlier_results_readable(shell):
     def cap_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16000, 16000))
 
-    arguments = (*ACTING, *QUIET, "workload.size=range(6)", "hydra.sweep.dir=study")
+    arguments = (*ACTING, *QUIET, "workload.size=range(9)", "hydra.sweep.dir=study")
     assert "Finished cases are safe" in shell.run(*arguments, code=2, preexec_fn=cap_file_size)
-    assert 1 <= len(shell.results()["cases"]) < 6
+    assert 1 <= len(shell.results()["cases"]) < 9
     assert not list((shell.folder / "study").glob(".results*"))
     shell.run("resume", "study")
-    assert len(shell.results()["cases"]) == 6
+    assert len(shell.results()["cases"]) == 9
+
+
+def test_a_plot_that_cannot_be_drawn_costs_only_the_plots(call, shell, monkeypatch):
+    monkeypatch.setattr("runner.report.drawing.study_charts", lambda results: 1 / 0)
+    output = call(*ACTING, *QUIET, "plots=true", "hydra.sweep.dir=study")
+    assert "Could not draw the plots (ZeroDivisionError" in output
+    assert shell.results()["complete"]
+    assert (shell.folder / "study" / "report.html").exists()
 
 
 def test_four_studies_at_once_take_turns_in_one_experiment(shell):

@@ -80,7 +80,10 @@ def _overruled(draft: Draft, params: Json) -> str | None:
 @cache
 def _digest(value: str) -> str | None:
     try:
-        with Path(value).expanduser().open("rb") as file:
+        path = Path(value).expanduser()
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
             return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()[:16]
     except (OSError, ValueError, RuntimeError):
         return None
@@ -97,7 +100,7 @@ def _case(draft: Draft, found: Json, swept: Sequence[str], variables: Json) -> J
     params["seed"] = options.seed
     others = flatten(config) | draft.choices
     params |= {key: others[key] for key in swept if key not in params and key in others and key != "sweep"}
-    files = {k: v for k, v in params.items() if k.startswith("workload.") and isinstance(v, str) and Path(v).suffix}
+    files = {k: v for k, v in params.items() if k.startswith("workload.") and isinstance(v, str)}
     conflict = found.get("conflict") or _overruled(draft, params)
     all_threads = config["backend"].get("threads") is None and params.get("backend.threads") == usable_cpus()
     return {

@@ -16,6 +16,7 @@ from runner.tracking.client import Client, Point
 from runner.tracking.store import ATTEMPT_TAG, CASE_TAG, PARENT_TAG, STUDY_TAG
 
 _SHOWN_FACTS = ("hostname", "cpu", "gpu", "git_commit")  # more tags would push the description out of sight
+_CASE_TAGS = ("status", "reason", "verified", "node")
 _CASE_FILES = ("pictures.png", "profile.txt", "profile.prof")
 
 
@@ -24,6 +25,7 @@ class Tracker:
         self._study, self.uri, self._experiment_name = study, uri, experiment
         self._summary = study.plan["summary"]
         self._started = datetime.fromisoformat(self._summary["started"]).timestamp()
+        self._source = {"mlflow.source.name": self._summary["command"][:500]}
         self._client: Client | None = None
         self._children: dict[str, tuple[str, str | None]] = {}  # case -> its run, and the attempt that it holds
         self.experiment = self.parent = ""
@@ -40,12 +42,8 @@ class Tracker:
                 cause = " ".join(str(error).split())[:200] or type(error).__name__
                 if isinstance(error, ModuleNotFoundError):
                     cause += "; run pip install mlflow, or set tracking.enabled=false"
-                resume = f"{program()} resume {short(self._study.folder)}"
-                warn(
-                    redact(
-                        f"MLflow at {self.uri} is not usable ({cause}). The study is saved; `{resume}` logs it later."
-                    )
-                )
+                cure = f"The study is saved; `{program()} resume {short(self._study.folder)}` logs it later."
+                warn(redact(f"MLflow at {self.uri} is not usable ({cause}). {cure}"))
             self._warned = True
 
     def start(self) -> None:
@@ -54,7 +52,7 @@ class Tracker:
             client = self._client = Client(self.uri)
             self.experiment = client.experiment(self._experiment_name)
             found = client.find_runs(self.experiment, STUDY_TAG, self._summary["id"])
-            tags = {STUDY_TAG: self._summary["id"], "mlflow.source.name": self._summary["command"][:500]}
+            tags = self._source | {STUDY_TAG: self._summary["id"]}
             title = self._summary["title"]
             self.parent = (
                 found[0].info.run_id if found else client.create_run(self.experiment, title, self._started, tags)
@@ -84,22 +82,16 @@ class Tracker:
                 self._study.save_record(record | {"mlflow_run_id": run})
 
     def _create_child(self, client: Client, record: Json) -> str:
-        tags = {
+        tags = self._source | {
             "mlflow.parentRunId": self.parent,
-            "mlflow.source.name": self._summary["command"][:500],
             content.DESCRIPTION: content.describe_case(record)[:5000],
             PARENT_TAG: self.parent,
             CASE_TAG: record["id"],
             ATTEMPT_TAG: record["attempt"],
-            **{
-                key: axes.text(record[key])
-                for key in ("status", "reason", "verified", "node")
-                if record[key] is not None
-            },
+            **{key: axes.text(record[key]) for key in _CASE_TAGS if record[key] is not None},
         }
-        run = client.create_run(
-            self.experiment, content.run_name(record, self._summary["axes"]), record["started"], tags
-        )
+        name = content.run_name(record, self._summary["axes"])
+        run = client.create_run(self.experiment, name, record["started"], tags)
         params = {key: axes.text(value) for key, value in record["params"].items()}
         client.log(run, record["finished"], content.case_points(record), params)
         for name in _CASE_FILES if record["status"] in GOOD else ["worker.log"]:
