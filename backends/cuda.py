@@ -1,9 +1,9 @@
 """Compiling and launching CUDA kernels through CuPy, for both GPU backends."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,6 +13,7 @@ from backends.clock import one_off_costs
 
 INSTALL_CUPY = install_line("cuda12") + " (cuda13 for CUDA 13)"
 MAX_BLOCKS = 2**31 - 1
+WARP = 32
 
 
 def kernel_source(path: Path) -> str:
@@ -28,6 +29,18 @@ def blocks_for(count: int, each: int) -> int:
     return max(-(-count // each), 1)
 
 
+class Launch(NamedTuple):
+    """A kernel with its leading arguments converted, which takes longer than many a kernel runs."""
+
+    kernel: Any
+    grid: tuple[int]
+    block: tuple[int]
+    arguments: tuple[Any, ...]
+
+    def queue(self, *more: Any) -> None:
+        self.kernel(self.grid, self.block, self.arguments + more)
+
+
 class CudaModule:
     """`scope` makes the backend's device and stream CuPy's current ones."""
 
@@ -37,7 +50,6 @@ class CudaModule:
         import cupy
 
         self._backend, self._scope = backend, scope
-        self._kernels: dict[str, Any] = {}
         self._copy_streams: list[Any] = []
         with scope(), one_off_costs("compile_s"):
             self._module = cupy.RawModule(code=kernel_source(source), options=compile_options(dtype))
@@ -53,17 +65,20 @@ class CudaModule:
             raise ValueError("a CUDA kernel was given an array that is not contiguous")
         return array
 
-    def _launch(self, name: str, blocks: int, threads: int, arguments: tuple[Any, ...]) -> None:
+    def prepare(self, name: str, blocks: int, threads: int, *arguments: Any) -> Launch:
+        """Integers arrive as `i64` and floats as `double`. The launch keeps its arrays alive."""
         if blocks > MAX_BLOCKS:
             raise ValueError(f"{name} needs {blocks} blocks, more than one launch can have")
-        if name not in self._kernels:
-            self._kernels[name] = self._module.get_function(name)
-        self._kernels[name]((int(blocks),), (threads,), tuple(map(self._argument, arguments)))
-
-    def launch(self, name: str, blocks: int, threads: int, *arguments: Any) -> None:
-        """Queue a kernel on the backend's stream. Integers arrive as `i64` and floats as `double`."""
         with self._scope():
-            self._launch(name, blocks, threads, arguments)
+            kernel = self._module.get_function(name)
+        return Launch(kernel, (int(blocks),), (threads,), tuple(map(self._argument, arguments)))
+
+    def run(self, launches: Iterable[Launch], *more: Any) -> None:
+        """Queue the kernels on the backend's stream, each with `more` as its last arguments."""
+        more = tuple(map(self._argument, more))
+        with self._scope():
+            for launch in launches:
+                launch.queue(*more)
 
     def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
         """A copy in page-locked host memory, which the GPU can fetch while it computes."""
@@ -74,10 +89,8 @@ class CudaModule:
         copy[...] = array
         return copy
 
-    def launch_streamed(
-        self, name: str, blocks: int, threads: int, pinned: NDArray[Any], staging: Array, out: Array
-    ) -> None:
-        """Run `name(chunk, length, out[i])` on each chunk, with one stream for each row of `staging`."""
+    def run_streamed(self, launch: Launch, pinned: NDArray[Any], staging: Array, out: Array) -> None:
+        """Run `launch(chunk, length, out[i])` on each chunk, with one stream for each row of `staging`."""
         import cupy
 
         with self._scope():
@@ -92,6 +105,6 @@ class CudaModule:
                 with self._copy_streams[i % lanes] as stream:
                     target = staging[i % lanes, : len(chunk)]
                     target.set(chunk, stream=stream)
-                    self._launch(name, blocks, threads, (target, len(chunk), out[i]))
+                    launch.queue(target, np.int64(len(chunk)), out[i])
             for stream in self._copy_streams:
                 main.wait_event(stream.record())

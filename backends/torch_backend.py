@@ -128,6 +128,8 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
         import cupy
 
         with self._scope():
+            if array.numel() == 0:  # it has no memory to share
+                return cupy.empty(tuple(array.shape), str(array.dtype).removeprefix("torch."))
             return cupy.from_dlpack(array)
 
     def cuda_module(self, source: Path, dtype: DTypeLike) -> CudaModule:

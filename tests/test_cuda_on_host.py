@@ -113,10 +113,10 @@ class MetaBackend(TorchCudaBackend):
         pass
 
     def cuda_module(self, source, dtype):
-        def launch(name, blocks, threads, *arguments):
+        def check(name, *arguments):
             assert all(isinstance(a, int | float) or (a.is_meta and a.is_contiguous()) for a in arguments), name
 
-        return SimpleNamespace(launch=launch)
+        return SimpleNamespace(prepare=check, run=check)
 
 
 @needs_torch

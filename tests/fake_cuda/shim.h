@@ -48,8 +48,9 @@ T atomicAdd(T* address, T value) { return std::atomic_ref<T>(*address).fetch_add
 template <typename T>
 constexpr char letter() {
     using Bare = std::remove_cv_t<std::remove_pointer_t<T>>;
-    const char code = std::is_same_v<Bare, long long> ? 'q' : std::is_same_v<Bare, double> ? 'd'
-                    : std::is_same_v<Bare, float> ? 'f' : std::is_class_v<Bare> ? (sizeof(Bare) == 8 ? 'c' : 'z') : '?';
+    const char code = std::is_same_v<Bare, int> ? 'i' : std::is_same_v<Bare, long long> ? 'q'
+                    : std::is_same_v<Bare, float> ? 'f' : std::is_same_v<Bare, double> ? 'd'
+                    : std::is_class_v<Bare> ? (sizeof(Bare) == 8 ? 'c' : 'z') : '?';
     return std::is_pointer_v<T> ? code - 'a' + 'A' : code;
 }
 

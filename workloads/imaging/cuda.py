@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from backends.cuda import blocks_for
+from backends.cuda import Launch, blocks_for
 from workloads.imaging.state import State
 
 SOURCE = Path(__file__).with_name("solver.cu")
@@ -13,49 +13,48 @@ PIXELS_A_THREAD = 4
 
 
 class CudaSteps:
+    """Each iteration begins and ends with its waves in the same array, so that it can be replayed."""
+
     def __init__(self, state: State) -> None:
-        backend, native = state.backend, state.backend.native
-        self._state, self._module = state, backend.cuda_module(SOURCE, state.dtype)
-        (self._views, height, width), (self._rows, self._columns) = state.amplitudes.shape, state.x.shape
-        self._parts = blocks_for(height * width, THREADS * PIXELS_A_THREAD)
-        self._shape = (self._views, height, width, self._parts)
-        self._data = (native(state.messages), native(state.amplitudes))
-        self._later_masks = [native(mask) for mask in state.later_masks]
-        self._prior, self._scalars = native(state.precision), native(state.scalars)
-        self._sums_array = backend.zeros((self._views,), "float64")
-        self._sums, self._factors = (native(self._sums_array), native(backend.zeros((self._views, 4), state.dtype)))
-        self._constants = (state.plan.gain, float(state.noise_variance))
-        self._model = (
-            *(native(state.masks), len(state.masks), native(state.reference), state.has_reference),
-            *(native(state.positions), self._columns, native(state.x)),
-            native(backend.zeros((self._rows, self._columns), state.dtype)),
-        )
+        backend, (views, height, width), (rows, columns) = state.backend, state.amplitudes.shape, state.x.shape
+        self._plan, self._home = state.plan, state.plan.buffer
+        self._module = module = backend.cuda_module(SOURCE, state.dtype)
+        self._sums = sums = backend.zeros((views,), "float64")
+        parts = blocks_for(height * width, THREADS * PIXELS_A_THREAD)
 
-    def _over_pixels(self, name: str, *arguments: Any) -> None:
-        self._module.launch(name, self._views * self._parts, THREADS, *self._shape, self._state.plan.buffer, *arguments)
+        def prepare(name: str, blocks: int, *arguments: Any) -> Launch:
+            return module.prepare(name, blocks, THREADS, views, height, width, parts, *arguments)
 
-    def _over_views(self, name: str, *arguments: Any) -> None:
-        blocks = blocks_for(self._views, THREADS)
-        self._module.launch(name, blocks, THREADS, *self._shape, self._scalars, self._sums, *arguments)
+        pixels, per_view, factors = views * parts, blocks_for(views, THREADS), backend.zeros((views, 4), state.dtype)
+        data, scalars, gain = (state.messages, state.amplitudes), state.scalars, state.plan.gain
+        noise, cap = float(state.noise_variance), float(state.settings.variance_cap or math.inf)
+        model = (state.masks, len(state.masks), state.reference, state.has_reference, state.positions, columns)
+        model += (state.x, backend.zeros((rows, columns), state.dtype))
+        self._modulate = [prepare("modulate", pixels, mask) for mask in state.later_masks]
+        self._reduce = prepare("reduce", pixels, *data, scalars, sums, gain, noise, cap)
+        self._plan_messages = prepare("plan_messages", per_view, scalars, sums, factors, gain, noise)
+        self._measure = prepare("measure", pixels, *data, factors)
+        whole = blocks_for(rows * columns, THREADS)
+        self._gather = prepare("gather", whole, *model, rows, state.precision, scalars, gain)
+        self._scatter = prepare("scatter", pixels, *model, sums, self._home)
+        self._finish = prepare("finish_views", per_view, scalars, sums)
 
     def illuminate(self) -> None:
-        self._over_pixels("scatter", *self._model, self._sums)
-        self._sums_array[...] = 0
+        self._plan.buffer = self._home
+        self._module.run([self._scatter])
+        self._sums[...] = 0
 
     def modulate(self, layer: int, conjugate: bool) -> None:
-        self._over_pixels("modulate", self._later_masks[layer], conjugate)
+        self._module.run([self._modulate[layer]], conjugate, self._plan.buffer)
 
     def reduce(self) -> None:
-        cap = float(self._state.settings.variance_cap or math.inf)
-        self._over_pixels("reduce", *self._data, self._scalars, self._sums, *self._constants, cap)
+        self._module.run([self._reduce], self._plan.buffer)
 
     def measure(self, damping: float) -> None:
-        self._over_views("plan_messages", self._factors, *self._constants, float(damping))
-        self._over_pixels("measure", *self._data, self._factors, float(damping))
+        self._module.run([self._plan_messages], float(damping))
+        self._module.run([self._measure], float(damping), self._plan.buffer)
 
     def combine(self) -> None:
-        plan, blocks = self._state.plan, blocks_for(self._rows * self._columns, THREADS)
-        arguments = (*self._shape, plan.buffer, *self._model, self._rows, self._prior, self._scalars, plan.gain)
-        self._module.launch("gather", blocks, THREADS, *arguments)
-        self._over_pixels("scatter", *self._model, self._sums)
-        self._over_views("finish_views")
+        self._module.run([self._gather], self._plan.buffer)
+        self._plan.buffer = self._home
+        self._module.run([self._scatter, self._finish])

@@ -15,8 +15,8 @@ enum { POSTERIOR, GAMMA, TAU, SCALARS };
 
 __device__ inline real ratio_of(real y, cplx p) { return y / fmax(sqrt(dot(p, p)), TINY); }
 
-KERNEL reduce(VIEWS, const cplx* waves, const cplx* messages, const real* amplitudes, const double* scalars,
-              double* sums, double gain, double v, double cap) {
+KERNEL reduce(VIEWS, const cplx* messages, const real* amplitudes, const double* scalars, double* sums,
+              double gain, double v, double cap, const cplx* waves) {
     const i64 view = blockIdx.x / parts, first = view * height * width;
     const double *own = scalars + view * SCALARS, u = 1 / own[TAU];
     const real of_wave = own[POSTERIOR] * u / gain, of_message = own[GAMMA] * u;
@@ -45,7 +45,7 @@ KERNEL plan_messages(VIEWS, double* scalars, double* sums, real* factors, double
     own[GAMMA] = 1 / (spread * spread);
 }
 
-KERNEL measure(VIEWS, cplx* waves, cplx* messages, const real* amplitudes, const real* factors, double d) {
+KERNEL measure(VIEWS, cplx* messages, const real* amplitudes, const real* factors, double d, cplx* waves) {
     const i64 view = blockIdx.x / parts, first = view * height * width;
     const real* f = factors + 4 * view;
     FOR_EACH_PIXEL(i) {
@@ -57,12 +57,12 @@ KERNEL measure(VIEWS, cplx* waves, cplx* messages, const real* amplitudes, const
 }
 
 // For one view, as the models with later masks have.
-KERNEL modulate(VIEWS, cplx* waves, const cplx* mask, i64 conjugated) {
+KERNEL modulate(VIEWS, const cplx* mask, i64 conjugated, cplx* waves) {
     FOR_EACH_PIXEL(i) waves[i] = waves[i] * (conjugated ? conjugate(mask[i]) : mask[i]);
 }
 
 // One thread for each pixel of the object, so that overlapping views need no atomic adds.
-KERNEL gather(VIEWS, const cplx* waves, MODEL, i64 rows, const real* prior, const double* scalars, double gain) {
+KERNEL gather(VIEWS, MODEL, i64 rows, const real* prior, const double* scalars, double gain, const cplx* waves) {
     const i64 pixel = thread_number(), row = pixel / columns, column = pixel % columns;
     if (row >= rows) return;
     const real scale = 1 / gain;
@@ -83,7 +83,7 @@ KERNEL gather(VIEWS, const cplx* waves, MODEL, i64 rows, const real* prior, cons
     x[pixel] = sum * (1 / precision);
 }
 
-KERNEL scatter(VIEWS, cplx* waves, MODEL, double* sums) {
+KERNEL scatter(VIEWS, MODEL, double* sums, cplx* waves) {
     const i64 view = blockIdx.x / parts, corner = positions[2 * view] * columns + positions[2 * view + 1];
     real sum = 0;
     FOR_EACH_PIXEL(i) {

@@ -1,5 +1,5 @@
-// The meshes and SLOS, forward and backward. The tables are those of edges.py, the layout that of layout.py,
-// and mesh_kernels.py and slos_kernels.py explain the mathematics.
+// The meshes and SLOS, forward and backward. The tables are those of edges.py, with the tails as cuda.py turns
+// them. The layout is that of layout.py, and mesh_kernels.py and slos_kernels.py explain the mathematics.
 
 enum { START, SIZE, TAIL_ROW, PARENTS, PARENTS_END, TAIL_PARENT, TAIL_PARENTS,
        CHILDREN, CHILDREN_END, TAIL_CHILD, TAIL_CHILDREN, BLOCK_FIELDS };
@@ -9,6 +9,9 @@ enum { START, SIZE, TAIL_ROW, PARENTS, PARENTS_END, TAIL_PARENT, TAIL_PARENTS,
 // Every kernel starts with these. `pitch` counts the complex numbers of one mode of one set's light.
 #define SHAPE i64 rows, i64 batch, i64 modes, i64 n, i64 pitch
 #define LIGHT_OF(row) ((row) / batch * modes * pitch + (row) % batch * n)
+// The light's gradient while it is added up: the real parts of all rows, then their imaginary parts.
+#define SUM_OF(copy, photon, mode, row) ((((copy) * n + (photon)) * modes + (mode)) * 2 * rows + (row))
+#define MESH i64 meshes, i64 cell_angles, i64 input_count, cplx* lights
 
 __device__ inline cplx turn(real angle) { return {cos(angle), sin(angle)}; }
 
@@ -29,8 +32,7 @@ __device__ inline void split(cplx& a, cplx& b, cplx by) {
 }
 
 // One block for each row; its threads share the cells of a column and the photons.
-KERNEL mesh_forward(SHAPE, i64 meshes, i64 cell_angles, i64 input_count, const real* angles, const real* inputs,
-                    const i64* sources, cplx* lights) {
+KERNEL mesh_forward(SHAPE, MESH, const i64* sources, const real* angles, const real* inputs) {
     const i64 row = blockIdx.x;
     cplx* light = lights + LIGHT_OF(row);
     angles += row / batch * meshes * (modes * (modes - 1) / 2) * cell_angles;
@@ -63,18 +65,18 @@ KERNEL mesh_forward(SHAPE, i64 meshes, i64 cell_angles, i64 input_count, const r
 }
 
 // Takes the light's gradient out of `sums`, leaving zeros, and adds to `grad_angles` and `grad_inputs`.
-KERNEL mesh_backward(SHAPE, i64 meshes, i64 cell_angles, i64 input_count, const real* angles, const real* inputs,
-                     cplx* lights, cplx* grads, double* sums, i64 copies, real* grad_angles, real* grad_inputs) {
+KERNEL mesh_backward(SHAPE, MESH, cplx* grads, double* sums, i64 copies, const real* angles, const real* inputs,
+                     real* grad_angles, real* grad_inputs) {
     const i64 row = blockIdx.x;
     cplx *light = lights + LIGHT_OF(row), *grad = grads + LIGHT_OF(row);
     for (i64 i = threadIdx.x; i < modes * n; i += blockDim.x) {
         double re = 0, im = 0;
+        double* sum = sums + SUM_OF(0, i % n, i / n, row);
         for (i64 copy = 0; copy < copies; copy++) {
-            double* sum = sums + 2 * (LIGHT_OF(copy * rows + row) + i / n * pitch + i % n);
-            re += sum[0];
-            im += sum[1];
-            sum[0] = sum[1] = 0;
+            re += sum[SUM_OF(copy, 0, 0, 0)];
+            im += sum[SUM_OF(copy, 0, 0, rows)];
         }
+        for (i64 copy = 0; copy < copies; copy++) sum[SUM_OF(copy, 0, 0, 0)] = sum[SUM_OF(copy, 0, 0, rows)] = 0;
         grad[i / n * pitch + i % n] = {(real)re, (real)im};
     }
     __syncthreads();
@@ -116,96 +118,115 @@ KERNEL mesh_backward(SHAPE, i64 meshes, i64 cell_angles, i64 input_count, const 
     }
 }
 
-// One level of all groups. A warp takes one block of one group, and each of its threads stays on one row,
-// since `lanes` divides the warp. `out` receives the probabilities if this is the top level.
-KERNEL slos_forward(SHAPE, i64 lanes, i64 positions, cplx* amplitudes, const cplx* lights, const i64* blocks,
-                    i64 first_block, i64 block_count, i64 level, const i64* parents, const i64* tails,
-                    i64 tail_width, const real* weights, i64 outputs, real* out) {
-    const i64 warp = thread_number() / WARP, group = warp / block_count;
-    const int w = (int)lanes, lane = threadIdx.x % w;
-    const i64 row = group * w + lane;
-    if (row >= rows) return;
-    const i64* block = blocks + (first_block + warp % block_count) * BLOCK_FIELDS;
-    const cplx* u = lights + LIGHT_OF(row) + level - 1;
-    cplx* values = amplitudes + group * positions * w + lane;
-    for (i64 s = threadIdx.x % WARP / w; s < block[SIZE]; s += WARP / w) {
-        cplx sum = {0, 0};
-        for (i64 e = block[PARENTS]; e < block[PARENTS_END]; e++)
-            sum = sum + u[(parents[e] & MODE_MASK) * pitch] * values[((parents[e] >> MODE_BITS) + s) * w];
-        for (i64 t = 0; t < block[TAIL_PARENTS]; t++) {
-            const i64 edge = tails[(block[TAIL_ROW] + s) * tail_width + t];
-            if ((edge & MODE_MASK) == modes) break;
-            sum = sum + u[(edge & MODE_MASK) * pitch] * values[(block[TAIL_PARENT] + (edge >> MODE_BITS)) * w];
-        }
-        values[(block[START] + s) * w] = sum;
-        if (level == n) {
-            const i64 outcome = block[START] + s - (positions - outputs);
-            out[row * outputs + outcome] = dot(sum, sum) * weights[outcome];
-        }
+// One level of all groups. A warp takes one piece of one block of one group. Since `lanes` divides the warp,
+// each thread stays on one row, and it keeps the loads of UNROLL outcomes in flight.
+#define UNROLL 8
+#define EACH(k) _Pragma("unroll") for (int k = 0; k < UNROLL; k++)
+#define LEVEL i64 lanes, i64 positions, cplx* amplitudes, const cplx* lights, const i64* blocks, const i64* pieces, \
+              i64 piece_count, i64 level, const i64* heads, const int* tails, i64 tail_rows
+#define MY_SHARE Share(rows, lanes, positions, amplitudes, blocks, pieces, piece_count)
+
+struct Share {
+    const i64* block;
+    cplx* values;  // of the thread's row
+    i64 warp, row;
+    int lanes, first, stride, left;
+
+    __device__ Share(i64 rows, i64 width, i64 positions, cplx* amplitudes, const i64* blocks, const i64* pieces,
+                     i64 piece_count) {
+        warp = thread_number() / WARP;
+        const i64 group = warp / piece_count, piece = pieces[warp % piece_count];
+        block = blocks + (piece >> MODE_BITS) * BLOCK_FIELDS;
+        lanes = (int)width;
+        stride = WARP / lanes;
+        row = group * lanes + threadIdx.x % lanes;
+        values = amplitudes + (row < rows ? group * positions * lanes + threadIdx.x % lanes : 0);
+        first = (int)(piece & MODE_MASK) + threadIdx.x % WARP / lanes;
+        left = row < rows ? (int)block[SIZE] - first : 0;
     }
+
+    __device__ bool has(int k) const { return k * stride < left; }
+    __device__ cplx* run(i64 start) const { return values + (start + first) * lanes; }
+    __device__ cplx of_run(const cplx* run, int k) const { return has(k) ? run[k * WARP] : cplx{0, 0}; }
+    __device__ int of_tail(const int* column, int k) const {
+        return has(k) ? column[block[TAIL_ROW] + first + k * stride] : 0;
+    }
+};
+
+// `out` receives the probabilities if this is the top level.
+KERNEL slos_forward(SHAPE, LEVEL, const real* weights, i64 outputs, real* out) {
+    const Share my = MY_SHARE;
+    if (!my.has(0)) return;
+    const i64* block = my.block;
+    const cplx *u = lights + LIGHT_OF(my.row) + level - 1, *tail_end = my.values + block[TAIL_PARENT] * lanes;
+    cplx sum[UNROLL] = {}, parent[UNROLL];
+    for (i64 e = block[PARENTS]; e < block[PARENTS_END]; e++) {
+        const cplx factor = u[(heads[e] & MODE_MASK) * pitch], *run = my.run(heads[e] >> MODE_BITS);
+        EACH(k) parent[k] = my.of_run(run, k);
+        EACH(k) sum[k] = sum[k] + factor * parent[k];
+    }
+    for (i64 t = 0; t < block[TAIL_PARENTS]; t++) {
+        int edge[UNROLL];
+        EACH(k) edge[k] = my.of_tail(tails + t * tail_rows, k);
+        EACH(k) parent[k] = edge[k] ? tail_end[(edge[k] >> MODE_BITS) * my.lanes] : cplx{0, 0};
+        EACH(k) sum[k] = sum[k] + u[(edge[k] & MODE_MASK) * pitch] * parent[k];
+    }
+    cplx* own = my.run(block[START]);
+    EACH(k) if (my.has(k)) own[k * WARP] = sum[k];
+    if (level < n) return;
+    const i64 outcome = block[START] + my.first - (positions - outputs);
+    real weight[UNROLL];
+    EACH(k) weight[k] = my.has(k) ? weights[outcome + k * my.stride] : 0;
+    EACH(k) if (my.has(k)) out[my.row * outputs + outcome + k * my.stride] = dot(sum[k], sum[k]) * weight[k];
 }
 
-// Turns the top level into its own gradient.
-KERNEL slos_seed(SHAPE, i64 lanes, i64 positions, cplx* amplitudes, const real* weights, i64 outputs,
+// Turns the top level into its own gradient. Each group has `parts` blocks.
+KERNEL slos_seed(SHAPE, i64 lanes, i64 positions, cplx* amplitudes, i64 parts, const real* weights, i64 outputs,
                  const real* grad) {
-    const i64 i = thread_number(), group = i / (outputs * lanes), within = i % (outputs * lanes);
-    const i64 outcome = within / lanes, row = group * lanes + within % lanes;
-    if (row >= rows) return;
-    cplx& value = amplitudes[(group * positions + positions - outputs) * lanes + within];
+    const unsigned w = (unsigned)lanes, group = blockIdx.x / (unsigned)parts;
+    const i64 outcome = (i64)(blockIdx.x % (unsigned)parts) * (blockDim.x / w) + threadIdx.x / w;
+    const i64 row = group * lanes + threadIdx.x % w;
+    if (row >= rows || outcome >= outputs) return;
+    cplx& value = amplitudes[((group + 1) * positions - outputs + outcome) * lanes + threadIdx.x % w];
     value = value * (2 * weights[outcome] * grad[row * outputs + outcome]);
-}
-
-__device__ inline void add_to(double* sum, cplx value) {
-    atomicAdd(sum, (double)value.re);
-    atomicAdd(sum + 1, (double)value.im);
 }
 
 // Overwrites one level with its gradient, and adds to that of the light. Warps spread their atomic adds
 // over several `copies` of the sums. A thread reads only its own part of the level, so no barrier is needed.
-KERNEL slos_backward(SHAPE, i64 lanes, i64 positions, cplx* amplitudes, const cplx* lights, const i64* blocks,
-                     i64 first_block, i64 block_count, i64 level, const i64* children, const i64* tails,
-                     i64 tail_width, double* sums, i64 copies) {
-    const i64 warp = thread_number() / WARP, group = warp / block_count;
-    const int w = (int)lanes, lane = threadIdx.x % w, stride = WARP / w, first = threadIdx.x % WARP / w;
-    if (group * w >= rows) return;
-    const i64 row = group * w + lane;
-    const i64* block = blocks + (first_block + warp % block_count) * BLOCK_FIELDS;
-    const i64 size = row < rows ? block[SIZE] : 0;  // padding rows only take part in the shuffles
-    const i64 column = LIGHT_OF(warp % copies * rows + row) + level;
-    cplx* values = amplitudes + group * positions * w + lane;
-    cplx* own = values + block[START] * w;
+// A block's tail has `TAIL_CHILDREN + gap * TAIL_PARENTS` modes, since `gap` is 1 where none may hold two photons.
+KERNEL slos_backward(SHAPE, LEVEL, i64 gap, double* sums, i64 copies) {
+    const Share my = MY_SHARE;
+    if (my.row - threadIdx.x % my.lanes >= rows) return;  // other padding rows take part in the shuffles
+    const i64 *block = my.block, row = my.row < rows ? my.row : 0;
+    const cplx *u = lights + LIGHT_OF(row) + level, *tail_end = my.values + block[TAIL_CHILD] * lanes;
+    const bool adds = my.row < rows && threadIdx.x % WARP < my.lanes;
+    sums += SUM_OF(my.warp % copies, level, 0, row);
+    cplx *own = my.run(block[START]), value[UNROLL], grad[UNROLL] = {}, child[UNROLL];
+    EACH(k) value[k] = my.of_run(own, k);
 
-    for (i64 e = block[CHILDREN]; e < block[CHILDREN_END]; e++) {
-        const cplx* child = values + (children[e] >> MODE_BITS) * w;
+    const auto take_children = [&](i64 mode) {
+        const cplx factor = conjugate(u[mode * pitch]);
         cplx sum = {0, 0};
-        for (i64 s = first; s < size; s += stride) sum = sum + conjugate(own[s * w]) * child[s * w];
-        sum = {warp_sum(sum.re, w), warp_sum(sum.im, w)};
-        if (first == 0 && size > 0) add_to(sums + 2 * (column + (children[e] & MODE_MASK) * pitch), sum);
-    }
-    for (i64 t = 0; t < block[TAIL_CHILDREN]; t++) {
-        cplx sum = {0, 0};
-        i64 mode = -1;
-        for (i64 s = first; s < size; s += stride) {
-            const i64 edge = tails[(block[TAIL_ROW] + s) * tail_width + t];
-            if (mode >= 0 && mode != (edge & MODE_MASK)) {
-                add_to(sums + 2 * (column + mode * pitch), sum);
-                sum = {0, 0};
-            }
-            mode = edge & MODE_MASK;
-            sum = sum + conjugate(own[s * w]) * values[(block[TAIL_CHILD] + (edge >> MODE_BITS)) * w];
+        EACH(k) {
+            grad[k] = grad[k] + factor * child[k];
+            sum = sum + conjugate(value[k]) * child[k];
         }
-        if (mode >= 0) add_to(sums + 2 * (column + mode * pitch), sum);
+        sum = {warp_sum(sum.re, my.lanes), warp_sum(sum.im, my.lanes)};
+        if (!adds) return;
+        atomicAdd(sums + SUM_OF(0, 0, mode, 0), (double)sum.re);
+        atomicAdd(sums + SUM_OF(0, 0, mode, rows), (double)sum.im);
+    };
+    for (i64 e = block[CHILDREN]; e < block[CHILDREN_END]; e++) {
+        const cplx* run = my.run(heads[e] >> MODE_BITS);
+        EACH(k) child[k] = my.of_run(run, k);
+        take_children(heads[e] & MODE_MASK);
+    }
+    for (i64 t = 0; t < block[TAIL_CHILDREN] + gap * block[TAIL_PARENTS]; t++) {
+        int offset[UNROLL];
+        EACH(k) offset[k] = my.of_tail(tails + (modes - 1 - t) * tail_rows, k);
+        EACH(k) child[k] = offset[k] ? tail_end[(i64)offset[k] * my.lanes] : cplx{0, 0};
+        take_children(modes - 1 - t);
     }
     if (level == 0) return;  // nothing reads its gradient, and the next forward pass needs its 1
-    const cplx* u = lights + LIGHT_OF(row) + level;
-    for (i64 s = first; s < size; s += stride) {
-        cplx sum = {0, 0};
-        for (i64 e = block[CHILDREN]; e < block[CHILDREN_END]; e++)
-            sum = sum + conjugate(u[(children[e] & MODE_MASK) * pitch]) * values[((children[e] >> MODE_BITS) + s) * w];
-        for (i64 t = 0; t < block[TAIL_CHILDREN]; t++) {
-            const i64 edge = tails[(block[TAIL_ROW] + s) * tail_width + t];
-            sum = sum + conjugate(u[(edge & MODE_MASK) * pitch]) * values[(block[TAIL_CHILD] + (edge >> MODE_BITS)) * w];
-        }
-        own[s * w] = sum;
-    }
+    EACH(k) if (my.has(k)) own[k * WARP] = grad[k];
 }

@@ -3,10 +3,9 @@
 import itertools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from backends import Array, Backend
-from backends.cuda import blocks_for
+from backends.cuda import CudaModule, blocks_for
 from workloads.base import Host
 
 SOURCE = Path(__file__).with_name("sum.cu")
@@ -15,50 +14,48 @@ CHUNK_ELEMENTS = 2**18  # at least; long enough that a copy outlasts its launch
 FINISH_THREADS = 256
 
 
-def _tree(module: Any, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
+def _tree(module: CudaModule, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
     levels = [data]
     while len(levels) == 1 or len(levels[-1]) > 1:
         levels.append(backend.zeros((blocks_for(len(levels[-1]), block),), host.dtype))
-    views = [backend.native(level) for level in levels]
+    launches = [module.prepare("tree", len(b), block, a, len(a), b) for a, b in itertools.pairwise(levels)]
 
     def run() -> Array:
-        for source, target in itertools.pairwise(views):
-            module.launch("tree", len(target), block, source, len(source), target)
+        module.run(launches)
         return levels[-1]
 
     return run
 
 
-def _atomic(module: Any, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
+def _atomic(module: CudaModule, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
     result = backend.zeros((1,), host.dtype)
-    source, target = backend.native(data), backend.native(result)
+    launch = module.prepare("atomic", blocks_for(len(host), block), block, data, len(host), result)
 
     def run() -> Array:
         result[...] = 0
-        module.launch("atomic", blocks_for(len(host), block), block, source, len(host), target)
+        module.run([launch])
         return result
 
     return run
 
 
-def _unrolled(module: Any, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
+def _unrolled(module: CudaModule, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
     """With no `data` on the device, the host's is streamed there in chunks."""
     length = len(host) if data is not None else 16 * blocks_for(max(CHUNK_ELEMENTS, len(host) // 32), 16)
     blocks = min(blocks_for(length, 16 * block), RESIDENT_THREADS // block)
     result = backend.zeros((1,), "float64")
-    target = backend.native(result)
     partials = backend.native(backend.zeros((blocks_for(len(host), length), blocks), "float64"))
+    launches = [module.prepare("finish", 1, FINISH_THREADS, partials, len(partials) * blocks, result)]
     if data is None:
-        pinned, staging = module.pinned(host), backend.native(backend.zeros((2, length), host.dtype))
+        staging = backend.native(backend.zeros((2, length), host.dtype))
+        streaming = (module.prepare("unrolled", blocks, block), module.pinned(host), staging, partials)
     else:
-        source = backend.native(data)
+        launches.insert(0, module.prepare("unrolled", blocks, block, data, length, partials))
 
     def run() -> Array:
         if data is None:
-            module.launch_streamed("unrolled", blocks, block, pinned, staging, partials)
-        else:
-            module.launch("unrolled", blocks, block, source, length, partials)
-        module.launch("finish", 1, FINISH_THREADS, partials, len(partials) * blocks, target)
+            module.run_streamed(*streaming)
+        module.run(launches)
         return result
 
     return run

@@ -18,7 +18,7 @@ from cupy import cuda
 launched = []  # the names of the kernels that ran
 host_reads = []  # one entry for each wait on the device
 _SHIM = Path(__file__).parents[1] / "shim.h"
-_LETTERS = {"int64": "q", "float32": "f", "float64": "d", "complex64": "c", "complex128": "z"}
+_LETTERS = {"int32": "i", "int64": "q", "float32": "f", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
 def _bare(value):
