@@ -1,6 +1,6 @@
 """The interface of a backend. Its defaults are those of NumPy on the CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -97,6 +97,13 @@ class Backend:
     def cuda_module(self, source: Path, dtype: DTypeLike) -> Any:
         """The kernels of a `.cu` file, as a `backends.cuda.CudaModule`."""
         raise Unavailable(f"{type(self).__name__} cannot run CUDA kernels. Use workload.kernel=reference.")
+
+    def replayable(self, step: Callable[[], None]) -> Callable[[], None]:
+        """`step`, which a GPU records once and then replays.
+
+        It must always do the same to the same arrays, and its libraries must have done so before.
+        """
+        return step
 
     def synchronize(self) -> None:
         """Wait until the device has finished all queued work."""

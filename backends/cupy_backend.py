@@ -101,6 +101,15 @@ class CuPyBackend(GPUBackend):
     def is_out_of_memory(self, error: BaseException) -> bool:
         return isinstance(error, MemoryError) or any(code in str(error) for code in _ALLOCATION_FAILURES)
 
+    def capture(self, step: Callable[[], None]) -> Callable[[], None]:
+        with self._cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                step()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
+
     def record_event(self) -> Any:
         return self._cupy.cuda.get_current_stream().record(self._cupy.cuda.Event())
 

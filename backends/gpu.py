@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 from backends.base import Backend, Unavailable
-from backends.clock import Clock
+from backends.clock import Clock, one_off_costs
 from backends.memory import Meter, Reading
 
 
@@ -36,6 +37,18 @@ class GPUBackend(Backend):
             )
         if self.device >= count:
             raise Unavailable(f"there is no GPU {self.device}. Set backend.device from 0 to {count - 1}.")
+
+    def capture(self, step: Callable[[], None]) -> Callable[[], None]:
+        """Record what `step` queues as a CUDA graph, without running it. Returns the call that runs it."""
+        raise NotImplementedError
+
+    def replayable(self, step: Callable[[], None]) -> Callable[[], None]:
+        @cache
+        def graph() -> Callable[[], None]:
+            with one_off_costs("planning_s"):
+                return self.capture(step)
+
+        return lambda: graph()() if self._ledger is None else step()  # a breakdown needs its steps apart
 
     def record_event(self) -> Any:
         raise NotImplementedError

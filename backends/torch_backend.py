@@ -143,6 +143,12 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
     def available_memory(self) -> int:
         return self.torch.cuda.mem_get_info(self.device)[0]
 
+    def capture(self, step: Callable[[], None]) -> Callable[[], None]:
+        graph = self.torch.cuda.CUDAGraph()
+        with self.torch.cuda.graph(graph, stream=self.torch.cuda.Stream(self.device)):
+            step()
+        return graph.replay
+
     def record_event(self) -> Any:
         return self.torch.cuda.current_stream(self.device).record_event(self.torch.cuda.Event(enable_timing=True))
 

@@ -112,6 +112,9 @@ class MetaBackend(TorchCudaBackend):
     def synchronize(self):
         pass
 
+    def capture(self, step):
+        return step
+
     def cuda_module(self, source, dtype):
         def check(name, *arguments):
             assert all(isinstance(a, int | float) or (a.is_meta and a.is_contiguous()) for a in arguments), name
@@ -143,7 +146,8 @@ def test_every_call_exists_in_the_real_cupy():
     )
     paths = set(re.findall(r"(?<!\")(?:\b|_)cupy\.([\w.]+)", sources)) | set(re.findall(r"\bxp\.(\w+)", sources))
     paths |= {f"cuda.runtime.{name}" for name in re.findall(r"\bruntime\.(\w+)\(", sources)}
-    paths |= {f"cuda.Stream.{name}" for name in ("record", "wait_event")} | {"ndarray.set", "RawModule.compile"}
+    paths |= {f"cuda.Stream.{name}" for name in ("record", "wait_event", "begin_capture", "end_capture")}
+    paths |= {"ndarray.set", "RawModule.compile", "cuda.Graph.launch"}
     paths |= {f"cuda.Device.{name}" for name in ("use", "synchronize", "mem_info", "pci_bus_id")}
     assert len(paths) > 35
     for path in paths:

@@ -18,6 +18,9 @@ class TorchOnHost(TorchCudaBackend):
 
     torch_device = "cpu"
 
+    def capture(self, step):
+        return step
+
     def open(self):
         self.torch.cuda.device = nullcontext
         self.torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=7)

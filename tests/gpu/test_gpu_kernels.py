@@ -100,6 +100,26 @@ def test_defaults_pass_their_checks(real_gpu, name):
     assert run_checked(WORKLOADS[name](), real_gpu)[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("qgan", {"modes": 16, "photons": 6, "heads": 2, "batch": 5}),
+        ("qgan", {"modes": 120, "photons": 2, "batch": 2}),
+        ("interferometer", {"modes": 18, "photons": 9, "batch": 1}),
+        ("interferometer", {"modes": 14, "photons": 7, "batch": 300}),
+        ("cdp", {"image_shape": "250x384", "iterations": 5}),
+    ],
+)
+def test_sizes_that_fill_the_device(real_gpu, name, fields):
+    assert_matches_the_cpu(name, fields | {"dtype": "float64"}, real_gpu)
+
+
+def test_running_out_of_device_memory_is_recognised(real_gpu):
+    with pytest.raises((MemoryError, RuntimeError)) as caught:
+        real_gpu.empty((2 * real_gpu.describe()["gpu_memory_bytes"] // 4,), "float32")
+    assert real_gpu.is_out_of_memory(caught.value)
+
+
 def test_a_study_has_gpu_times_and_memory(real_gpu, gpu_name, shell):
     quiet = ("tracking.enabled=false", "plots=false", "measure=quick")
     results = shell.study(*quiet, "workload=vector_sum", "workload.dim=4000", f"backend={gpu_name}")

@@ -1,6 +1,7 @@
 """The expectation-propagation loop, written once over five steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from backends import Array, Backend
@@ -38,37 +39,49 @@ def steps_class(kernel: str, backend: Backend) -> Callable[[State], Steps]:
     return TunedSteps
 
 
+def _propagate(state: State, steps: Steps, inverse: bool = False) -> None:
+    """Carry the buffer from the object's plane to the detector's, or back."""
+    layers = len(state.later_masks)
+    for i in range(layers + 1):
+        with state.backend.operation("fft"):
+            state.plan.inverse() if inverse else state.plan.forward()
+        if i < layers:
+            with state.backend.operation("message update"):
+                steps.modulate(layers - 1 - i if inverse else i, inverse)
+
+
+def _iterate(state: State, steps: Steps, damping: float, watch: Callable[[], None] | None = None) -> None:
+    operation = state.backend.operation
+    _propagate(state, steps)
+    if watch:
+        watch()
+    with operation("reductions"):
+        steps.reduce()
+    with operation("measurement update"):
+        steps.measure(damping)
+    _propagate(state, steps, inverse=True)
+    with operation("message update"):
+        steps.combine()
+
+
 class Solver:
     def __init__(self, state: State, kernel: str) -> None:
         self.state, self.steps = state, steps_class(kernel, state.backend)(state)
-
-    def propagate(self, inverse: bool = False) -> None:
-        """Carry the buffer from the object's plane to the detector's, or back."""
-        state, layers = self.state, len(self.state.later_masks)
-        for i in range(layers + 1):
-            with state.backend.operation("fft"):
-                state.plan.inverse() if inverse else state.plan.forward()
-            if i < layers:
-                with state.backend.operation("message update"):
-                    self.steps.modulate(layers - 1 - i if inverse else i, inverse)
+        self.propagate = partial(_propagate, state, self.steps)
+        later = partial(_iterate, state, self.steps, state.settings.damping)
+        self._later_iteration = later if kernel == "reference" else state.backend.replayable(later)
 
     def solve(self, iterations: int, start: Array = None, watch: Callable[[], None] | None = None) -> Array:
         """Returns the solver's own `x`. `watch` sees each `x`, the first too, with its wave in the buffer."""
-        state, steps, operation = self.state, self.steps, self.state.backend.operation
-        with operation("message update"):
+        state = self.state
+        with state.backend.operation("message update"):
             state.reset(state.start if start is None else start)
-            steps.illuminate()
+            self.steps.illuminate()
         for iteration in range(iterations):
-            self.propagate()
-            if watch:
-                watch()
-            with operation("reductions"):
-                steps.reduce()
-            with operation("measurement update"):
-                steps.measure(state.settings.damping if iteration else 0.0)
-            self.propagate(inverse=True)
-            with operation("message update"):
-                steps.combine()
+            if iteration == 0 or watch:
+                _iterate(state, self.steps, state.settings.damping if iteration else 0.0, watch)
+            else:
+                self._later_iteration()
         if watch:
             self.propagate()
             watch()

@@ -140,7 +140,8 @@ class Imaging:
     def memory_estimate(self, backend: Backend) -> int:
         (views, masks, planes), pixels = self._sizes(), math.prod(self.shape)
         real = np.dtype(self.dtype).itemsize
-        working = 7 * views + masks + pixels if self.kernel == "reference" else 2 * views * (backend.library == "torch")
+        results = (backend.library == "torch") * (1 + backend.on_gpu)  # of torch's FFT, which is never in place
+        working = 7 * views + masks + pixels if self.kernel == "reference" else 2 * views * results
         on_device = real * (5 * views + 2 * masks + (7 + 2 * planes) * pixels + working)
         return on_device if backend.on_gpu else on_device + real * (views + 2 * masks + (4 + 2 * planes) * pixels)
 

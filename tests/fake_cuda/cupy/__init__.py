@@ -154,4 +154,4 @@ class RawModule:
             self._library[f"launch_{name}"](grid[0], block[0], pointers)
             launched.append(name)
 
-        return launch
+        return cuda.queued(launch)

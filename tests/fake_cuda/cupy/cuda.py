@@ -13,6 +13,14 @@ runtime = SimpleNamespace(
 )
 
 
+_captures = []
+
+
+def queued(work):
+    """During a capture, the work is only noted."""
+    return lambda *arguments: _captures[-1].append(lambda: work(*arguments)) if _captures else work(*arguments)
+
+
 class _Scope(AbstractContextManager):
     def __exit__(self, *_):
         pass
@@ -47,6 +55,13 @@ class Stream(_Scope):
         version, _ = obj.__cuda_stream__()
         assert version == 0
         return cls()
+
+    def begin_capture(self):
+        _captures.append([])
+
+    def end_capture(self):
+        calls = _captures.pop()
+        return SimpleNamespace(launch=lambda: [call() for call in calls])
 
     def record(self, event=None):
         event = event or Event()

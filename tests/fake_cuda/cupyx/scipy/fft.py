@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+from cupy import cuda
 
 
 def get_fft_plan(a, axes):
@@ -12,4 +13,4 @@ def get_fft_plan(a, axes):
         result = np.fft.fftn(host, axes=axes) if direction == -1 else np.fft.ifftn(host, axes=axes, norm="forward")
         out.view(np.ndarray)[...] = result
 
-    return SimpleNamespace(fft=fft)
+    return SimpleNamespace(fft=cuda.queued(fft))
