@@ -95,7 +95,7 @@ class Shell:
     folder: Path
 
     def _command(self, arguments, env):
-        paths = [*filter(None, [(env or {}).get("PYTHONPATH")]), str(ROOT)]
+        paths = filter(None, [(env or {}).get("PYTHONPATH"), str(ROOT), os.environ.get("PYTHONPATH")])
         variables = os.environ | (env or {}) | {"PYTHONPATH": os.pathsep.join(paths)}
         return {"args": [sys.executable, "-m", "runner", *map(str, arguments)], "cwd": self.folder, "env": variables}
 
