@@ -13,17 +13,17 @@ from runner.report.table import Grid
 QUIET = ("tracking.enabled=false", "plots=false")
 
 
-def run_study(folder: Path, *overrides: str, **options: Any) -> list[dict[str, Any]]:
+def run_study(folder: Path, *overrides: str, **options: Any) -> dict[str, Any]:
     command = [sys.executable, "-m", "runner", *overrides, f"hydra.run.dir={folder}"]
     finished = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if finished.returncode:
         raise SystemExit(finished.stdout + finished.stderr)
-    return json.loads((folder / "results.json").read_text())["cases"]
+    return json.loads((folder / "results.json").read_text())
 
 
 def cases_of(*overrides: str) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        return run_study(Path(folder), *QUIET, *overrides)
+        return run_study(Path(folder), *QUIET, *overrides)["cases"]
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -32,7 +32,8 @@ class Sorting:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
-    tallies: dict[str, Counter[str]] = {"unchanged": Counter(), "25% slower": Counter()}
+    changes = ("unchanged", "25% slower")
+    tallies: dict[tuple[str, bool], Counter[str]] = {(c, pace): Counter() for pace in (True, False) for c in changes}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "workload").mkdir()
@@ -45,10 +46,11 @@ def main() -> None:
                 )
                 for i, n in enumerate("445")
             )
-            for tally, cases in zip(tallies.values(), others, strict=True):
-                tally[compare({"cases": base}, {"cases": cases}, 0.05)[0].verdict] += 1
+            for (change, pace), tally in tallies.items():
+                tally[compare(base, others[changes.index(change)], 0.05, pace)[0].verdict] += 1
     verdicts = ["same", "inconclusive", "slower", "faster"]
-    print_table(["B is", *verdicts], [[key, *(str(tally[v]) for v in verdicts)] for key, tally in tallies.items()])
+    rows = [[c + ", --raw" * (not pace), *(str(tally[v]) for v in verdicts)] for (c, pace), tally in tallies.items()]
+    print_table(["B is", *verdicts], rows)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Verdicts on two studies, case by case."""
 
 from dataclasses import dataclass, field
+from statistics import geometric_mean, median
 
 from runner import axes, stats, units
 from runner.records import process_medians
 from runner.storage import Json
 
 ERROR_METRICS = ("nmse", "residual", "error")
+_NOTABLE_PACE = 0.02
 _MEMORY_NOISE = 2 * units.MIB  # resident pages differ by up to this much between equal runs
 _ROUNDING = {"float64": 1e-12, "float32": 1e-6}  # errors below this differ by the order of additions alone
 
@@ -20,6 +22,7 @@ class Finding:
     after_s: float | None = None
     ratio: float | None = None
     interval: list[float] | None = None
+    pace: float | None = None  # the machine's own slowdown from A to B, where the ratio allows for it
     memory: Json = field(default_factory=dict)
     accuracy: Json = field(default_factory=dict)
 
@@ -49,17 +52,34 @@ def _change(before: float, after: float, threshold: float, noise: float) -> Json
     }
 
 
-def _judge(a: Json, b: Json, threshold: float, comparisons: int) -> Finding:
+def _paces(a: Json, b: Json) -> list[list[float]] | None:
+    """Each process's pace, if a difference can only be the machine's: the case's own threads also slow the loop."""
+    sides = a["processes"], b["processes"]
+    if min(map(len, sides)) < 3 or a["params"] != b["params"]:
+        return None
+    cores = [median(process["own_cores"] for process in side) for side in sides]
+    if abs(cores[0] - cores[1]) > 0.3 * max(*cores, 1) or a["environment"]["cpu"] != b["environment"]["cpu"]:
+        return None
+    return [[process["pace_s"] for process in side] for side in sides]
+
+
+def _judge(a: Json, b: Json, threshold: float, comparisons: int, allow_for_pace: bool) -> Finding:
     name = b["name"] if a["name"] == b["name"] else f"{a['name']} → {b['name']}"
     if "skipped" in (a["status"], b["status"]) or "ok" not in (a["status"], b["status"]):
         return Finding(name, "not comparable", f"A is {a['status']} and B is {b['status']}")
     if a["status"] != b["status"]:
         bad = b if a["status"] == "ok" else a
         return Finding(name, "broken" if bad is b else "repaired", f"{bad['status']}: {bad['reason']}")
-    ratio = stats.ratio(process_medians(a["total"]), process_medians(b["total"]), comparisons)
+    before, after = process_medians(a["total"]), process_medians(b["total"])
+    paces = _paces(a, b) if allow_for_pace else None
+    if paces:
+        ratio = stats.ratio_at_equal_pace((before, after), paces, comparisons)
+    else:
+        ratio = stats.ratio(before, after, comparisons)
     finding = Finding(
         name, time_verdict(ratio, threshold), "", a["total"]["median_s"], b["total"]["median_s"], ratio.value
     )
+    finding.pace = geometric_mean(paces[1]) / geometric_mean(paces[0]) if paces else None
     if ratio.low is None or ratio.high is None:
         finding.detail = "one process says nothing of the spread; run both sides with measure=thorough"
     else:
@@ -102,13 +122,20 @@ def changed_params(a: Json, b: Json) -> list[str]:
     return [f"{key}: {axes.text(one[key])} → {axes.text(other[key])}" for key in keys]
 
 
-def compare(before: Json, after: Json, threshold: float) -> list[Finding]:
+def _pace_remark(pace: float | None) -> str:
+    if pace is None or abs(pace - 1) < _NOTABLE_PACE:
+        return ""
+    return f"the machine itself ran {abs(pace - 1):.0%} {'slower' if pace > 1 else 'faster'} in B, which B/A allows for"
+
+
+def compare(before: Json, after: Json, threshold: float, allow_for_pace: bool = True) -> list[Finding]:
+    allow_for_pace &= before["environment"]["python"] == after["environment"]["python"]  # it runs the loop
     pairs, only_before, only_after = _match(before["cases"], after["cases"])
     timed = sum(a["status"] == b["status"] == "ok" for a, b in pairs)
     findings = []
     for a, b in pairs:
-        findings.append(finding := _judge(a, b, threshold, timed))
-        finding.detail = "; ".join(filter(None, [*changed_params(a, b), finding.detail]))
+        findings.append(finding := _judge(a, b, threshold, timed, allow_for_pace))
+        finding.detail = "; ".join(filter(None, [*changed_params(a, b), _pace_remark(finding.pace), finding.detail]))
     namesakes = {case["name"]: case for case in only_before}
     for b in only_after:
         other = namesakes.pop(b["name"], None)

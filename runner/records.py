@@ -45,7 +45,8 @@ def _measurements(answers: list[Json]) -> Json:
     first = answers[0]
     one_off = {name: median(a["one_off"].get(name, 0.0) for a in answers) for name in first["one_off"]}
     operations = {f"operation_s/{name}": seconds for name, seconds in first.get("operations", {}).items()}
-    kept = ("setup_s", "first_call_s", "warmups", "calls_per_sample", "drift", "other_cores", "one_off")
+    kept = ("setup_s", "first_call_s", "warmups", "calls_per_sample", "drift", "one_off")
+    kept += ("pace_s", "own_cores", "other_cores")
     return {
         "verified": first.get("verified", False),
         "setup_s": median(answer["setup_s"] for answer in answers),

@@ -6,11 +6,12 @@ Each process therefore counts once, with its median, and on a log scale, since n
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, variance
+from statistics import fmean, pvariance, variance
 from typing import NamedTuple
 
 ALPHA = 0.05
 _MAX_LOG_WIDTH = 20.0
+_MAX_SLOPE = 1.25  # work follows the machine's pace not at all, as a sleep does, or about in step
 
 
 class Ratio(NamedTuple):
@@ -36,12 +37,34 @@ def interval(by_process: Sequence[float]) -> list[float] | None:
     return _bounds(fmean(logs), variance(logs) / len(logs), len(logs) - 1, ALPHA) if len(logs) > 1 else None
 
 
-def ratio(before: Sequence[float], after: Sequence[float], comparisons: int = 1) -> Ratio:
-    """`after / before` with Welch's interval, widened so that all the comparisons hold together at 95%."""
-    sides = _logs(before), _logs(after)
+def _welch(sides: Sequence[list[float]], comparisons: int, fitted: int = 0, doubt: float = 0) -> Ratio:
+    """`fitted` parameters have been taken from the logarithms, and leave `doubt` about their difference."""
     centre = fmean(sides[1]) - fmean(sides[0])
     if min(map(len, sides)) < 2:
         return Ratio(math.exp(centre), None, None)
-    errors = [max(variance(side), 1e-18) / len(side) for side in sides]
-    freedom = sum(errors) ** 2 / sum(e**2 / (len(side) - 1) for e, side in zip(errors, sides, strict=True))
-    return Ratio(math.exp(centre), *_bounds(centre, sum(errors), freedom, ALPHA / max(comparisons, 1)))
+    freedoms = [len(side) - 1 - fitted / 2 for side in sides]
+    errors = [max(pvariance(side), 1e-18) / freedom for side, freedom in zip(sides, freedoms, strict=True)]
+    freedom = sum(errors) ** 2 / sum(error**2 / f for error, f in zip(errors, freedoms, strict=True))
+    return Ratio(math.exp(centre), *_bounds(centre, sum(errors) + doubt**2, freedom, ALPHA / max(comparisons, 1)))
+
+
+def ratio(before: Sequence[float], after: Sequence[float], comparisons: int = 1) -> Ratio:
+    """`after / before` with Welch's interval, widened so that all the comparisons hold together at 95%."""
+    return _welch([_logs(before), _logs(after)], comparisons)
+
+
+def ratio_at_equal_pace(times: Sequence[Sequence[float]], paces: Sequence[Sequence[float]], comparisons: int) -> Ratio:
+    """As `ratio` of the two sides of `times`, but by analysis of covariance with each process's pace.
+
+    The slope, which says how far the work follows the pace, is fitted within the sides. So a change that
+    is on one side alone cannot enter it.
+    """
+    ys, xs = ([_logs(side) for side in sides] for sides in (times, paces))
+    dy, dx = ([value - fmean(side) for side in sides for value in side] for sides in (ys, xs))
+    spread = max(sum(x * x for x in dx), 1e-18)
+    slope = sum(x * y for x, y in zip(dx, dy, strict=True)) / spread
+    error = math.sqrt(sum((y - slope * x) ** 2 for x, y in zip(dx, dy, strict=True)) / (len(dx) - 3) / spread)
+    slope = min(max(slope, 0), _MAX_SLOPE)
+    error = min(error, max(slope, _MAX_SLOPE - slope) / 2)
+    sides = [[y - slope * x for x, y in zip(*pair, strict=True)] for pair in zip(xs, ys, strict=True)]
+    return _welch(sides, comparisons, fitted=1, doubt=error * (fmean(xs[1]) - fmean(xs[0])))

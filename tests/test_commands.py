@@ -11,12 +11,14 @@ from helpers import DATA, MINE, QUIET, child_runs, mlflow_client
 SAMPLE = json.loads((DATA / "format-1" / "study" / "results.json").read_text())
 
 
-def case(seconds=1.0, processes=8, setup=0.0, spread=0.005, **changes):
+def case(seconds=1.0, processes=8, setup=0.0, spread=0.005, pace=1.0, cores=1.0, **changes):
     """The sample's first case with simulated times."""
     record = copy.deepcopy(SAMPLE["cases"][0])
     medians = seconds * np.exp(spread * np.resize([-1, 0, 1, 0], processes))
     record["total"] = {"median_s": seconds, "interval_s": None, "by_process_s": [[m] for m in medians]}
-    record["processes"] = [{"setup_s": setup, "first_call_s": m} for m in medians]
+    record["processes"] = [
+        {"setup_s": setup, "first_call_s": m, "pace_s": pace * m / seconds, "own_cores": cores} for m in medians
+    ]
     for key, value in changes.items():
         record[key] = record[key] | value if isinstance(value, dict) else value
     return record
@@ -37,7 +39,11 @@ def saved(shell):
         (case(1.01), "same", 0),
         (case(1.25), "slower", 1),
         (case(0.8), "faster", 0),
-        (case(1.08, spread=0.3), "inconclusive", 0),
+        (case(1.08, spread=0.3, processes=2), "inconclusive", 0),
+        (case(1.5, pace=1.5), "same", 0),
+        (case(1.0, pace=0.8), "slower", 1),
+        (case(1.5, pace=1.5, cores=2), "slower", 1),
+        (case(1.5, pace=1.5, environment={"cpu": "another"}), "slower", 1),
         (case(2, processes=1), "inconclusive", 0),
         (case(2, params={"workload.batch": 99}), "not comparable", 0),
         (case(2, inputs={"workload.input": "sha256:other"}), "not comparable", 0),
@@ -58,6 +64,9 @@ def test_compare_says_what_to_run_and_what_differs(call, saved, shell):
     a, b = saved("a.json", case()), saved("b.json", case(1.25))
     assert "measure=thorough" in call("compare", a, saved("one.json", case(processes=1)), "--strict", code=1)
     assert "0 regressions beyond 30%" in call("compare", a, b, "--threshold", "30%")
+    busy = saved("busy.json", case(1.5, pace=1.5))
+    assert "the machine itself ran 50% slower" in call("compare", a, busy)
+    assert "1.500" in call("compare", a, busy, "--raw", code=1)
     shell.write(b, (shell.folder / a).read_text().replace('"python": "3', '"python": "4'))
     assert "differ in python" in call("compare", a, b)
     shell.write("newer.json", json.dumps(SAMPLE | {"schema_version": 99}))

@@ -84,6 +84,18 @@ def test_intervals_cover_95_percent(processes):
     assert 0.935 <= np.mean([r.low <= 2 <= r.high for r in ratios]) <= 0.98
 
 
+@pytest.mark.parametrize("processes", [3, 20])
+@pytest.mark.parametrize("slope", [0, 0.5, 1])
+def test_intervals_hold_when_the_machine_changes_pace_between_studies(processes, slope):
+    rng, ratios = np.random.default_rng(processes), []
+    for _ in range(500):
+        paces = rng.lognormal(0, 0.2, (2, 1)) * rng.lognormal(0, 0.1, (2, processes))
+        times = [[1], [1.25]] * paces**slope * rng.lognormal(0, 0.03, paces.shape)
+        ratios.append(stats.ratio_at_equal_pace(times, paces, 1))
+    assert np.mean([r.low <= 1.25 <= r.high for r in ratios]) >= 0.93
+    assert processes == 3 or np.mean([time_verdict(r, 0.05) == "slower" for r in ratios]) > 0.97
+
+
 def test_many_cases_do_not_add_false_alarms():
     rng = np.random.default_rng(0)
 

@@ -1,4 +1,4 @@
 defaults: [default, _self_]
 
-processes: 10
+processes: 20
 interleave: true

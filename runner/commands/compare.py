@@ -48,11 +48,12 @@ def main(arguments: list[str]) -> int:
     for name in ("markdown", "json"):
         parser.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=f"--format {name}")
     parser.add_argument("--strict", action="store_true", help="also exit 1 if a case is inconclusive or not comparable")
+    parser.add_argument("--raw", action="store_true", help="do not allow for a change in the machine's own pace")
     parser.add_tracking_uri()
     args = parser.parse_args(arguments)
     threshold = _threshold(args.threshold)
     before, after = (find_results(source, args.tracking_uri) for source in (args.A, args.B))
-    findings = compare(before, after, threshold)
+    findings = compare(before, after, threshold, allow_for_pace=not args.raw)
     changes = environment.differences(before["environment"], after["environment"])
     regressions = sum(finding.regression for finding in findings)
     undecided = sum(finding.verdict in ("inconclusive", "not comparable") for finding in findings)

@@ -9,6 +9,7 @@ from typing import Any
 
 from backends.clock import Clock
 from runner.settings import Measure
+from runner.worker.pace import Pace
 from workloads import Trial
 
 WHOLE = "trial"  # the phase of a trial that names none
@@ -120,15 +121,16 @@ class Sampler:
         try:
             warmups, one_call = self._warm_up(first_call)
             calls = max(math.ceil(self.measure.min_sample / max(one_call, 1e-7)), 1)
-            deadline, by_phase = self.wall() + self.measure.budget, []
+            deadline, by_phase, pace = self.wall() + self.measure.budget, [], Pace(calls * one_call)
             while not self._has_enough(deadline):
                 timer = self._run(calls)
                 by_phase.append(timer.seconds)
                 self.totals.append(timer.total / calls)
+                pace.take()
         finally:
             gc.unfreeze()
         names = dict.fromkeys(name for sample in by_phase for name in sample)
-        return {
+        return pace.figures() | {
             "first_call_s": first_call,
             "warmups": warmups,
             "calls_per_sample": calls,

@@ -1,0 +1,30 @@
+"""How fast the machine itself runs while a case is sampled, for `compare` to allow for."""
+
+from statistics import median
+from time import perf_counter, process_time
+
+_ROUNDS = 2000  # about 0.1 ms. Changing the loop would make stored paces incomparable.
+_SHARE, _MOST_LOOPS = 0.03, 30
+
+
+def _loop() -> float:
+    began, total = perf_counter(), 0
+    for number in range(_ROUNDS):
+        total += number * number
+    return perf_counter() - began
+
+
+class Pace:
+    """Times a fixed loop between samples. A lower clock or a neighbour on the core slows it as it slows them."""
+
+    def __init__(self, sample_seconds: float) -> None:
+        self._loops = min(max(int(_SHARE * sample_seconds / _loop()), 1), _MOST_LOOPS)
+        self._times: list[float] = []
+        self._began = perf_counter(), process_time()
+
+    def take(self) -> None:
+        self._times += [_loop() for _ in range(self._loops)]
+
+    def figures(self) -> dict[str, float]:
+        cores = (process_time() - self._began[1]) / (perf_counter() - self._began[0])
+        return {"pace_s": median(self._times), "own_cores": round(cores, 2)}
