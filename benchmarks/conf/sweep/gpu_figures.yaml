@@ -7,6 +7,7 @@ cases:
   - {workload: qgan, workload.photons: 8, workload.space: unbunched}
   - {workload: qgan, workload.photons: 8, workload.modes: 16}
   - {workload: qgan, workload.photons: 8}
+  - {workload: interferometer, workload.modes: 20, workload.photons: 10, workload.batch: 16}
   - {workload: holography}
   - {workload: random_cdi}
   - {workload: cdp}
