@@ -1,8 +1,23 @@
 """One suite that every workload passes on every CPU backend, and the backends' own pitfalls."""
 
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from helpers import CPU_BACKENDS, IMAGING, MINE, QUIET, WORKLOADS, assert_close, cpu_backend, needs_torch, run_checked
+from helpers import (
+    CPU_BACKENDS,
+    IMAGING,
+    MINE,
+    QUIET,
+    ROOT,
+    WORKLOADS,
+    assert_close,
+    cpu_backend,
+    needs_torch,
+    run_checked,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -133,3 +148,25 @@ def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell):
     assert header.split() == ["dim", "reference", "sequential", "simd", "simd_parallel", "tuned"]
     plots = {path.stem for path in (shell.folder / "study" / "plots").glob("*.png")}
     assert {"time_per_element", "error", "total_time"} <= plots
+
+
+GAPS = """
+import ctypes
+from backends.memory import HostMeter
+
+libc, MIB = ctypes.CDLL(None), 2**20
+libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+libc.mallopt(-3, 32 * MIB)  # as glibc does by itself once it has freed such a block
+blocks = [libc.malloc(size) for size in (30 * MIB, 2 * MIB, 20 * MIB, 2 * MIB)]
+libc.free(blocks[0]), libc.free(blocks[2])
+meter = HostMeter()
+for size in (16 * MIB, 25 * MIB):
+    ctypes.memset(block := libc.malloc(size), 1, size)
+    libc.free(block)
+print(meter.read().peak / MIB)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="about glibc's heap")
+def test_the_peak_does_not_depend_on_gaps_that_earlier_work_left():
+    assert float(subprocess.check_output([sys.executable, "-c", GAPS], cwd=ROOT)) == pytest.approx(25, abs=1.5)
