@@ -12,6 +12,10 @@ from runner.storage import Json
 
 GOOD = ("ok", "skipped")
 _FROM_PLAN = ("id", "name", "params", "overrides", "inputs", "presentation", "measure")
+_OF_A_PROCESS = (
+    *("setup_s", "first_call_s", "one_off", "warmups", "calls_per_sample"),
+    *("drift", "pace_s", "own_cores", "other_cores"),
+)
 _FILES = {"outputs": "outputs.npz", "profile": "profile.prof", "log": "worker.log"}
 _BUSY_CORES = 0.3
 _NOTABLE_COMPILE = 0.5  # seconds
@@ -45,15 +49,13 @@ def _measurements(answers: list[Json]) -> Json:
     first = answers[0]
     one_off = {name: median(a["one_off"].get(name, 0.0) for a in answers) for name in first["one_off"]}
     operations = {f"operation_s/{name}": seconds for name, seconds in first.get("operations", {}).items()}
-    kept = ("setup_s", "first_call_s", "warmups", "calls_per_sample", "drift", "one_off")
-    kept += ("pace_s", "own_cores", "other_cores")
     return {
         "verified": first.get("verified", False),
         "setup_s": median(answer["setup_s"] for answer in answers),
         "first_call_s": median(answer["first_call_s"] for answer in answers),
         "total": _summarise([answer["total"] for answer in answers]),
         "phases": {name: _summarise([a["phases"].get(name, [0.0]) for a in answers]) for name in first["phases"]},
-        "processes": [{key: answer[key] for key in kept} for answer in answers],
+        "processes": [{key: answer[key] for key in _OF_A_PROCESS} for answer in answers],
         "metrics": first["metrics"] | one_off | operations,
         "curves": first["curves"],
         "pictures": first.get("pictures", []),

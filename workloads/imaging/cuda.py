@@ -28,8 +28,8 @@ class CudaSteps:
         pixels, per_view, factors = views * parts, blocks_for(views, THREADS), backend.zeros((views, 4), state.dtype)
         data, scalars, gain = (state.messages, state.amplitudes), state.scalars, state.plan.gain
         noise, cap = float(state.noise_variance), float(state.settings.variance_cap or math.inf)
-        model = (state.masks, len(state.masks), state.reference, state.has_reference, state.positions, columns)
-        model += (state.x, backend.zeros((rows, columns), state.dtype))
+        optics = (state.masks, len(state.masks), state.reference, state.has_reference, state.positions)
+        model = (*optics, columns, state.x, backend.zeros((rows, columns), state.dtype))
         self._modulate = [prepare("modulate", pixels, mask) for mask in state.later_masks]
         self._reduce = prepare("reduce", pixels, *data, scalars, sums, gain, noise, cap)
         self._plan_messages = prepare("plan_messages", per_view, scalars, sums, factors, gain, noise)

@@ -116,7 +116,7 @@ class QGAN:
         gap, columns = max(pictures.shape[1] // 8, 1), min(len(pictures), 4)
         margins = [(0, -len(pictures) % columns), (0, gap), (0, gap), (0, 0)][: pictures.ndim]
         framed = np.pad(pictures, margins, constant_values=np.nan)  # NaN is drawn blank
-        sheet = np.vstack([np.hstack(framed[i : i + columns]) for i in range(0, len(framed), columns)])
+        sheet = np.vstack([np.hstack(list(framed[i : i + columns])) for i in range(0, len(framed), columns)])
         return {"generated images": sheet[:-gap, :-gap]}
 
 
