@@ -36,3 +36,7 @@ measure:
   lock: true
 sweep:
   description: One case.
+cases:
+- workload.heads: 1
+- workload.heads: 2
+- workload.heads: 3
