@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from common import cases_of, print_table
@@ -26,6 +26,12 @@ MODELS = {
 ITERATIONS, ROUNDS = 20, 9
 
 
+class Times(NamedTuple):
+    iteration: float
+    plain_ffts: float
+    own_ffts: float  # as the loop runs them: in place, on padded rows
+
+
 def plain_pair(backend: Any, shape: tuple[int, ...]) -> Callable[[], object]:
     """One forward and one inverse transform of all views."""
     data = np.random.default_rng(0).standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
@@ -41,12 +47,12 @@ def plain_pair(backend: Any, shape: tuple[int, ...]) -> Callable[[], object]:
     return lambda: [plan.execute() for plan in plans]
 
 
-def measure(name: str, library: str, side: int) -> tuple[float, float]:
-    """Seconds for an iteration and for its FFTs, in alternating rounds so that drift falls on both."""
+def measure(name: str, library: str, side: int) -> Times:
+    """In alternating rounds, so that drift falls on all alike."""
     backend = (FFTWBackend() if library == "fftw" else TorchBackend()).open()
     trial = MODELS[name](image_shape=side, iterations=ITERATIONS).prepare(backend, np.random.default_rng(0))
     pair, pairs = plain_pair(backend, trial.problem.amplitudes.shape), len(trial.problem.later_masks) + 1
-    ours, floor = [], []
+    ours, floor, own = [], [], []
     for _ in range(ROUNDS):
         began = time.perf_counter()
         trial(untimed)
@@ -55,14 +61,17 @@ def measure(name: str, library: str, side: int) -> tuple[float, float]:
             pair()
         ours.append(middle - began)
         floor.append(time.perf_counter() - middle)
-    return median(ours) / ITERATIONS, median(floor) / ITERATIONS
+        with backend.breakdown() as seconds:
+            trial(untimed)
+        own.append(seconds["fft"])
+    return Times(*(median(times) / ITERATIONS for times in (ours, floor, own)))
 
 
-def fresh(name: str, library: str, side: int, processes: int) -> list[tuple[float, float]]:
+def fresh(name: str, library: str, side: int, processes: int) -> list[Times]:
     """Sorted by ratio. Each process plans anew, and FFTW's choice varies."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         results = [pool.submit(measure, name, library, side).result() for _ in range(processes)]
-    return sorted(results, key=lambda pair: pair[0] / pair[1])
+    return sorted(results, key=lambda times: times.iteration / times.plain_ffts)
 
 
 def ratios(libraries: list[str]) -> None:
@@ -70,20 +79,21 @@ def ratios(libraries: list[str]) -> None:
     for library in libraries:
         for name in MODELS:
             results = fresh(name, library, 512, 3)
-            low, middle, high = (ours / floor for ours, floor in results)
-            rows.append([name, library, *map(units.duration, results[1]), f"{middle:.2f}", f"{low:.2f}–{high:.2f}"])
+            low, middle, high = (times.iteration / times.plain_ffts for times in results)
+            cells = map(units.duration, results[1][:2])
+            rows.append([name, library, *cells, f"{middle:.2f}", f"{low:.2f}–{high:.2f}"])
     print_table(["workload", "backend", "an iteration", "its FFTs alone", "ratio", "range"], rows)
 
 
 def scaling() -> None:
     rows = []
     for name in MODELS:
-        small, large = (fresh(name, "fftw", side, 1)[0] for side in (512, 1620))
+        small, large = (np.median(fresh(name, "fftw", side, 3), axis=0) for side in (512, 1620))
         shapes = "workload.image_shape=512x512,1620x1620"
         cases = cases_of("-m", f"workload={name}", "backend=fftw", shapes, "measure=quick", "workload.iterations=2")
         memory = cases[1]["memory"]["peak_bytes"] / cases[0]["memory"]["peak_bytes"]
-        rows.append([name, *(f"{growth:.2f}×" for growth in (memory, large[0] / small[0], large[1] / small[1]))])
-    print_table(["512² to 1620² (10.01× the pixels)", "memory", "an iteration", "its FFTs alone"], rows)
+        rows.append([name, *(f"{growth:.2f}×" for growth in (memory, *(large / small)))])
+    print_table(["512² to 1620² (10.01× the pixels)", "memory", "an iteration", "plain FFTs", "its own FFTs"], rows)
 
 
 if __name__ == "__main__":
