@@ -37,7 +37,9 @@ def warn(text: str) -> None:
 
 
 def show(grid: Grid) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=False)
+    console, widths = _console(), [max(map(len, column)) for column in zip(grid.headers, *grid.rows, strict=True)]
+    tight = sum(widths) + 3 * (len(widths) - 1) > console.width
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=tight)
     for place, header in enumerate(grid.headers):
         table.add_column(Text(header), justify="right" if grid.is_numeric(place) else "left", overflow="fold")
     for row in grid.rows:
@@ -45,7 +47,7 @@ def show(grid: Grid) -> None:
     say()
     if grid.title:
         say(grid.title, "bold")
-    _console().print(table)
+    console.print(table)
     say()
 
 

@@ -142,11 +142,9 @@ def test_creating_the_store_is_safe_without_the_timing_lock(shell):
 def test_thorough_interleaves_at_least_eight_processes(shell):
     arguments = ("workload.size=1,2", "measure=thorough", "measure.samples=2", "measure.warmups=1")
     cases = shell.study(*ACTING, *QUIET, *arguments)["cases"]
-    assert [len(case["total"]["by_process_s"]) for case in cases] == [10, 10]
-    assert [size for (_, size), _ in itertools.groupby(calls(shell), key=lambda call: (call[0], call[2]))] == [
-        "1",
-        "2",
-    ] * 10
+    assert [len(case["total"]["by_process_s"]) for case in cases] == [20, 20]
+    workers = itertools.groupby(calls(shell), key=lambda call: (call[0], call[2]))
+    assert [size for (_, size), _ in workers] == ["1", "2"] * 20
 
 
 def test_a_folder_is_never_overwritten_and_resume_notices_changes(call, shell):
