@@ -17,6 +17,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."
 
 
+def one_line(error: BaseException) -> str:
+    """A library's message, short enough to quote inside one of ours."""
+    return " ".join(str(error).split())[:200]
+
+
 class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
+from runner.axes import is_number
 from runner.errors import suggest
 
 TARGET = "_target_"
@@ -28,7 +29,6 @@ def _describe(hint: Any) -> str:
 def _convert(value: Any, hint: Any) -> Any:
     """Raises `TypeError` if the value does not fit. An annotation that is not understood accepts anything."""
     origin, options = typing.get_origin(hint), typing.get_args(hint)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if origin is Literal:
         for option in options:
             if str(option).lower() == str(value).strip().lower():
@@ -40,13 +40,13 @@ def _convert(value: Any, hint: Any) -> Any:
             except TypeError:
                 continue
     elif hint is int:
-        if is_number and (isinstance(value, int) or value.is_integer()):
+        if is_number(value) and (isinstance(value, int) or value.is_integer()):
             return int(value)
     elif hint is float:
-        if is_number and math.isfinite(value):
+        if is_number(value) and math.isfinite(value):
             return float(value)
     elif hint in (str, Path):
-        if is_number or isinstance(value, str):
+        if is_number(value) or isinstance(value, str):
             return hint(str(value))
     elif hint in (bool, type(None)):
         if isinstance(value, hint):

@@ -4,7 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from runner.errors import UserError
+from runner.errors import UserError, one_line
 from runner.redaction import redact
 from runner.storage import Json
 from runner.study import RESULTS, load_results
@@ -20,7 +20,7 @@ def _from_mlflow(run: str, uri: str) -> Json:
         tags = client.get_run(run).data.tags
         content = client.fetch(tags.get(PARENT_TAG, run), RESULTS)
     except Exception as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error)
         raise UserError(
             redact(f"Cannot read run {run} from {uri} ({cause}). Check the id, or give --tracking-uri.")
         ) from None

@@ -25,7 +25,8 @@ def _override(plan: Json, lines: list[str]) -> str | None:
     """Change the plan in ways that leave its results comparable. Returns a tracking URI, if one was given."""
     composer, uri = Composer(), None
     for line in lines:
-        key, value = composer.parse(line).key_or_group, composer.parse(line).value()
+        override = composer.parse(line)
+        key, value = override.key_or_group, override.value()
         group, _, field = key.partition(".")
         if key in ("measure.timeout", "measure.lock"):
             for case in plan["cases"]:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from runner import axes
 from runner.console import warn
+from runner.errors import one_line
 from runner.paths import program, short
 from runner.records import GOOD
 from runner.redaction import redact
@@ -39,7 +40,7 @@ class Tracker:
         except Exception as error:
             self.in_step = False
             if not self._warned:
-                cause = " ".join(str(error).split())[:200] or type(error).__name__
+                cause = one_line(error) or type(error).__name__
                 if isinstance(error, ModuleNotFoundError):
                     cause += "; run pip install mlflow, or set tracking.enabled=false"
                 cure = f"The study is saved; `{program()} resume {short(self._study.folder)}` logs it later."
