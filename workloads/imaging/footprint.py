@@ -21,6 +21,7 @@ class Footprint:
     masks: int = 1  # before the first FFT
     uniform_masks: bool = False  # then the problem holds no array for them
     planes: int = 0  # further complex arrays of the object's size: later masks, or a reference
+    bad_planes: int = 0  # of the detector's mask: none, one for all views, or one for each
 
     def __post_init__(self) -> None:
         # The bytes of one real array over the object, a view, all views and all masks.
@@ -30,9 +31,10 @@ class Footprint:
         self._output = 2 * self._object
 
     def _problem(self) -> int:
-        """Amplitudes; masks; start, truth and further planes."""
+        """Amplitudes; masks; start, truth and further planes; bad pixels."""
         masks = 0 if self.uniform_masks else 2 * self._masks
-        return self._views + masks + (4 + 2 * self.planes) * self._object
+        bad_pixels = self.bad_planes * math.prod(self.view_shape)
+        return self._views + masks + (4 + 2 * self.planes) * self._object + bad_pixels
 
     def _state(self, kernel: str, backend: Backend) -> int:
         """Waves, messages and amplitudes; masks; `x`, start, prior and further planes; `w`, or a GPU's `1 / P`."""

@@ -62,6 +62,7 @@ class Problem:
     support: Host | None = None
     truth: Host | None = None
     scanned: bool = False
+    bad_pixels: Host | None = None  # the detector's mask, True where y means nothing: (h, w), or (views, h, w)
 
     @classmethod
     def unscanned(cls, masks: Host, support: Host | None = None, reference: Host | None = None) -> Self:
@@ -83,6 +84,10 @@ class Problem:
     def weight(self, view: int, rows: slice = slice(None)) -> Host:
         """`w = |mask|²`."""
         return np.abs(self.mask(view)[rows].astype(complex)) ** 2
+
+    def bad(self, view: int) -> Host:
+        """Where a view's `y` means nothing, whatever stands there."""
+        return np.broadcast_to(False if self.bad_pixels is None else self.bad_pixels, self.amplitudes.shape)[view]
 
     def patch(self, view: int) -> tuple[slice, slice]:
         (top, left), (height, width) = self.positions[view].tolist(), self.masks.shape[1:]

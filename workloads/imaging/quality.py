@@ -1,7 +1,7 @@
 """How good a reconstruction is, iteration by iteration."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -38,13 +38,32 @@ def nmse(x: Host, problem: Problem, region: Host) -> float | None:
     return error / whole if whole else None
 
 
-def _misfit(x: Host, problem: Problem) -> float:
-    """`Σ (|A x + c| − y)²`."""
-    return sum(energy(np.abs(problem.wave(x, view)) - problem.amplitudes[view]) for view in problem.views)
+def _good_energy(plane: Host, problem: Problem, view: int) -> float:
+    """`Σ plane²` over a view's pixels that are not masked."""
+    return energy(plane if problem.bad_pixels is None else np.where(problem.bad(view), 0, plane))
+
+
+def measured_energy(problem: Problem) -> float:
+    """`Σ y²` over the pixels that are not masked."""
+    return sum(_good_energy(problem.amplitudes[view], problem, view) for view in problem.views)
+
+
+def residual(problem: Problem, predicted: Iterable[Host]) -> float:
+    """`‖predicted − y‖ / ‖y‖` over the pixels that are not masked, for each view's centred amplitudes in turn."""
+    planes = zip(problem.views, predicted, strict=True)
+    misfit = sum(_good_energy(plane - problem.amplitudes[view], problem, view) for view, plane in planes)
+    return math.sqrt(misfit / measured_energy(problem))
+
+
+def residual_floor(problem: Problem, noise_variance: float | None = None) -> float:
+    """The residual that noise alone gives, `√(v · pixels / Σ y²)`. Unless given, `v` is the problem's own."""
+    pixels = problem.amplitudes.size - sum(np.count_nonzero(problem.bad(view)) for view in problem.views)
+    v = problem.noise_variance if noise_variance is None else noise_variance
+    return math.sqrt(v * pixels / measured_energy(problem))
 
 
 def _misfit_of_buffer(state: State) -> float:
-    """The same for the waves that the solver holds at the detector."""
+    """`Σ (|A x + c| − y)²` for the waves that the solver holds at the detector."""
     xp, (views, *shape) = state.backend.xp, state.amplitudes.shape
     step, misfit = max(BATCH_PIXELS // math.prod(shape), 1), 0.0
     for first in range(0, views, step):
@@ -63,16 +82,19 @@ def convergence(output: Host, problem: Problem, solver: Solver, iterations: int)
     The last point of each scores `output` itself; a replay gives those before it.
     """
     state, region = solver.state, problem.region()
-    measured = sum(energy(pattern) for pattern in problem.amplitudes)
+    measured = measured_energy(problem)
     curves: dict[str, list[float]] = {"residual": []}
 
-    def add_point(x: Host, misfit: float) -> None:
-        curves["residual"].append(math.sqrt(misfit / measured))
+    def add_point(x: Host, its_residual: float) -> None:
+        curves["residual"].append(its_residual)
         if (error := nmse(x, problem, region)) is not None:
             curves.setdefault("nmse", []).append(error)
 
+    def watch() -> None:
+        add_point(state.backend.to_numpy(state.x), math.sqrt(_misfit_of_buffer(state) / measured))
+
     solver.restart()
     for _ in range(iterations):
-        solver.iterate(watch=lambda: add_point(state.backend.to_numpy(state.x), _misfit_of_buffer(state)))
-    add_point(output, _misfit(output, problem))
+        solver.iterate(watch)
+    add_point(output, residual(problem, (np.abs(problem.wave(output, view)) for view in problem.views)))
     return curves

@@ -5,6 +5,7 @@ unchanged. Shifting after it only reorders the amplitudes. So the loop needs pla
 """
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -22,10 +23,12 @@ POSTERIOR = 0  # t, of the object's prediction of the view
 GAMMA = 1  # γ, of the message s to the object
 TAU = 2  # τ, of the message p to the detector
 
+Damping: TypeAlias = float | Literal["auto"]
+
 
 @dataclass(frozen=True)
 class Settings:
-    damping: float  # d
+    damping: Damping  # d
     variance_cap: float | None
 
 
