@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, SupportsFloat, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,8 +22,17 @@ Precision: TypeAlias = Literal["float32", "float64"]
 TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
 
 
-def untimed(name: str) -> AbstractContextManager[None]:
-    return nullcontext()
+class _Untimed:
+    """A trial's `phase` that times nothing and keeps no curves."""
+
+    def __call__(self, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
+        pass
+
+
+untimed: Phase = _Untimed()
 
 
 def to_host(outputs: Mapping[str, Any] | None, backend: Backend) -> dict[str, Host]:

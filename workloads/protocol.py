@@ -6,7 +6,7 @@ It then raises `ValueError` for a bad value, and `Conflict` for values that clas
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Protocol, TypeAlias, TypedDict
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, SupportsFloat, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,47 @@ from backends import Array, Backend
 Host: TypeAlias = NDArray[Any]
 Outputs: TypeAlias = Mapping[str, Host]
 Metrics: TypeAlias = Mapping[str, float | Sequence[float] | str | None]
+Direction: TypeAlias = Literal["maximize", "minimize"]
 
-# `with phase("name"):` times a part of a trial. If it names any, only those count.
-Phase: TypeAlias = Callable[[str], AbstractContextManager[Any]]
+
+class Phase(Protocol):
+    """The argument of a trial."""
+
+    def __call__(self, name: str, /) -> AbstractContextManager[Any]:
+        """`with phase("name"):` times a part of a trial. If it names any, only those count."""
+
+    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
+        """Add a point to a curve, whose last value is a metric unless `metrics` gives one of that name.
+
+        `value` is a number, or an array or tensor of one element. `step` is the point's place, such as the
+        iteration; by default it follows the curve's last one, from 0. The point also gets the trial's time so far.
+        """
+
+
 # One timed call, which returns its outputs by name. Each call must start from the same state.
 Trial: TypeAlias = Callable[[Phase], Mapping[str, Array] | None]
 
 
 class Conflict(ValueError):
     """Values that are valid alone but not together. A study that has other cases skips this one."""
+
+
+class Scaled(NamedTuple):
+    """A picture with a scale bar, for `images` to return in place of its array."""
+
+    array: Array
+    pixel_size: float | tuple[float, float]  # metres a pixel; or a pixel's height and width
+
+
+class Arrows(NamedTuple):
+    """A picture of how points moved, for `images` to return. Short arrows are drawn longer, by a stated factor.
+
+    Both arrays have the shape `(n, 2)`, and hold rows and columns, in pixels. Rows run downwards, as in an image.
+    """
+
+    before: Array
+    after: Array
+    pixel_size: float | tuple[float, float] | None = None  # as in `Scaled`
 
 
 class Presentation(TypedDict, total=False):
@@ -37,6 +69,11 @@ class Presentation(TypedDict, total=False):
     pivot: str  # the metric that gets a table of its own
     size_metric: str  # the metric that says how large a case is
     step: str  # what a curve's steps count
+    # The metrics that say how good an answer is, the most telling first. None shows one without ranking by it.
+    headline: dict[str, Direction | None]
+    curves_against_time: list[str]  # curves that are also drawn against seconds, for all cases in one plot
+    measure: str  # the measure to use where the user names none, such as "once"
+    backends: list[str]  # the order in which a backend is picked where the user names none
 
 
 class Workload(Protocol):
@@ -89,9 +126,9 @@ class Hooks(Protocol):
     def metrics(
         self, outputs: Outputs, trial: Trial, backend: Backend, rng: np.random.Generator, timings: Mapping[str, float]
     ) -> Metrics | None:
-        """A number is a metric, a list is a curve, and text is a note."""
+        """A number is a metric, a list is a curve, and text is a note: a warning, if its name starts with `warning`."""
 
     def images(
         self, outputs: Outputs, trial: Trial, backend: Backend, rng: np.random.Generator, timings: Mapping[str, float]
-    ) -> Mapping[str, Array] | None:
+    ) -> Mapping[str, Array | Scaled | Arrows] | None:
         """Arrays of shape `(n,)`, `(h, w)` or `(h, w, 3)`. Complex ones show as amplitude and phase."""

@@ -102,7 +102,8 @@ def examine(
     except AssertionError as error:
         raise Incorrect from error
     _file_metrics(hook("metrics"), found)
-    found["pictures"] = encode_pictures(to_host(hook("images"), backend))
+    images = {name: image[0] if isinstance(image, tuple) else image for name, image in (hook("images") or {}).items()}
+    found["pictures"] = encode_pictures(to_host(images, backend))
     if case["profile"]:
         from runner.worker.profiling import profile_trial
 

@@ -38,6 +38,7 @@ def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Memory:
             "peak_delta_bytes": max(latest["peak_delta_bytes"], earlier["peak_delta_bytes"]),
         }
 
+    phase.log = lambda *_, **__: None  # type: ignore[attr-defined]
     try:
         trial = prepare()
         gc.collect()

@@ -38,6 +38,9 @@ class PhaseTimer:
         self._name = name
         return self
 
+    def log(self, name: str, value: Any, step: int | None = None) -> None:
+        pass
+
     def __enter__(self) -> None:
         self._open.append((self._name, self._clock.start(self._name)))
 
