@@ -2,13 +2,40 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from backends import Array
 from workloads.base import Conflict, require_range
 
 Space: TypeAlias = Literal["fock", "unbunched"]
 MAX_MODES, MAX_PHOTONS = 4096, 64
+
+PHASE, SPLITTER, MATRIX = range(3)  # the kinds of element
+FIXED, WEIGHT, INPUT = range(3)  # where an element's angle comes from
+
+
+class Element(NamedTuple):
+    """One step of a general circuit. It acts on the light `a` in `mode`, `b` in the next mode, and so on:
+
+        PHASE       a ← a·exp(i·t)
+        SPLITTER    a ← a·cos t + i·b·sin t,    b ← b·cos t + i·a·sin t
+        MATRIX      (a, b, …) ← matrix·(a, b, …)
+
+    The angle is `t = offset + scale·x`, where `x` is weight or input number `index`, or 0 if `source` is `FIXED`.
+    A matrix is unitary only as nearly as Perceval demands, so its inverse undoes it, and not its adjoint.
+    """
+
+    kind: int
+    mode: int
+    source: int = FIXED
+    index: int = 0  # type: ignore[assignment]  # hides tuple.index
+    scale: float = 0.0
+    offset: float = 0.0
+    matrix: tuple[tuple[complex, ...], ...] = ()
+
+    @property
+    def modes(self) -> range:
+        return range(self.mode, self.mode + (1, 2, len(self.matrix))[self.kind])
 
 
 def count_outcomes(modes: int, photons: int, space: Space) -> int:
@@ -46,7 +73,10 @@ def alternate_sources(modes: int, photons: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Circuit:
-    """One mesh, a phase on each of the first `inputs` modes, then `meshes - 1` more meshes."""
+    """A photon enters each mode of `sources`, which may name a mode several times, and passes the `elements`.
+
+    Without `elements` it passes one mesh, a phase on each of the first `inputs` modes, and `meshes - 1` more meshes.
+    """
 
     modes: int
     sources: tuple[int, ...]
@@ -55,10 +85,21 @@ class Circuit:
     inputs: int = 0
     cell_angles: int = 4  # (θ1, φ1, θ2, φ2), or 2 for (φ1, φ2) with balanced beam splitters
     window: range | None = None  # the only outcomes to compute
+    elements: tuple[Element, ...] | None = None
+    weights: int = 0  # that the elements take
+    amplitudes: bool = False  # whether a simulator gives them, in place of probabilities
 
     @property
     def photons(self) -> int:
         return len(self.sources)
+
+    @property
+    def entrance(self) -> tuple[float, ...]:
+        """The light with which each photon starts: `1 / √k` for the `k`-th in its mode.
+
+        That divides all probabilities by the factorials of the input's occupations.
+        """
+        return tuple(self.sources[: k + 1].count(mode) ** -0.5 for k, mode in enumerate(self.sources))
 
     @property
     def cells(self) -> int:
@@ -73,8 +114,9 @@ class Circuit:
         return self.states if self.window is None else len(self.window)
 
     @property
-    def angle_shape(self) -> tuple[int, int, int]:
-        return self.meshes, self.cells, self.cell_angles
+    def angle_shape(self) -> tuple[int, ...]:
+        """Of one set's weights."""
+        return (self.meshes, self.cells, self.cell_angles) if self.elements is None else (self.weights,)
 
     def level_size(self, photons: int) -> int:
         return count_outcomes(self.modes, photons, self.space)
@@ -90,7 +132,11 @@ class Circuit:
 
 
 class Simulator(Protocol):
-    """Runs `sets` sets of angles on each of `batch` inputs, and holds what one backward pass needs."""
+    """Runs `sets` sets of angles on each of `batch` inputs, and holds what one backward pass needs.
+
+    With `Circuit.amplitudes`, the result and its gradient are `(sets, batch, outputs, 2)`: the real and imaginary
+    parts of `cₙ(s)·√(Πⱼ sⱼ!)`. Those are not divided by anything, even in the unbunched space.
+    """
 
     def forward(self, angles: Array, inputs: Array) -> Array:
         """From `(sets, *angle_shape)` and `(batch, inputs)` to new probabilities `(sets, batch, outputs)`."""
