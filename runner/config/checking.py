@@ -7,6 +7,7 @@ from runner.config.expansion import Draft
 from runner.execution.parents import Setting
 from runner.execution.workers import Ended, questioned
 from runner.study.messages import Candidate, Inspection, InspectTask, Spellings
+from runner.study.schema import Params
 from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, Tracking
 from runner.support.errors import UserError
 from runner.support.paths import OWN_PACKAGES
@@ -47,13 +48,20 @@ def _candidate(draft: Draft) -> Candidate:
     return {"workload": workload, "backend": backend, "spellings": draft.spellings}
 
 
+def foreign_code(workload: Params, backend: Params) -> list[str]:
+    """The user's own code that these two name: classes, and a workload's `source`, which may be a function."""
+    targets = [str(node.get(TARGET)) for node in (workload, backend)]
+    source = [workload["source"]] if isinstance(workload.get("source"), str) else []
+    return [target for target in targets if target.split(".")[0] not in OWN_PACKAGES] + list(map(str, source))
+
+
 def _ask(setting: Setting, candidates: list[Candidate]) -> list[Inspection]:
     """The user's own classes may import anything, so a worker looks at them, as it does at any other source."""
     task = InspectTask(do="inspect", candidates=candidates)
     targets = {
         str(node.get(TARGET)) for candidate in candidates for node in (candidate["workload"], candidate["backend"])
     }
-    foreign = sorted(target for target in targets if target.split(".")[0] not in OWN_PACKAGES)
+    foreign = sorted({name for one in candidates for name in foreign_code(one["workload"], one["backend"])})
     if not (foreign or setting.python or setting.revision):
         return inspect_candidates(task)["found"]
     try:

@@ -4,6 +4,7 @@ This is the one module that reaches into Hydra's private parts, hence the pin to
 """
 
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -31,7 +32,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from backends.base import install_line
 from backends.machine import usable_cpus
-from runner.config.overrides import parse, quoted
+from runner.config.overrides import OPEN_MAPPING, parse, quoted
 from runner.config.yaml_files import YamlFile, read_yaml
 from runner.study.messages import Spellings
 from runner.study.schema import Launcher
@@ -40,6 +41,11 @@ from runner.support.paths import CONF
 from runner.support.redaction import redact
 
 _PLUGIN_LAUNCHERS = ("joblib", "submitit_slurm", "submitit_local")
+_NO_SWEEPERS = (
+    "Hydra's sweepers are not used here. To search with Optuna, write a sweep file with a section 'search:', as in "
+    "'search: {metric: time, trials: 20, space: {backend.threads: {low: 1, high: 8}}}', and name it with sweep=NAME. "
+    "To list values, put them under 'cross:' in such a file, or on the command line with --multirun."
+)
 _SUFFIXES = (".yaml", ".yml", ".YAML", ".YML")
 
 
@@ -145,14 +151,16 @@ class Composer:
                 raise UserError(f"There is no {group} '{name}'. {suggest(str(name), self.options(group))}")
 
     def _compose(self, lines: tuple[str, ...]) -> DictConfig:
+        if any(re.match(r"\+*hydra[./]sweeper(?!=basic$|\.max_batch_size=)", line) for line in lines):
+            raise UserError(_NO_SWEEPERS)
         self._refuse_unknown_options(lines)
-        with short_errors():
-            config = self._loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
+        try:
+            with short_errors():
+                config = self._loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
+        except UserError as error:  # a config file may name a sweeper that is not installed
+            raise (UserError(_NO_SWEEPERS) if "hydra/sweeper" in str(error) else error) from None
         if config.hydra.sweeper.get("params") or "BasicSweeper" not in config.hydra.sweeper._target_:
-            raise UserError(
-                "hydra.sweeper is not used here. Put the axes under 'cross:' in a sweep file, or on the command "
-                "line with --multirun."
-            )
+            raise UserError(_NO_SWEEPERS)
         HydraConfig.instance().set_config(copy.deepcopy(config))
         return config
 
@@ -161,6 +169,8 @@ class Composer:
         config = self.compose(lines)
         task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         OmegaConf.set_struct(task, True)
+        if OmegaConf.is_dict(mapping := OmegaConf.select(task, OPEN_MAPPING, throw_on_resolution_failure=False)):
+            OmegaConf.set_struct(mapping, False)
         return task
 
     @staticmethod

@@ -8,7 +8,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue
 
 from runner.config.expressions import evaluate
-from runner.config.overrides import GROUPS
+from runner.config.overrides import GROUPS, OPEN_MAPPING
 from runner.config.sweeps import Sweep, full_key
 from runner.study.schema import Params
 from runner.support.errors import UserError
@@ -17,7 +17,9 @@ _SCRATCH = "_expression_"
 
 
 def has_key(config: DictConfig, key: str) -> bool:
-    """Whatever its value, and without resolving it. A list has any key."""
+    """Whatever its value, and without resolving it. A list has any key, and so has the open mapping."""
+    if key.startswith(f"{OPEN_MAPPING}."):
+        return OmegaConf.is_dict(OmegaConf.select(config, OPEN_MAPPING, throw_on_resolution_failure=False))
     *path, last = key.split(".")
     node: Any = config
     for part in path:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.composer import Composer, short_errors
 from runner.config.derivation import derive, has_key, work_out
-from runner.config.overrides import GROUPS, check_count, jobs_of, line_of, parse, spellings_of
+from runner.config.overrides import GROUPS, OPEN_MAPPING, check_count, jobs_of, line_of, parse, spellings_of
 from runner.config.spellings import merged
 from runner.config.sweeps import Sweep, read_sweep
 from runner.config.variables import variables_of
@@ -18,6 +18,10 @@ from runner.study.axes import flatten
 from runner.study.messages import Spellings
 from runner.study.schema import Params, Revision
 from runner.support.errors import UserError, suggest
+
+# By workload, the option of a config group that stands in for the group's usual one.
+Preferences: TypeAlias = dict[str, dict[str, str]]
+_USUAL = {"measure": "default", "backend": "numpy"}
 
 
 class Job(NamedTuple):
@@ -38,6 +42,7 @@ class Draft:
     point: Params  # of the sweep
     config: Params
     choices: dict[str, str]  # the option of each config group
+    open_groups: list[str]  # those whose option the user has left to the workload
     from_sweep: Params  # the values that the sweep set
     typed: list[Override]  # and the command line's that apply to it
     variables: dict[str, str]
@@ -72,8 +77,8 @@ def _fitting(sweep_config: DictConfig, name: str, workload_config: DictConfig, w
 
 
 class Expander:
-    def __init__(self, composer: Composer) -> None:
-        self.composer = composer
+    def __init__(self, composer: Composer, preferences: Preferences | None = None) -> None:
+        self.composer, self._preferences = composer, preferences or {}
         self._applied: dict[str, bool] = {}
         self._known: set[str] = set()
 
@@ -114,6 +119,7 @@ class Expander:
         group, _, field = key.partition(".")
         if group in ("workload", "backend"):
             files = {name: self.composer.file(group, name) for name in self.composer.options(group)}
+            field = field.partition(".")[0] if key.startswith(f"{OPEN_MAPPING}.") else field
             if owners := [name for name, file in files.items() if file and has_key(file.config, field)]:
                 return UserError(f"{key} applies to no case of this study. It needs {group}={' or '.join(owners)}.")
         known = {k for k in self._known if not k.startswith("sweep.") and not k.endswith("_target_")}
@@ -125,6 +131,10 @@ class Expander:
     def _draft(self, job: Job, sweep: Sweep, point: Params) -> Draft | None:
         """The sweep's point, then the command line, then what is derived. Nothing if `where` rules it out."""
         structure = (*job.structure, *(f"{key}={value}" for key, value in point.items() if key in GROUPS))
+        choices, named = self._choices(structure), job.pinned.keys() | point.keys()
+        open_groups = [group for group, usual in _USUAL.items() if choices[group] == usual and group not in named]
+        preferred = self._preferences.get(choices["workload"], {})
+        structure += tuple(f"{group}={preferred[group]}" for group in open_groups if group in preferred)
         config, choices = self.composer.task_config(structure), self._choices(structure)
         swept = [key for key in point if key not in GROUPS and self._applies(config, key)]
         for key in swept:
@@ -142,6 +152,7 @@ class Expander:
             point=point,
             config={str(key): _plain(config[key]) for key in config if key != "sweep"} | {"sweep": sweep.source},
             choices=choices,
+            open_groups=open_groups,
             from_sweep={key: _plain(OmegaConf.select(config, key)) for key in swept + derived},
             typed=typed,
             variables=variables_of(config, self.composer.compose(structure).hydra, job.number),

@@ -21,6 +21,7 @@ from runner.support.redaction import redact
 GROUPS = ("workload", "backend", "measure", "sweep")
 SOURCE_KEYS = ("revision", "python")
 ENV_SET = "hydra.job.env_set"
+OPEN_MAPPING = "workload.arguments"  # it takes any key, with no + in front
 # Hydra itself turns these values into text, and would make 202601 of a folder named 2026_01.
 _TEXT_KEYS = re.compile(
     r"hydra\.(run|sweep)\.dir|hydra\.job\.env_set\.\w+|hydra\.launcher\.(account|name|partition|qos)"
@@ -119,7 +120,9 @@ def jobs_of(lines: Sequence[str], multirun: bool, options: Callable[[str], list[
             continue
         if not multirun:
             raise UserError(f"{redact(line)} gives several values. Add --multirun, or quote it if it is one value.")
-        if override.is_hydra_override() or not override.is_discrete_sweep():
+        if not override.is_discrete_sweep():
+            raise UserError(f"{key} cannot be swept so. List its values, or put it under 'search:' in a sweep file.")
+        if override.is_hydra_override():
             raise UserError(f"{key} cannot be swept so. List values of the study's own keys, or use range().")
         pattern = override.value()
         values = pattern.filter(options(key)) if isinstance(pattern, Glob) else _swept_values(override)

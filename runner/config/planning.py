@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from backends.machine import usable_cpus
-from runner.config.checking import PARTS, inspect, measure_settings, options_in, tracking_settings
+from runner.config.checking import PARTS, foreign_code, inspect, measure_settings, options_in, tracking_settings
 from runner.config.composer import Composer, short_errors
-from runner.config.expansion import Draft, Expander, multirun_axes
+from runner.config.expansion import Draft, Expander, Preferences, multirun_axes
 from runner.config.overrides import ENV_SET, SOURCE_KEYS, line_of, quoted
+from runner.config.preferences import preferences_of
 from runner.config.sourcing import with_sources
 from runner.config.variables import withhold_secrets
 from runner.study import axes
@@ -20,7 +21,7 @@ from runner.study.messages import Inspection
 from runner.study.schema import Case, Launch, Launcher, Params
 from runner.study.settings import Options, Tracking
 from runner.support.errors import UserError
-from runner.support.paths import OWN_PACKAGES, ROOT
+from runner.support.paths import ROOT
 from runner.support.redaction import redact
 from runner.worker.building import TARGET, to_json
 from workloads.base import parse_shape
@@ -131,10 +132,10 @@ def _case(draft: Draft, found: Inspection, swept: Sequence[str]) -> Case:
     return case
 
 
-def _cases(drafts: Sequence[Draft], swept: Sequence[str]) -> list[Case]:
+def _cases(drafts: Sequence[Draft], inspections: Sequence[Inspection], swept: Sequence[str]) -> list[Case]:
     """Cases that come out equal stand once."""
     unique: dict[str, Case] = {}
-    for draft, found in zip(drafts, inspect(drafts), strict=True):
+    for draft, found in zip(drafts, inspections, strict=True):
         case = _case(draft, found, swept)
         if not ("unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1):
             unique.setdefault(axes.text([case["params"], case["conflict"]]), case)
@@ -182,7 +183,7 @@ def _ignored(hydra: DictConfig) -> list[str]:
 def _unrevised(drafts: Sequence[Draft]) -> list[str]:
     """In any repository but lumibench's own, a revision does not change the built-in workloads."""
     for draft in drafts:
-        built_in = all(str(draft.node(part).get(TARGET)).split(".")[0] in OWN_PACKAGES for part in PARTS)
+        built_in = not foreign_code(*map(draft.node, PARTS))
         if built_in and draft.revision and str(ROOT) != draft.revision["repository"]:
             return [f"{draft.choices['workload']} is built in, so no revision of this repository changes its code."]
     return []
@@ -192,13 +193,21 @@ def make_plan(
     composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
 ) -> Proposal:
     """With `against`, each case stands twice: at that revision, and in the working tree."""
-    drafts = with_sources(Expander(composer).expand(overrides, multirun), composer, against)
+
+    def drafter(preferences: Preferences) -> list[Draft]:
+        return with_sources(Expander(composer, preferences).expand(overrides, multirun), composer, against)
+
+    drafts = drafter({})
+    found = inspect(drafts)
+    if preferences := preferences_of(composer, drafts, found, drafter):
+        drafts = drafter(preferences)
+        found = inspect(drafts)
     first = drafts[0]
     swept = list(dict.fromkeys([key for draft in drafts for key in draft.sweep.axes] + multirun_axes(overrides)))
     swept += [key for key in SOURCE_KEYS if key not in swept and any(draft.config.get(key) for draft in drafts)]
     if key := next(filter(_OF_THE_STUDY.fullmatch, swept), None):
         raise UserError(f"{key} holds for the whole study, so it cannot be swept. Give it one value.")
-    cases = _cases(drafts, swept)
+    cases = _cases(drafts, found, swept)
     rows = [case["params"] for case in cases]
     varied = axes.varying(rows, swept)
     for number, case in enumerate(cases):

@@ -1,6 +1,7 @@
 """One case with a field that grows: a whole number, or the side of a square shape such as 512x512."""
 
 import re
+import time
 from dataclasses import replace
 from functools import cache
 
@@ -16,6 +17,7 @@ from runner.support.errors import UserError
 _ONE_CALL = ("measure=quick", "measure.samples=1")
 # A gap in the valid values is crossed if it is at most four times as long as all before it, within these bounds.
 _SHORTEST_SEARCH, _LONGEST_SEARCH = 2**12, 2**15
+_SLOWEST_SCREENING = 8  # seconds for a batch of sizes, after which no longer one is begun
 
 
 class Scale:
@@ -77,9 +79,12 @@ class Scale:
         end = start + min(max(4 * size, _SHORTEST_SEARCH), _LONGEST_SEARCH)
         while sizes := range(start, min(start + length, end)):
             unknown = [size for size in sizes if size not in self._valid]
+            began = time.monotonic()
             found = inspect([self._resized(draft, size) for size in unknown]) if unknown else []
             self._valid |= {s: not {"error", "conflict"} & f.keys() for s, f in zip(unknown, found, strict=True)}
             if candidate := next((size for size in sizes if self._valid[size]), None):
                 return candidate if self.case(candidate) else None
+            if time.monotonic() - began > _SLOWEST_SCREENING:
+                break
             start, length = sizes.stop, 8 * length
         return None

@@ -10,6 +10,7 @@ from runner.study.settings import Measure, Options, Tracking
 
 if TYPE_CHECKING:
     from workloads import Presentation
+    from workloads.protocol import Direction
 
 SCHEMA_VERSION = 2
 
@@ -83,6 +84,46 @@ class Environment(Node):
     lumibench_commit: str | None
 
 
+class Span(TypedDict):
+    """The numbers that a search may try for a key. They are whole if `low` is."""
+
+    low: float
+    high: float
+    log: bool
+    step: float | None
+
+
+class SearchTrial(TypedDict):
+    number: int  # from 1
+    values: Params  # a point of the space
+    cases: list[str]  # their ids
+    score: float | None  # the mean over those cases, if each is `ok` and has a finite value
+
+
+class BestTrial(SearchTrial):
+    overrides: list[str]  # how to run it again
+
+
+class Search(TypedDict):
+    metric: str
+    direction: "Direction"
+    trials: int  # the most to run
+    seed: int  # of the sampler
+    parallel: int | None  # trials at once; nothing: as suits the launcher
+    space: dict[str, Span | list[object]]
+    history: list[SearchTrial]
+    best: BestTrial | None
+    ended: Literal["trials", "space"] | None  # what ran out
+
+
+class SearchSource(TypedDict):
+    """What it takes to plan a search's further trials."""
+
+    overrides: list[str]
+    multirun: bool
+    preferences: dict[str, dict[str, str]]  # by workload, the options that it chose for config groups
+
+
 class Summary(TypedDict):
     schema_version: int
     id: str
@@ -95,6 +136,7 @@ class Summary(TypedDict):
     x_axis: str | None
     environment: Environment
     mlflow_run_id: str | None
+    search: NotRequired[Search]
 
 
 class Launch(TypedDict):
@@ -127,6 +169,7 @@ class Plan(TypedDict):
     tracking: Tracking
     launch: Launch
     cases: list[Case]
+    search_source: NotRequired[SearchSource]
 
 
 class Timing(TypedDict):
