@@ -52,7 +52,22 @@
   file: workloads/photonics/image.py
   old: kept == top, 1 / (top + FLOOR)
   new: kept == top, 1.01 / (top + FLOOR)
+  overrides: workload=qgan workload.modes=8 workload.kernel=reference
+- name: fused image map
+  file: workloads/photonics/cpu/image.py
+  old: count, spare) + floor
+  new: count, spare) + 2 * floor
   overrides: *qgan
+- name: fused image map adjoint
+  file: workloads/photonics/cpu/image.py
+  old: ((top + floor) * ties)
+  new: ((top + floor) * ties * 1.01)
+  overrides: *qgan
+- name: fused Adam
+  file: workloads/photonics/cpu/adam.py
+  old: sqrt(v * unbias)
+  new: sqrt(v * unbias * 1.1)
+  overrides: *interferometer
 - name: Adam
   file: workloads/photonics/adam.py
   old: 0.9, 0.999, 1e-8

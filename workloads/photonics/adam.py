@@ -1,4 +1,4 @@
-"""Adam as array code, so that every backend takes the same steps. Step `t`, with the gradient `g`, is
+"""Adam, the same on every backend. Step `t`, with the gradient `g`, is
 
 m ← m + (1 - β₁)·(g - m),    v ← v + (1 - β₂)·(g² - v),
 w ← w - rate·(m / (1 - β₁ᵗ)) / (√(v / (1 - β₂ᵗ)) + ε).
@@ -12,18 +12,49 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
-    def __init__(self, weights: Array, learning_rate: float, backend: Backend) -> None:
-        self._weights, self._learning_rate, self._xp = weights, learning_rate, backend.xp
-        self._mean, self._square = backend.xp.zeros_like(weights), backend.xp.zeros_like(weights)
+    """Array code, for any backend. It changes `weights` in place."""
+
+    def __init__(
+        self, weights: Array, learning_rate: float, backend: Backend, betas: tuple[float, float] = (BETA_1, BETA_2)
+    ) -> None:
+        self.weights, self.learning_rate, self._betas, self._backend = weights, learning_rate, betas, backend
+        self.mean, self.square = backend.xp.zeros_like(weights), backend.xp.zeros_like(weights)
         self._steps = 0
 
     def reset(self) -> None:
-        self._mean[...] = self._square[...] = 0
+        self.mean[...] = self.square[...] = 0
         self._steps = 0
 
     def step(self, grad: Array) -> None:
         self._steps += 1
-        self._mean += (1 - BETA_1) * (grad - self._mean)
-        self._square += (1 - BETA_2) * (grad * grad - self._square)
-        spread = self._xp.sqrt(self._square / (1 - BETA_2**self._steps)) + EPSILON
-        self._weights -= self._learning_rate / (1 - BETA_1**self._steps) * self._mean / spread
+        beta_1, beta_2 = self._betas
+        self._move(grad, self.learning_rate / (1 - beta_1**self._steps), 1 / (1 - beta_2**self._steps))
+
+    def _move(self, grad: Array, length: float, unbias: float) -> None:
+        """`length` is `rate / (1 - β₁ᵗ)`, and `unbias` is `1 / (1 - β₂ᵗ)`."""
+        beta_1, beta_2 = self._betas
+        self.mean += (1 - beta_1) * (grad - self.mean)
+        self.square += (1 - beta_2) * (grad * grad - self.square)
+        self.weights -= length * self.mean / (self._backend.xp.sqrt(self.square * unbias) + EPSILON)
+
+
+class FusedAdam(Adam):
+    """The same on a CPU, in one kernel. The weights must be contiguous."""
+
+    def __init__(
+        self, weights: Array, learning_rate: float, backend: Backend, betas: tuple[float, float] = (BETA_1, BETA_2)
+    ) -> None:
+        from workloads.photonics.cpu.adam import step  # starts numba
+
+        super().__init__(weights, learning_rate, backend, betas)
+        if not backend.native(weights).flags.c_contiguous:
+            raise ValueError("FusedAdam needs contiguous weights. Copy them, or use Adam")
+        self._kernel = step
+        self._state = tuple(backend.native(array).ravel() for array in (weights, self.mean, self.square))
+
+    def _move(self, grad: Array, length: float, unbias: float) -> None:
+        self._kernel(self._state, self._backend.native(grad).ravel(), self._betas, length, unbias, EPSILON)
+
+
+def adam_class(kernel: str, backend: Backend) -> type[Adam]:
+    return Adam if kernel == "reference" or backend.on_gpu else FusedAdam

@@ -18,7 +18,7 @@ from workloads.base import (
     require_range,
     untimed,
 )
-from workloads.photonics.adam import Adam
+from workloads.photonics.adam import adam_class
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.check.training import Step, check_step
@@ -140,7 +140,7 @@ class _Trial:
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
         self.backend = backend
         self.start, self.angles = (backend.asarray(start, workload.dtype) for _ in range(2))
-        self._adam = Adam(self.angles, workload.learning_rate, backend)
+        self._adam = adam_class(workload.kernel, backend)(self.angles, workload.learning_rate, backend)
 
     def predict(self) -> Array:
         """The probabilities at the present angles, outside any graph."""

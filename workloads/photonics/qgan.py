@@ -25,7 +25,7 @@ from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.check.generator import check_generator
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.circuit import Circuit, Space, check_size, modes_for_cells
-from workloads.photonics.image import ImageMap, layer_circuit
+from workloads.photonics.image import ImageMap, layer_circuit, painter_class, sheet
 from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes, transient_bytes
 
 
@@ -138,23 +138,16 @@ class QGAN:
 
     def images(self, outputs: Outputs) -> dict[str, Host]:
         """The first 16 images on one sheet, four to a row."""
-
-        def picture(channels: Host) -> Host:
-            return np.moveaxis(channels, 0, -1) if len(channels) == 3 else np.hstack(list(channels))
-
-        pictures = np.array([picture(image) for image in outputs["image"][:16]])
-        gap, columns = max(pictures.shape[1] // 8, 1), min(len(pictures), 4)
-        margins = [(0, -len(pictures) % columns), (0, gap), (0, gap), (0, 0)][: pictures.ndim]
-        framed = np.pad(pictures, margins, constant_values=np.nan)  # NaN is drawn blank
-        sheet = np.vstack([np.hstack(list(framed[i : i + columns])) for i in range(0, len(framed), columns)])
-        return {"generated images": sheet[:-gap, :-gap]}
+        return {"generated images": sheet(outputs["image"][:16], columns=4)}
 
 
 class _Trial:
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
         self.workload, self.backend, self.weights, self.latent = workload, backend, weights, latent
+        self._pixels = workload.batch * workload.image_map.pixels
 
-    def _forward(self) -> tuple[Array, Array]:
+    def _forward(self) -> tuple[Array, Array, Array]:
+        """The probabilities, the image and the loss."""
         raise NotImplementedError
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
@@ -162,8 +155,7 @@ class _Trial:
 
     def __call__(self, phase: Phase) -> dict[str, Array]:
         with phase("forward"):
-            probabilities, image = self._forward()
-            loss = (image * image).sum() / (self.workload.batch * self.workload.image_map.pixels)
+            probabilities, image, loss = self._forward()
         with phase("backward"):
             grad = self._backward(probabilities, image, loss)
         outputs = {"image": image, "loss": loss, "grad_weights": grad}
@@ -176,17 +168,17 @@ class _AdjointTrial(_Trial):
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
         super().__init__(workload, backend, weights, latent)
         self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
-        self._grad = backend.zeros((workload.heads, workload.batch, workload.circuit.outputs), workload.dtype)
+        self._painter = painter_class(workload.kernel, backend)(workload.image_map, workload.layout, backend)
 
-    def _forward(self) -> tuple[Array, Array]:
+    def _forward(self) -> tuple[Array, Array, Array]:
         probabilities = self._simulator.forward(self.weights, self.latent)
         with self.backend.operation("image"):
-            return probabilities, self.workload.image_map.forward(probabilities, self.backend)
+            return probabilities, *self._painter.paint_with_loss(probabilities)
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
         with self.backend.operation("image adjoint"):
-            self.workload.image_map.backward(image * (2 / image.size), probabilities, self._grad)
-        return self._simulator.backward(self._grad, probabilities)[0]
+            grad = self._painter.adjoint(image, probabilities, 2 / self._pixels)
+        return self._simulator.backward(grad, probabilities)[0]
 
 
 class _ModuleTrial(_Trial):
@@ -200,9 +192,10 @@ class _ModuleTrial(_Trial):
         self._module = PhotonicGenerator(**{name: getattr(workload, name) for name in names})
         self._module.bind(backend, weights, workload.batch)
 
-    def _forward(self) -> tuple[Array, Array]:
+    def _forward(self) -> tuple[Array, Array, Array]:
         probabilities = self._module.probabilities(self.latent)
-        return probabilities, self._module.to_image(probabilities)
+        image = self._module.to_image(probabilities)
+        return probabilities, image, image.square().mean()
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
         return self._module.gradient(loss)
