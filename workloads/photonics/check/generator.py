@@ -13,30 +13,30 @@ from workloads.photonics.check.bounds import check_gradient, check_probabilities
 from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
 
 
-def _middle(length: int, count: int) -> slice:
+def middle(length: int, count: int) -> slice:
     return slice((length - count) // 2, (length - count) // 2 + count)
 
 
-def _divisor(p: Host) -> Host:
+def divisor(p: Host) -> Host:
     return p.max(axis=1, keepdims=True).astype(float) + 1e-8
 
 
 def _loss_gradient(p: Host, seen: Host, pixels: int) -> Host:
     """`seen` decides where the maximum is, since rounding may order a near tie either way. Equals share it."""
-    x, at_top = p / _divisor(p), seen == seen.max(axis=1, keepdims=True)
+    x, at_top = p / divisor(p), seen == seen.max(axis=1, keepdims=True)
     t = at_top / at_top.sum(axis=1, keepdims=True)
-    return 2 * (x - t * np.sum(x**2, axis=1, keepdims=True)) / (pixels * _divisor(p))
+    return 2 * (x - t * np.sum(x**2, axis=1, keepdims=True)) / (pixels * divisor(p))
 
 
 def _check_scaling(patches: Host, p: Host) -> None:
     """Patches follow from the probabilities beside them by one division, so each pixel is all but exact."""
-    expected, precision = p / _divisor(p), np.finfo(p.dtype)
+    expected, precision = p / divisor(p), np.finfo(p.dtype)
     underflow = 1e16 * float(precision.tiny)
     error = np.max(np.abs(patches - expected) / (expected + underflow))
     expect_small("image against the probabilities", error, 16 * float(precision.eps))
 
 
-def _check_image(image: Host, expected: Host) -> float:
+def check_image(image: Host, expected: Host) -> float:
     """Returns the largest error as a share of the brightest pixel. Roots show the errors of dim pixels."""
     brightest, tolerance, worst = max(expected.max(), 1e-300), TOLERANCE[image.dtype.name], 0.0
     for found, right in zip(image, expected, strict=True):
@@ -58,7 +58,7 @@ def check_generator(
     image = outputs["image"].reshape(batch, heads, -1)
     expect_small("image's count of NaNs", int(np.isnan(image).sum()), 0)
     shown = min(image.shape[-1], states)
-    pixels, outcomes = _middle(image.shape[-1], shown), _middle(states, shown)
+    pixels, outcomes = middle(image.shape[-1], shown), middle(states, shown)
     expansion = expansion_for(circuit, range(states)[outcomes] if cropped else None)
     kept = slice(None) if cropped else outcomes
     expected_image, expected_grad = np.zeros(image.shape), np.zeros(weights.shape)
@@ -67,7 +67,7 @@ def check_generator(
         head, sample = np.divmod(np.arange(rows.start, rows.stop), batch)
         solution = Solution(circuit, expansion, weights[head], latent[sample])
         p, seen = solution.probabilities[:, kept], image[sample, head, pixels]
-        expected_image[sample, head, pixels] = p / _divisor(p)
+        expected_image[sample, head, pixels] = p / divisor(p)
         if not cropped:
             probabilities = outputs["probabilities"].reshape(-1, states)[rows]
             check_probabilities(probabilities, solution)
@@ -79,7 +79,7 @@ def check_generator(
 
     for head, row_grads in chunks.map(judge):
         np.add.at(expected_grad, head, row_grads)
-    error = _check_image(image, expected_image)
+    error = check_image(image, expected_image)
     loss = np.einsum("bhx,bhx->", expected_image, expected_image) / image.size
     expect_small("loss", relative_error(outputs["loss"], loss), TOLERANCE[image.dtype.name])
     gradient_error = check_gradient("grad_weights", outputs["grad_weights"], expected_grad, loss)
