@@ -1,6 +1,7 @@
 """NumPy's arrays with FFTW's plans."""
 
 import ctypes
+import operator
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from backends.base import Backend, DeviceFacts
 from backends.clock import one_off_costs
 from backends.fft import FFTPlan, padded_zeros
 from backends.files import cache_folder, write_atomically
+from backends.openmp import borrow_threads
 
+_SYSTEM_OPENMP = "libgomp.so.1"
 PLANNERS = ("estimate", "measure", "patient", "exhaustive")
 
 
@@ -33,12 +36,14 @@ class _FFTWPlan(FFTPlan):
                 for direction in ("FFTW_FORWARD", "FFTW_BACKWARD")
             ]
         self.buffer[...] = 0
+        openmp = borrow_threads(_SYSTEM_OPENMP) or borrow_threads(pyfftw.pyfftw.__file__)
+        self._run = openmp.run if openmp else operator.call
 
     def forward(self) -> None:
-        self._plans[0].execute()
+        self._run(self._plans[0].execute)
 
     def inverse(self) -> None:
-        self._plans[1].execute()
+        self._run(self._plans[1].execute)
 
 
 class _WisdomFile:
@@ -119,10 +124,10 @@ class FFTWBackend(Backend):
 
     def open(self) -> Self:
         super().open()
-        # pyFFTW's wheel has an OpenMP runtime of its own, whose idle threads would spin against numba's.
-        # With the system's runtime loaded globally first, FFTW binds to that one and they share a pool.
+        # pyFFTW's wheel has an old OpenMP runtime of its own, which does not survive a fork.
+        # With the system's runtime loaded globally first, FFTW binds to that one.
         with suppress(OSError):
-            ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+            ctypes.CDLL(_SYSTEM_OPENMP, ctypes.RTLD_GLOBAL)
         import_module("pyfftw")
         if self._wisdom_file:
             self._wisdom_file.load()

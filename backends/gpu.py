@@ -127,15 +127,23 @@ class GPUBackend(Backend):
         """Record what `step` queues as a CUDA graph, without running it. Returns the call that runs it."""
         raise NotImplementedError
 
+    def is_capturing(self) -> bool:
+        """Whether the caller is recording a graph of its own, inside which no other can be recorded or replayed."""
+        return False
+
     def replayable(self, step: Callable[[], None]) -> Callable[[], None]:
         @cache
         def recorded_once() -> Callable[[], None]:
-            with one_off_costs("planning_s"):
-                return self.capture(step)
+            try:
+                with one_off_costs("planning_s"):
+                    return self.capture(step)
+            except Exception as error:  # each library has kinds of its own; a fault of the step itself comes again
+                self.warn(f"Kernels were launched one by one, as no CUDA graph could be recorded: {one_line(error)}")
+                return step
 
         def replay() -> None:
-            run = recorded_once() if self._ledger is None else step  # a breakdown needs its steps apart
-            run()
+            apart = self._ledger is not None or self.is_capturing()  # a breakdown needs its steps apart
+            (step if apart else recorded_once())()
 
         return replay
 

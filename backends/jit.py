@@ -13,37 +13,44 @@ from typing import Any, TypeAlias
 
 import numba
 
-from backends import numba_internals, threads
-from backends.threads import use_threads
+from backends import numba_internals
+from backends import numba_threads as threads
 
 __all__ = ["inline", "parallel", "prange", "routine", "serial", "share", "use_threads"]
 
 Function: TypeAlias = Callable[..., Any]
 prange = numba.prange
 
-_OPTIONS = {"error_model": "numpy", "nogil": True}  # dividing by zero gives inf, with no test in the loop
+OPTIONS = {"error_model": "numpy", "nogil": True}  # dividing by zero gives inf, with no test in the loop
 
 
 def inline(function: Function) -> Any:
-    return numba.njit(function, forceinline=True, **_OPTIONS, **numba_internals.HELPER_OPTIONS)
+    return numba.njit(function, forceinline=True, **OPTIONS, **numba_internals.HELPER_OPTIONS)
 
 
 def routine(function: Function) -> Any:
-    return numba.njit(function, **_OPTIONS, **numba_internals.HELPER_OPTIONS)
+    return numba.njit(function, **OPTIONS, **numba_internals.HELPER_OPTIONS)
 
 
 def serial(function: Function) -> Any:
-    return numba_internals.cached_kernel(function, **_OPTIONS)
+    return numba_internals.cached_kernel(function, function, **OPTIONS)
 
 
 def parallel(function: Function) -> Any:
-    return threads.thread_safe(numba_internals.cached_kernel(function, parallel=True, **_OPTIONS))
+    return threads.thread_safe(numba_internals.cached_kernel(function, function, parallel=True, **OPTIONS))
 
 
 @inline
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
     """The bounds of one of `parts` even shares of `range(count)`."""
     return count * part // parts, count * (part + 1) // parts
+
+
+def use_threads(count: int) -> int:
+    from backends.threads import use_threads as use_new_threads
+
+    use_new_threads(count)
+    return threads.use_threads(count)
 
 
 numba_internals.start()

@@ -17,6 +17,8 @@ import numba
 import numpy as np
 from numba.core import event, serialize
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
@@ -25,8 +27,46 @@ from backends.files import write_atomically
 from backends.fingerprint import fingerprint
 
 # Without numba's runtime a function cannot allocate, and threads do not fight over reference counts.
-# Without the wrappers, which only Python would call, it compiles sooner.
-HELPER_OPTIONS = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+NO_RUNTIME = {"_nrt": False}
+
+
+class _HelperLibrary(JITCodeLibrary):
+    """A helper's LLVM code as it was written. Only the kernel that links it in is optimised and made machine code.
+
+    numba would do both for each helper, and again for all that it has linked in, at every level of calls.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        context = self.state.targetctx
+        self.state.library = _HelperLibrary(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        compiled = super().compile_extra(function)
+        key = object().__dir__  # callers find a function by its entry point, for which any unique C method will do
+        context.insert_user_function(key, compiled.fndesc, [compiled.library])
+        return compiled._replace(entry_point=key)
+
+
+# The wrappers are for calls from Python and C.
+HELPER_OPTIONS = {**NO_RUNTIME, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
+def call_routine(context: Any, builder: Any, routine: Any, takes: tuple[Any, ...], values: list[Any]) -> None:
+    """Write a call of a helper into an LLVM function that is not numba's, and so cannot pass an exception on."""
+    routine.compile(takes)
+    compiled = routine.overloads[takes]
+    context.add_linking_libs([compiled.library])
+    context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
 
 
 class _KernelCache(FunctionCache):
@@ -69,11 +109,11 @@ class _KernelCache(FunctionCache):
                     path.unlink()
 
 
-def cached_kernel(function: Callable[..., Any], **options: object) -> Any:
-    """`numba.njit(function, cache=True, **options)`, with our cache in place of numba's."""
+def cached_kernel(function: Callable[..., Any], filed_as: Callable[..., Any], **options: object) -> Any:
+    """`numba.njit(function, cache=True, **options)`, with our cache, under the file and name of `filed_as`."""
     kernel = numba.njit(function, no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # no folder may be written: compile in each process
-        kernel._cache = _KernelCache(function, kernel)
+        kernel._cache = _KernelCache(filed_as, kernel)
     return kernel
 
 

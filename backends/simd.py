@@ -67,7 +67,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-class _Code:
+class Code:
     """The function being written: numba's context, LLVM's builder, and the steps that intrinsics share."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
@@ -107,25 +107,25 @@ def _integers(values: Iterable[int]) -> Value:
     return ir.Constant(ir.VectorType(_INT32, len(numbers)), numbers)
 
 
-def _define(emit: Callable[..., Value], takes: tuple[Type, ...], returns: Type) -> Definition:
+def define(emit: Callable[..., Value], takes: tuple[Type, ...], returns: Type) -> Definition:
     def generate(context: Any, builder: ir.IRBuilder, _signature: Any, values: tuple[Value, ...]) -> Value:
-        return emit(_Code(context, builder), *values)
+        return emit(Code(context, builder), *values)
 
     return returns(*takes), generate
 
 
 def _define_zeros(vector: Vector, takes: tuple[Type, ...]) -> Definition:
-    return _define(lambda *_: vector.zeros, takes, returns=vector)
+    return define(lambda *_: vector.zeros, takes, returns=vector)
 
 
 def _define_shuffle(order: Iterable[int], takes: tuple[Type, ...]) -> Definition:
     """The lanes of the first argument, in this order."""
     numbers = list(order)
 
-    def emit(code: _Code, vector: Value, *_: Value) -> Value:
+    def emit(code: Code, vector: Value, *_: Value) -> Value:
         return code.shuffle(vector, numbers)
 
-    return _define(emit, takes, returns=takes[0].resized(len(numbers)))
+    return define(emit, takes, returns=takes[0].resized(len(numbers)))
 
 
 # Making vectors
@@ -153,10 +153,10 @@ def times(_: Any, like: Vector, factor: Type) -> Definition:
 def lanes(_: Any, like: Vector) -> Definition:
     """The number of lanes, which the compiler knows."""
 
-    def emit(code: _Code, _like: Value) -> Value:
+    def emit(code: Code, _like: Value) -> Value:
         return code.context.get_constant(types.intp, like.count)
 
-    return _define(emit, takes=(like,), returns=types.intp)
+    return define(emit, takes=(like,), returns=types.intp)
 
 
 # Memory
@@ -166,37 +166,37 @@ def lanes(_: Any, like: Vector) -> Definition:
 def item(_: Any, array: Type, index: Type) -> Definition:
     """One element, without Python's rule for negative indices."""
 
-    def emit(code: _Code, source: Value, start: Value) -> Value:
+    def emit(code: Code, source: Value, start: Value) -> Value:
         return code.builder.load(code.address(array, source, start, code.context.get_data_type(array.dtype)))
 
-    return _define(emit, takes=(array, types.intp), returns=array.dtype)
+    return define(emit, takes=(array, types.intp), returns=array.dtype)
 
 
 @intrinsic
 def load(_: Any, like: Vector, array: Type, index: Type) -> Definition:
     """The elements from `index` on."""
 
-    def emit(code: _Code, _like: Value, source: Value, start: Value) -> Value:
+    def emit(code: Code, _like: Value, source: Value, start: Value) -> Value:
         return code.builder.load(code.address(array, source, start, like.llvm), align=_ALIGNMENT)
 
-    return _define(emit, takes=(like, array, types.intp), returns=like)
+    return define(emit, takes=(like, array, types.intp), returns=like)
 
 
 @intrinsic
 def store(_: Any, array: Type, index: Type, vector: Vector) -> Definition:
     """Write all lanes, from `index` on."""
 
-    def emit(code: _Code, target: Value, start: Value, value: Value) -> None:
+    def emit(code: Code, target: Value, start: Value, value: Value) -> None:
         code.builder.store(value, code.address(array, target, start, vector.llvm), align=_ALIGNMENT)
 
-    return _define(emit, takes=(array, types.intp, vector), returns=types.void)
+    return define(emit, takes=(array, types.intp, vector), returns=types.void)
 
 
 @intrinsic
 def load_some(_: Any, like: Vector, array: Type, index: Type, count: Type) -> Definition:
     """At most `count` elements; the other lanes are zero, and their memory is not touched."""
 
-    def emit(code: _Code, _like: Value, source: Value, start: Value, wanted: Value) -> Value:
+    def emit(code: Code, _like: Value, source: Value, start: Value, wanted: Value) -> Value:
         builder, address = code.builder, code.address(array, source, start, like.llvm)
         with builder.goto_entry_block():  # there, LLVM turns a variable into a register
             result = builder.alloca(like.llvm)
@@ -208,14 +208,14 @@ def load_some(_: Any, like: Vector, array: Type, index: Type, count: Type) -> De
                 builder.store(code.call(f"llvm.masked.load.{like.suffix}.p0", like.llvm, *arguments), result)
         return builder.load(result)
 
-    return _define(emit, takes=(like, array, types.intp, types.intp), returns=like)
+    return define(emit, takes=(like, array, types.intp, types.intp), returns=like)
 
 
 @intrinsic
 def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) -> Definition:
     """Write at most the first `count` lanes."""
 
-    def emit(code: _Code, target: Value, start: Value, value: Value, wanted: Value) -> None:
+    def emit(code: Code, target: Value, start: Value, value: Value, wanted: Value) -> None:
         address = code.address(array, target, start, vector.llvm)
         with code.if_whole(wanted, vector) as (whole, part):
             with whole:
@@ -224,7 +224,7 @@ def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) ->
                 arguments = (value, address, _INT32(_ALIGNMENT), code.first_lanes(wanted, vector))
                 code.call(f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), *arguments)
 
-    return _define(emit, takes=(array, types.intp, vector, types.intp), returns=types.void)
+    return define(emit, takes=(array, types.intp, vector, types.intp), returns=types.void)
 
 
 # Rearranging lanes
@@ -234,20 +234,20 @@ def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) ->
 def keep(_: Any, vector: Vector, count: Type) -> Definition:
     """The first `count` lanes, and zeros."""
 
-    def emit(code: _Code, value: Value, wanted: Value) -> Value:
+    def emit(code: Code, value: Value, wanted: Value) -> Value:
         return code.builder.select(code.first_lanes(wanted, vector), value, vector.zeros)
 
-    return _define(emit, takes=(vector, types.intp), returns=vector)
+    return define(emit, takes=(vector, types.intp), returns=vector)
 
 
 @intrinsic
 def tile(_: Any, like: Vector, vector: Vector) -> Definition:
     """`vector` repeated or cut to the length of `like`."""
 
-    def emit(code: _Code, _like: Value, value: Value) -> Value:
+    def emit(code: Code, _like: Value, value: Value) -> Value:
         return code.shuffle(value, [lane % vector.count for lane in range(like.count)])
 
-    return _define(emit, takes=(like, vector), returns=like)
+    return define(emit, takes=(like, vector), returns=like)
 
 
 @intrinsic
@@ -274,10 +274,10 @@ def weave(_: Any, real: Vector, imag: Vector) -> Definition:
     """The inverse of `even` and `odd`."""
     order = [lane for number in range(real.count) for lane in (number, real.count + number)]
 
-    def emit(code: _Code, real_parts: Value, imaginary_parts: Value) -> Value:
+    def emit(code: Code, real_parts: Value, imaginary_parts: Value) -> Value:
         return code.shuffle(real_parts, order, imaginary_parts)
 
-    return _define(emit, takes=(real, imag), returns=real.resized(len(order)))
+    return define(emit, takes=(real, imag), returns=real.resized(len(order)))
 
 
 @intrinsic
@@ -294,24 +294,24 @@ def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
 def fold(_: Any, like: Vector, vector: Vector) -> Definition:
     """The sum of the pieces of `vector` that have the length of `like`. Their number is a power of two."""
 
-    def emit(code: _Code, _like: Value, value: Value) -> Value:
+    def emit(code: Code, _like: Value, value: Value) -> Value:
         while (count := value.type.count) > like.count:
             low, high = code.shuffle(value, range(count // 2)), code.shuffle(value, range(count // 2, count))
             value = code.builder.fadd(low, high, flags=_FUSE)
         return value
 
-    return _define(emit, takes=(like, vector), returns=like)
+    return define(emit, takes=(like, vector), returns=like)
 
 
 @intrinsic
 def total(_: Any, vector: Vector) -> Definition:
     """The sum of all lanes, in any order."""
 
-    def emit(code: _Code, value: Value) -> Value:
+    def emit(code: Code, value: Value) -> Value:
         start = vector.llvm.element(-0.0)  # adding this changes no number, so LLVM leaves the addition out
         return code.call(f"llvm.vector.reduce.fadd.{vector.suffix}", start.type, start, value, fastmath=("reassoc",))
 
-    return _define(emit, takes=(vector,), returns=vector.dtype)
+    return define(emit, takes=(vector,), returns=vector.dtype)
 
 
 @intrinsic
@@ -319,45 +319,45 @@ def widen(_: Any, vector: Vector) -> Definition:
     """The same lanes in float64."""
     wide = Vector(types.float64, vector.count)
 
-    def emit(code: _Code, value: Value) -> Value:
+    def emit(code: Code, value: Value) -> Value:
         return value if vector == wide else code.builder.fpext(value, wide.llvm)
 
-    return _define(emit, takes=(vector,), returns=wide)
+    return define(emit, takes=(vector,), returns=wide)
 
 
 @intrinsic
 def conj(_: Any, vector: Vector) -> Definition:
     """The complex conjugates."""
 
-    def emit(code: _Code, value: Value) -> Value:
+    def emit(code: Code, value: Value) -> Value:
         return code.builder.fmul(value, ir.Constant(vector.llvm, [1.0, -1.0] * (vector.count // 2)))
 
-    return _define(emit, takes=(vector,), returns=vector)
+    return define(emit, takes=(vector,), returns=vector)
 
 
 @intrinsic
 def sqrt(_: Any, vector: Vector) -> Definition:
     """The square root of each lane."""
 
-    def emit(code: _Code, value: Value) -> Value:
+    def emit(code: Code, value: Value) -> Value:
         return code.call(f"llvm.sqrt.{vector.suffix}", vector.llvm, value)
 
-    return _define(emit, takes=(vector,), returns=vector)
+    return define(emit, takes=(vector,), returns=vector)
 
 
 def _define_lanewise(operation: Callable[[ir.IRBuilder, Value, Value], Value], left: Type, right: Type) -> Definition:
     """An operation on two vectors. A number takes the vector's precision, so float32 stays float32."""
     vector = left if isinstance(left, Vector) else right
 
-    def as_vector(code: _Code, value: Value, kind: Type) -> Value:
+    def as_vector(code: Code, value: Value, kind: Type) -> Value:
         if kind == vector:
             return value
         return code.spread(code.context.cast(code.builder, value, kind, vector.dtype), vector.count)
 
-    def emit(code: _Code, a: Value, b: Value) -> Value:
+    def emit(code: Code, a: Value, b: Value) -> Value:
         return operation(code.builder, as_vector(code, a, left), as_vector(code, b, right))
 
-    return _define(emit, takes=(left, right), returns=vector)
+    return define(emit, takes=(left, right), returns=vector)
 
 
 @intrinsic

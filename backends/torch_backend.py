@@ -17,9 +17,15 @@ from backends.base import Array, Backend, DeviceFacts, Unavailable, install_line
 from backends.cuda import CudaModule
 from backends.fft import FFTPlan
 from backends.gpu import GPUBackend, PoolUse
+from backends.openmp import borrow_threads
 
 _WORTH_HUGE_PAGES = 2**20  # elements
 _ORDINARY_POOL = (0, 0)  # the id of the memory that belongs to no CUDA graph
+
+
+def share_threads() -> None:
+    """Let the CPU kernels run on torch's own threads. None of torch's settings changes."""
+    borrow_threads(import_module("torch")._C.__file__)
 
 
 class _TorchPlan(FFTPlan):
@@ -67,6 +73,7 @@ class TorchBackend(Backend):
     def open(self) -> Self:
         super().open()
         self.torch.set_num_threads(self.thread_count)
+        share_threads()
         import_module("array_api_compat.torch")
         return self
 
@@ -187,9 +194,14 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
     def available_memory(self) -> int:
         return self.torch.cuda.mem_get_info(self.device)[0]
 
+    def is_capturing(self) -> bool:
+        return self.torch.cuda.is_current_stream_capturing()
+
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
         graph = self.torch.cuda.CUDAGraph()
-        with self.torch.cuda.graph(graph, stream=self.torch.cuda.Stream(self.device)):
+        stream = self.torch.cuda.Stream(self.device)
+        # The program's other threads, such as a DataLoader's, stay free to call CUDA meanwhile.
+        with self.torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             step()
         # From here on the graph's pool is counted whole, so its tensors must not count as well.
         self._peak_until_capture = max(self._peak_until_capture, self.torch.cuda.max_memory_allocated(self.device))

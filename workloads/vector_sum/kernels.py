@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from backends.jit import parallel, prange, routine, serial, share, use_threads
+from backends.jit import routine, serial, share
 from backends.simd import fold, lanes, line, load, load_some, times, total, widen
+from backends.threads import threaded, use_threads
 from workloads.base import Host
 
 CHAIN = 16  # additions in the data's precision before a partial sum moves to float64
@@ -44,13 +45,16 @@ def simd(data: Host) -> float:
     return _blocked(data, np.intp(0), data.size)
 
 
-@parallel
+@threaded
+def _sum_shares(task: int, tasks: int, data: Host, sums: Host) -> None:
+    first, end = share((data.size + GRAIN - 1) // GRAIN, task, tasks)
+    sums[task] = _blocked(data, GRAIN * first, min(GRAIN * end, data.size))
+
+
 def simd_parallel(data: Host, tasks: int) -> float:
-    grains, result = (data.size + GRAIN - 1) // GRAIN, 0.0
-    for task in prange(tasks):
-        first, end = share(grains, np.intp(task), tasks)
-        result += _blocked(data, GRAIN * first, min(GRAIN * end, data.size))
-    return result
+    sums = np.empty(tasks)
+    _sum_shares(tasks, data, sums)
+    return sum(sums.tolist())
 
 
 def cpu_sum(kernel: str, data: Host, threads: int) -> Callable[[], float]:

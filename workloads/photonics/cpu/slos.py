@@ -7,9 +7,7 @@ Each outcome gathers from its parents, so threads never write to the same place.
 The method is from Heurtel, Mansfield, Senellart and Valiron (2023), arXiv:2206.10549, as cited by MerLin's manual.
 """
 
-import numpy as np
-
-from backends.jit import inline, parallel, prange, routine, share
+from backends.jit import inline, routine, share
 from backends.simd import (
     Vec,
     even,
@@ -28,6 +26,7 @@ from backends.simd import (
     transpose,
     widen,
 )
+from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.blocks.edges import (
     MODE_BITS,
@@ -113,12 +112,14 @@ def _write_probabilities(
             store(totals, BUNDLE * row, load(widen(bundle), totals, BUNDLE * row) + widen(p))
 
 
-@routine
-def _task(task: int, job_fields: tuple, width: tuple, table_fields: tuple, buffer_fields: tuple, out: Host) -> None:
+@threaded
+def _task(
+    task: int, tasks: int, job_fields: tuple, width: tuple, table_fields: tuple, buffer_fields: tuple, out: Host
+) -> None:
     job, tables, buffers = Job(*job_fields), Tables(*table_fields), Buffers(*buffer_fields)
     photons = len(tables.starts) - 2
     top_start, v, spare = tables.starts[photons], buffers.scratch[task, COLUMN], buffers.scratch[task, SPARE]
-    first_unit, end_unit = share(len(buffers.amplitudes) * job.parts, task, job.tasks)
+    first_unit, end_unit = share(len(buffers.amplitudes) * job.parts, task, tasks)
     for unit in range(first_unit, end_unit):
         number, part = unit // job.parts, unit % job.parts
         group = Group(number * len(width) // 2, len(width) // 2, len(out), job.batch, photons)
@@ -141,12 +142,6 @@ def _task(task: int, job_fields: tuple, width: tuple, table_fields: tuple, buffe
                     _write_probabilities(width, top, outcomes, tables.bunching, rows, totals, spare)
 
 
-@parallel
 def forward(job: tuple, width: tuple, tables: tuple, buffers: tuple, out: Host) -> None:
     """Fill the job's levels. At the top, write the probabilities to `out (rows, outputs)`."""
-    tasks = Job(*job).tasks
-    if tasks == 1:  # wakes no threads
-        _task(np.intp(0), job, width, tables, buffers, out)
-    else:
-        for task in prange(tasks):
-            _task(np.intp(task), job, width, tables, buffers, out)
+    _task(job[0], job, width, tables, buffers, out)

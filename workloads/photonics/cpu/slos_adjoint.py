@@ -12,9 +12,7 @@ Each outcome gathers from its children, and its gradient then takes the place of
 
 from typing import NamedTuple
 
-import numpy as np
-
-from backends.jit import inline, parallel, prange, routine, serial, share
+from backends.jit import inline, routine, serial, share
 from backends.simd import (
     Vec,
     conj,
@@ -37,6 +35,7 @@ from backends.simd import (
     weave,
     widen,
 )
+from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.blocks.edges import (
     CHILDREN,
@@ -154,14 +153,20 @@ def _flush(grad_v: Host, grad_light: Host, group: Group, photon: int) -> None:
         store(grad_v, 2 * mode * reals, zeros)
 
 
-@routine
+@threaded
 def _task(
-    task: int, job_fields: tuple, width: tuple, table_fields: tuple, buffer_fields: tuple, grad_fields: tuple
+    task: int,
+    tasks: int,
+    job_fields: tuple,
+    width: tuple,
+    table_fields: tuple,
+    buffer_fields: tuple,
+    grad_fields: tuple,
 ) -> None:
     job, tables = Job(*job_fields), Tables(*table_fields)
     buffers, grads = Buffers(*buffer_fields), Gradients(*grad_fields)
     photons, scratch = len(tables.starts) - 2, buffers.scratch[task]
-    first_unit, end_unit = share(len(buffers.amplitudes) * job.parts, task, job.tasks)
+    first_unit, end_unit = share(len(buffers.amplitudes) * job.parts, task, tasks)
     for unit in range(first_unit, end_unit):
         number, part = unit // job.parts, unit % job.parts
         group = Group(number * len(width) // 2, len(width) // 2, len(grads.probabilities), job.batch, photons)
@@ -182,15 +187,9 @@ def _task(
                 _flush(scratch[COLUMN_GRADIENT], grads.light[part], group, k)
 
 
-@parallel
 def backward(job: tuple, width: tuple, tables: tuple, buffers: tuple, gradients: tuple) -> None:
     """Overwrite the job's levels with their gradients, from the last down, and add to the light's gradient."""
-    tasks = Job(*job).tasks
-    if tasks == 1:  # wakes no threads
-        _task(np.intp(0), job, width, tables, buffers, gradients)
-    else:
-        for task in prange(tasks):
-            _task(np.intp(task), job, width, tables, buffers, gradients)
+    _task(job[0], job, width, tables, buffers, gradients)
 
 
 @serial
