@@ -35,10 +35,13 @@ class Ledger:
 
     def __init__(self, clock: Clock) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self.watchers: list[Callable[[str], None]] = []  # each is told the name of a span that begins
         self._clock = clock
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
+        for watcher in self.watchers:
+            watcher(name)
         mark = self._clock.start(name)
         try:
             yield

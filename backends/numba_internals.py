@@ -7,9 +7,8 @@ import ctypes
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import llvmlite
@@ -120,18 +119,18 @@ def cached_kernel(function: Callable[..., Any], filed_as: Callable[..., Any], **
 class _CompileTimer(event.Listener):
     """Adds up `compile_s`. Compiling a kernel compiles its helpers, so only the outermost span counts."""
 
-    depth = 0
-    began = 0.0
+    def __init__(self) -> None:
+        self._depth, self._span = 0, ExitStack()
 
     def on_start(self, _: object) -> None:
-        if self.depth == 0:
-            self.began = perf_counter()
-        self.depth += 1
+        if self._depth == 0:
+            self._span.enter_context(one_off_costs("compile_s"))
+        self._depth += 1
 
     def on_end(self, _: object) -> None:
-        self.depth -= 1
-        if self.depth == 0:
-            one_off_costs.seconds["compile_s"] += perf_counter() - self.began
+        self._depth -= 1
+        if self._depth == 0:
+            self._span.close()
 
 
 def start() -> None:
