@@ -1,16 +1,11 @@
-"""Faults that the user can mend, and interruptions."""
+"""Faults that the user can mend, and interruptions. Even `--help` loads this, so rare needs are imported late."""
 
-import difflib
 import signal
 import sys
-import sysconfig
-import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-
-from runner.support.redaction import redact
 
 
 class UserError(Exception):
@@ -22,6 +17,8 @@ def warn(text: str) -> None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    import difflib
+
     options = sorted(known)
     close = difflib.get_close_matches(word.lower(), options, n=1)
     return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."
@@ -29,11 +26,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def one_line(error: BaseException) -> str:
     """A library's message, short enough to quote inside one of ours."""
+    from runner.support.redaction import redact
+
     return " ".join(redact(str(error)).split())[:200]
 
 
 def describe_error(error: BaseException) -> str:
     """One line, with the innermost place that is not in an installed library."""
+    import sysconfig
+    import traceback
+
     text = " ".join(str(error).split())[:500]
     libraries = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
