@@ -3,14 +3,16 @@
 import json
 import shutil
 import time
+from contextlib import suppress
 from typing import TypedDict
 
 from backends import machine
 from runner.execution.records import failed_record, measured_record
 from runner.execution.sets import Entrant
-from runner.study.folder import Folder
+from runner.study.folder import Folder, journal_path
 from runner.study.messages import Examination, Failure, Measurement
 from runner.study.schema import Case, Guest, Record
+from runner.study.settings import is_once
 from runner.support.secrets import conceal
 from runner.support.storage import write_json
 
@@ -40,10 +42,13 @@ class Progress:
         self._store = folder / "sets"
         self.sets: list[FinishedSet] = [json.loads(path.read_bytes()) for path in sorted(self._store.glob("*.json"))]
         self._started = self.sets[0]["started"] if self.sets else time.time()
+        self._journal = journal_path(study.folder, case)
         if not self.sets:
             shutil.rmtree(folder, ignore_errors=True)
+            self._journal.unlink(missing_ok=True)
         apart = self.sets[-1]["apart"] if self.sets else apart
         self.entrant = Entrant(self.case, folder, examine=not self.sets, apart=apart)
+        self.entrant.journal = None if self.sets else self._journal
 
     @property
     def answers(self) -> list[Measurement]:
@@ -61,7 +66,8 @@ class Progress:
         return sum(finished["seconds"] for finished in self.sets[1:])
 
     def add(self, answer: Measurement, guest: Guest | None, seconds: float) -> None:
-        for notes in (answer["notes"], answer["examination"]["notes"] if answer["examination"] else []):
+        found = answer["examination"]
+        for notes in [answer["notes"], *([found["notes"], found["warnings"]] if found else [])]:
             notes[:] = map(conceal, notes)
         finished = FinishedSet(
             answer=answer, guest=guest, apart=self.entrant.apart, started=self._started, seconds=seconds
@@ -69,21 +75,24 @@ class Progress:
         if self.case["measure"]["processes"] != 1:
             write_json(self._store / f"{len(self.sets):04}.json", finished)
         self.sets.append(finished)
-        self.entrant.examine = False
+        self.entrant.examine, self.entrant.journal = False, None
 
     def rescoring(self) -> Entrant | None:
         """A further worker, if the metrics derive from times: they are taken again from the medians of all sets."""
         if len(self.sets) == 1 or not self.examination["uses_timings"]:
             return None
         phases = self.record()["phases"]
-        one_call: Case = {**self.case, "measure": {**self.case["measure"], "warmups": 1, "samples": 1, "min_sample": 0}}
+        measure = self.case["measure"]
+        brief = measure if is_once(measure) else measure | {"warmups": 1, "samples": 1, "min_sample": 0}
+        one_call: Case = {**self.case, "measure": brief, "profile": False}
         timings = {name: timing["median_s"] for name, timing in phases.items()}
-        return Entrant({**one_call, "profile": False}, self.entrant.folder, examine=True, timings=timings)
+        return Entrant(one_call, self.entrant.folder, examine=True, timings=timings)
 
     def rescored(self, answer: Measurement) -> None:
         if again := answer["examination"]:
             self.examination["metrics"] |= again["metrics"]
-            self.examination["notes"] = again["notes"]
+            self.examination["notes"], self.examination["warnings"] = again["notes"], again["warnings"]
+            self.examination["logged"] = again["logged"]
             self.examination["curves"], self.examination["pictures"] = again["curves"], again["pictures"]
 
     def record(self) -> Record:
@@ -102,4 +111,6 @@ class Progress:
         record = failed_record(self.case, failure, self._study.folder, self._started) if failure else self.record()
         self._study.save_record(record)
         shutil.rmtree(self._store, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            self._journal.replace(self.entrant.folder / "curves.tsv")
         return record

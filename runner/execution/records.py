@@ -8,6 +8,8 @@ from statistics import median
 
 from runner.execution.processes import log_tail
 from runner.study import environment
+from runner.study.curves import read_journal, stored
+from runner.study.folder import journal_path
 from runner.study.messages import Examination, Failure, Measurement
 from runner.study.schema import Case, Process, Record, Status, Timing
 from runner.support import intervals, units
@@ -104,6 +106,8 @@ def failed_record(case: Case, failure: Failure, study_folder: Path, started: flo
     record["reason"] = conceal(failure["reason"])
     if record["log"]:
         record["log_tail"] = conceal(log_tail(study_folder / record["log"]))
+    if curves := read_journal(journal_path(study_folder, case)):
+        record["curves"], record["logged"] = stored(curves)
     return record
 
 
@@ -119,6 +123,10 @@ def measured_record(
     record["environment"].update(examination["device"])  # type: ignore[typeddict-item]
     for key in ("threads", "python", "versions"):
         record["environment"][key] = examination[key]
+    if logged := examination.get("logged"):  # a set that an earlier release stored has neither key
+        record["logged"] = logged
+    if warnings := examination.get("warnings"):
+        record["warnings"] = list(map(conceal, warnings))
     return {
         **record,
         "verified": examination["verified"],

@@ -31,6 +31,7 @@ class Entrant:
     case: Case
     folder: Path
     examine: bool = False
+    journal: Path | None = None
     timings: dict[str, float] | None = None
     apart: str | None = None  # why it cannot take turns
     settles_after: int | None = None
@@ -71,7 +72,8 @@ class _Set:
                     self._parents.for_case(case), "fork", self._parents.libraries.get(kind, []), log, timeout
                 )
         self.workers[entrant] = self._stack.enter_context(closing(worker))
-        started = worker.ask({"do": "start", "case": case, "settles_after": entrant.settles_after})
+        journal = str(entrant.journal) if entrant.journal else None
+        started = worker.ask({"do": "start", "case": case, "settles_after": entrant.settles_after, "journal": journal})
         self._parents.libraries[kind] = started["libraries"]
         entrant.settles_after = entrant.settles_after or started["settles_after"]
         return started

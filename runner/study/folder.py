@@ -12,6 +12,12 @@ from runner.support.errors import UserError
 from runner.support.storage import write_json
 
 PLAN, RESULTS = "plan.json", "results.json"
+JOURNALS = "logging"  # a folder of their own, so that those of the running cases are quick to find
+
+
+def journal_path(study_folder: Path, case: Identity) -> Path:
+    """Where a case logs its points until it has a record."""
+    return study_folder / JOURNALS / f"{case['id']}.tsv"
 
 
 def new_folder(parent: Path, name: str) -> Path:

@@ -5,7 +5,7 @@ A worker answers one question, or measures a case: `start`, then one `sample` or
 
 from typing import TYPE_CHECKING, Literal, NotRequired, TypeAlias, TypedDict
 
-from runner.study.schema import Case, Memory, Params, Picture, Process, Times
+from runner.study.schema import Case, Logged, Memory, Params, Picture, Process, Times
 
 if TYPE_CHECKING:
     from backends.base import DeviceFacts
@@ -75,6 +75,7 @@ class StartTask(TypedDict):
     do: Literal["start"]
     case: Case
     settles_after: int | None  # calls, as an earlier worker of the case found
+    journal: str | None  # the file for the points that its first call logs
 
 
 class Started(TypedDict):
@@ -114,7 +115,9 @@ class Examination(TypedDict):
     versions: dict[str, str]
     metrics: dict[str, float]
     curves: dict[str, list[float]]
+    logged: dict[str, Logged]
     notes: list[str]
+    warnings: list[str]  # some of the notes
     pictures: list[Picture]
     uses_timings: bool  # whether the metrics derive from times
     memory: NotRequired[Memory]

@@ -2,12 +2,13 @@
 
 import base64
 import zlib
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 
 from runner.study.schema import Image, Picture
-from workloads.base import Host, Outputs
+from workloads.base import Host
 
 MAX_SIDE, MAX_POINTS, MAX_PICTURES = 320, 1000, 12
 _BLANK = 255  # stands for NaN
@@ -34,16 +35,46 @@ def _encode(name: str, array: Host, kind: Literal["image", "amplitude", "phase"]
     }
 
 
-def encode_pictures(images: Outputs) -> list[Picture]:
+def _of_array(name: str, array: Host) -> list[Picture]:
+    if not array.size or not (array.ndim in (1, 2) or (array.ndim == 3 and array.shape[2] == 3)):
+        raise ValueError(f"images() gave '{name}' the shape {array.shape}; use (n,), (h, w) or (h, w, 3)")
+    if np.iscomplexobj(array):
+        amplitude, phase = np.abs(array), np.angle(array)
+        return [_encode(f"{name} amplitude", amplitude, "amplitude"), _encode(f"{name} phase", phase, "phase")]
+    return [_encode(name, array, "image")]
+
+
+def _of_arrows(name: str, before: Host, after: Host) -> list[Picture]:
+    if before.shape != after.shape or before.shape[1:] != (2,) or not before.size:
+        raise ValueError(f"images() gave the arrows '{name}' the shapes {before.shape} and {after.shape}; use (n, 2)")
+    ends = np.stack([before, after]).astype(float)
+    ends = ends[:, np.isfinite(ends).all(axis=(0, 2))]
+    starts, tips = ends[:, :: max(-(-ends.shape[1] // MAX_POINTS), 1)].tolist()
+    return [{"name": name, "kind": "arrows", "before": starts, "after": tips}] if starts else []
+
+
+def _pixel_size(name: str, size: Any) -> list[float]:
+    sides = np.ravel(size).astype(float)
+    if sides.size not in (1, 2) or not (np.isfinite(sides) & (sides > 0)).all():
+        raise ValueError(f"images() gave '{name}' the pixel_size {size}; use one or two positive numbers of metres")
+    return np.broadcast_to(sides, 2).tolist()
+
+
+def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], Host] = np.asarray) -> list[Picture]:
+    """`Scaled` and `Arrows` are known by their fields, since earlier revisions of `workloads` lack them."""
+    if images is not None and not isinstance(images, Mapping):
+        raise TypeError(f"images() returns a dict of named pictures, or None; got {type(images).__name__}")
     pictures = []
-    for name, array in list(images.items())[:MAX_PICTURES]:
-        if not array.size or not (array.ndim in (1, 2) or (array.ndim == 3 and array.shape[2] == 3)):
-            raise ValueError(f"images() gave '{name}' the shape {array.shape}; use (n,), (h, w) or (h, w, 3)")
-        if np.iscomplexobj(array):
-            pictures.append(_encode(f"{name} amplitude", np.abs(array), "amplitude"))
-            pictures.append(_encode(f"{name} phase", np.angle(array), "phase"))
+    for name, image in list((images or {}).items())[:MAX_PICTURES]:
+        fields = getattr(image, "_fields", ())
+        if "after" in fields:
+            own = _of_arrows(str(name), to_numpy(image.before), to_numpy(image.after))
         else:
-            pictures.append(_encode(name, array, "image"))
+            own = _of_array(str(name), to_numpy(image.array if "pixel_size" in fields else image))
+        for picture in own:
+            if "pixel_size" in fields and image.pixel_size is not None and picture["kind"] != "line":
+                picture["pixel_size"] = _pixel_size(name, image.pixel_size)
+        pictures += own
     return pictures
 
 

@@ -247,9 +247,44 @@ class Image(TypedDict):
     stride: int  # every so many pixels were kept
     range: list[float]
     data: str  # a byte for each value, compressed, in base 64
+    pixel_size: NotRequired[list[float]]  # the height and width of a pixel before the stride, in metres
 
 
-Picture: TypeAlias = Line | Image
+class Moves(TypedDict):
+    """Points before and after, as rows and columns in pixels."""
+
+    name: str
+    kind: Literal["arrows"]
+    before: list[list[float]]
+    after: list[list[float]]
+    pixel_size: NotRequired[list[float]]
+
+
+Picture: TypeAlias = Line | Image | Moves
+
+
+class Logged(TypedDict):
+    """Where each value of a curve lies, if it came from `phase.log`."""
+
+    steps: list[int]
+    seconds: list[float]  # of the call's time
+
+
+class Mean(TypedDict):
+    """Of one metric, over the replicates that have a finite value of it."""
+
+    mean: float
+    interval: list[float] | None
+    count: int
+
+
+class Replicates(TypedDict):
+    """Cases that differ only in their seed."""
+
+    name: str
+    cases: list[str]  # their ids
+    time_s: Mean
+    metrics: dict[str, Mean]
 
 
 class Record(Identity):
@@ -267,7 +302,9 @@ class Record(Identity):
     processes: NotRequired[list[Process]]
     guest: NotRequired[Guest]
     relative: NotRequired[Relative]  # in results only
-    curves: NotRequired[dict[str, list[float]]]
+    curves: NotRequired[dict[str, list[float]]]  # a case that went wrong has those that it had logged
+    logged: NotRequired[dict[str, Logged]]
+    warnings: NotRequired[list[str]]  # those of the notes that the workload called so
     pictures: NotRequired[list[Picture]]
     node: str | None
     environment: CaseEnvironment
@@ -288,6 +325,7 @@ class Results(Summary):
     planned: int
     complete: bool
     cases: list[Record]
+    replicates: NotRequired[list[Replicates]]  # in the file only, where some case has any
 
 
 def total_of(record: Record) -> Timing:

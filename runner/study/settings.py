@@ -26,6 +26,11 @@ class Measure(TypedDict):
     lock: bool
 
 
+def is_once(measure: Measure) -> bool:
+    """Whether a worker calls the trial exactly once, as under `measure=once`."""
+    return measure["warmups"] == 0 and measure["samples"] == 1
+
+
 class Tracking(TypedDict):
     enabled: bool
     uri: str | None

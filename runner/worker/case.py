@@ -1,9 +1,10 @@
 """One worker's part of a case. Every worker times it; some also examine it and measure its memory."""
 
-import resource
 import sys
 import traceback
 import warnings
+from pathlib import Path
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -11,27 +12,27 @@ import numpy as np
 
 from backends import Backend, Unavailable, machine
 from backends.clock import one_off_costs
-from runner.study.messages import Failure, FinishTask, Measurement, Progress, SampleTask, Started, StartTask
-from runner.study.schema import Case
+from runner.study.messages import Examination, Failure, FinishTask, Measurement, Progress, SampleTask, Started, StartTask
+from runner.study.schema import Case, Memory, Times
+from runner.study.settings import is_once
 from runner.support.errors import describe_error
 from runner.worker.building import build_backend, build_workload
 from runner.worker.cores import current_core, move_to
-from runner.worker.examination import Incorrect, examine
+from runner.worker.examination import Incorrect, Timed, examine
 from runner.worker.guard import refusal
 from runner.worker.hooks import call_hook
 from runner.worker.imports import Preloadable
 from runner.worker.inspection import checked
-from runner.worker.memory import measure_memory
+from runner.worker.logbook import Logbook
+from runner.worker.memory import HighWater, measure_memory, resident_peak
+from runner.worker.once import SingleCall
+from runner.worker.profiling import profile_trial
 from runner.worker.timing import TIGHT_TURNS, Sampler
 from workloads import Trial
 from workloads.base import to_host
 
 _MOST_WARNINGS, _MOST_NOTES = 100, 10
-_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
-
-
-def _resident_peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT
+_PROFILED = "Its one call ran under the profiler, which slows Python code."
 
 
 class CaseWorker:
@@ -46,6 +47,15 @@ class CaseWorker:
         self._backend.synchronize()
         return trial
 
+    def _set_up(self, case: Case) -> Sampler | SingleCall:
+        high_water = HighWater(self._backend) if is_once(case["measure"]) else None
+        began = perf_counter()
+        self._trial = self._prepare(self._workload)
+        self._setup_s = perf_counter() - began
+        if high_water:
+            return SingleCall(self._trial, self._backend, self._logbook, high_water, case["profile"])
+        return Sampler(self._trial, case["measure"], self._backend.clock(), perf_counter, self._logbook)
+
     def _start(self, task: StartTask) -> Started:
         case, preloadable = task["case"], Preloadable()
         if not case["checked"]:  # a plan of format 1 holds its values as they were typed
@@ -59,15 +69,13 @@ class CaseWorker:
         preloadable.note_own_modules()
         call_hook(self._workload, "load_kernels", backend=backend)
         libraries = preloadable.found()
-        began = perf_counter()
-        self._trial = self._prepare(self._workload)
-        self._setup_s = perf_counter() - began
-        self._sampler = Sampler(self._trial, case["measure"], backend.clock(), perf_counter)
+        self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
+        self._sampler = self._set_up(case)
         settles_after = self._sampler.warm_up(task["settles_after"])
         return {
             "status": "ok",
             "call_s": self._sampler.call_s,
-            "resident_bytes": _resident_peak(),
+            "resident_bytes": resident_peak(),
             "settles_after": settles_after,
             "libraries": libraries,
         }
@@ -81,17 +89,32 @@ class CaseWorker:
         satisfied, spent = self._sampler.is_satisfied(TIGHT_TURNS), self._sampler.is_spent()
         return {"status": "ok", "satisfied": satisfied, "spent": spent, "core": current_core()}
 
+    def _examine(self, task: FinishTask, times: Times) -> Examination:
+        outputs, self._sampler.outputs = to_host(self._sampler.outputs, self._backend), None
+        timed = Timed(self._workload, self._backend, self._trial, outputs, times, self._logbook.curves)
+        found = examine(task, self._case, timed)
+        if self._case["profile"]:
+            own = self._sampler.profile if isinstance(self._sampler, SingleCall) else None
+            profile = own or profile_trial(self._trial, self._backend, median(times["total"]))
+            profile.save(Path(task["folder"]))
+            found["metrics"] |= {f"operation_s/{name}": seconds for name, seconds in profile.operations.items()}
+            found["notes"] += [_PROFILED] if own else []
+        return found
+
+    def _memory(self) -> Memory:
+        if isinstance(self._sampler, SingleCall):
+            memory = self._sampler.memory
+            return {**memory, "worker_peak_bytes": max(memory["worker_peak_bytes"], resident_peak())}
+        del self._sampler, self._trial, self._workload
+        peak, workload = resident_peak(), build_workload(self._case["workload"])  # the meter resets that mark
+        memory = measure_memory(lambda: self._prepare(workload), self._backend)
+        return {**memory, "worker_peak_bytes": max(peak, resident_peak())}
+
     def _finish(self, task: FinishTask) -> Measurement:
         process, times = self._sampler.finish(self._setup_s, dict(one_off_costs.seconds))
-        examination = None
-        if task["examine"]:
-            outputs, self._sampler.outputs = to_host(self._sampler.outputs, self._backend), None
-            examination = examine(task, self._case, self._workload, self._backend, self._trial, outputs, times)
-            del outputs, self._sampler, self._trial, self._workload
+        examination = self._examine(task, times) if task["examine"] else None
         if examination and task["timings"] is None:
-            peak, workload = _resident_peak(), build_workload(self._case["workload"])  # the meter resets that mark
-            examination["memory"] = measure_memory(lambda: self._prepare(workload), self._backend)
-            examination["memory"]["worker_peak_bytes"] = max(peak, _resident_peak())
+            examination["memory"] = self._memory()
         return {"status": "ok", "process": process, "times": times, "notes": self._notes(), "examination": examination}
 
     def _notes(self) -> list[str]:

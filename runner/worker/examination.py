@@ -1,4 +1,4 @@
-"""After the timing: the check of the timed call's outputs, the metrics, the pictures and the profile."""
+"""After the timing: the check of the timed call's outputs, the metrics and the pictures."""
 
 import platform
 import sys
@@ -8,20 +8,32 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from backends import Backend
+from runner.study.curves import Curve, stored
 from runner.study.messages import Examination, FinishTask
 from runner.study.pictures import encode_pictures
 from runner.study.schema import Case, Times
 from runner.support.storage import replacing
 from runner.worker.hooks import asks_for, call_hook
 from workloads import Trial
-from workloads.base import Outputs, to_host
+from workloads.base import Outputs
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "torch", "cupy")
+
+
+class Timed(NamedTuple):
+    """A case after its timing, with what its last call returned and logged."""
+
+    workload: object
+    backend: Backend
+    trial: Trial
+    outputs: Outputs
+    times: Times
+    curves: Mapping[str, Curve]
 
 
 class Incorrect(Exception):
@@ -41,8 +53,10 @@ def _file_metrics(values: Mapping[str, Any] | None, found: Examination) -> None:
     for name, value in (values or {}).items():
         if isinstance(value, str):
             found["notes"].append(value)
+            found["warnings"] += [value] if str(name).startswith("warning") and value else []
         elif np.ndim(value) > 0:
             curve = found["curves"][name] = [float(item) for item in value]
+            found["logged"].pop(name, None)
             if curve:
                 found["metrics"][name] = curve[-1]
         elif value is not None:
@@ -71,10 +85,9 @@ def _errors_in(verdict: object) -> Mapping[str, Any]:
     return {}
 
 
-def examine(
-    task: FinishTask, case: Case, workload: object, backend: Backend, trial: Trial, outputs: Outputs, times: Times
-) -> Examination:
-    folder = Path(task["folder"])
+def examine(task: FinishTask, case: Case, timed: Timed) -> Examination:
+    workload, backend, trial, outputs, times, _ = timed
+    curves, logged = stored(timed.curves)
     timings = task["timings"] or {name: median(samples) for name, samples in times["phases"].items()}
     found = Examination(
         verified=callable(getattr(workload, "check", None)),
@@ -84,9 +97,11 @@ def examine(
         versions={
             name: str(getattr(sys.modules[name], "__version__", "")) for name in _LIBRARIES if sys.modules.get(name)
         },
-        metrics={},
-        curves={},
+        metrics={name: values[-1] for name, values in curves.items()},
+        curves=curves,
+        logged=logged,
         notes=[],
+        warnings=[],
         pictures=[],
         uses_timings=any(asks_for(workload, hook, "timings") for hook in ("check", "metrics", "images")),
     )
@@ -96,17 +111,11 @@ def examine(
         return call_hook(workload, name, outputs=outputs, trial=trial, backend=backend, rng=rng, timings=timings)
 
     if case["save_outputs"]:
-        _save(outputs, folder / "outputs.npz")
+        _save(outputs, Path(task["folder"]) / "outputs.npz")
     try:
         _file_metrics(_errors_in(hook("check")), found)
     except AssertionError as error:
         raise Incorrect from error
     _file_metrics(hook("metrics"), found)
-    images = {name: image[0] if isinstance(image, tuple) else image for name, image in (hook("images") or {}).items()}
-    found["pictures"] = encode_pictures(to_host(images, backend))
-    if case["profile"]:
-        from runner.worker.profiling import profile_trial
-
-        operations = profile_trial(trial, backend, median(times["total"]), folder)
-        found["metrics"] |= {f"operation_s/{name}": seconds for name, seconds in operations.items()}
+    found["pictures"] = encode_pictures(hook("images"), backend.to_numpy)
     return found

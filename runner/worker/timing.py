@@ -3,13 +3,15 @@
 import gc
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from statistics import median, quantiles
-from time import process_time
-from typing import Any
+from time import perf_counter, process_time
+from typing import Any, SupportsFloat
 
 from backends.clock import Clock
 from runner.study.schema import Process, Times
 from runner.study.settings import Measure
+from runner.worker.logbook import Logbook
 from runner.worker.pace import Pace
 from workloads import Trial
 
@@ -24,24 +26,48 @@ _BRIEF_SAMPLES, _BRIEF_SECONDS = 8, 0.15
 _COLD_CACHES_MATTER = 0.02  # seconds a call; a longer one is not noticeably slower after another case's turn
 
 
+class Untimed:
+    """As `workloads.base.untimed`, which has no `log` in earlier revisions."""
+
+    def __call__(self, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
+        pass
+
+
 class PhaseTimer:
     """The `phase` argument of a trial. A phase inside another is reported, but not added to the total."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, logbook: Logbook | None = None) -> None:
         self.seconds: dict[str, float] = {}
         self.total = 0.0
-        self._clock = clock
+        self._clock, self._logbook = clock, logbook or Logbook()
         self._name = ""
         self._open: list[tuple[str, object]] = []
+        self._before_call = 0.0  # of the total
+        self._has_entered = False  # any phase, in this call
+        self._since = perf_counter()  # the start of the outermost phase, or else of the call
+
+    def begin_call(self) -> None:
+        self._logbook.curves.clear()
+        self._before_call, self._has_entered, self._since = self.total, False, perf_counter()
 
     def __call__(self, name: str) -> "PhaseTimer":
         self._name = name
         return self
 
-    def log(self, name: str, value: Any, step: int | None = None) -> None:
-        pass
+    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
+        """A point's time is that which counts: the call's phases so far, or all of it if it names none."""
+        running = perf_counter() - self._since if self._open or not self._has_entered else 0
+        self._logbook.add(name, value, step, self.total - self._before_call + running)
 
     def __enter__(self) -> None:
+        if not self._has_entered:
+            self._has_entered = True
+            self._logbook.zero_times()
+        if not self._open:
+            self._since = perf_counter()
         self._open.append((self._name, self._clock.start(self._name)))
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -77,7 +103,10 @@ def _settles_after(times: list[float]) -> int:
 class Sampler:
     """`wall` reads the time that the budgets count, which includes what a trial does outside its phases."""
 
-    def __init__(self, trial: Trial, measure: Measure, clock: Clock, wall: Callable[[], float]) -> None:
+    def __init__(
+        self, trial: Trial, measure: Measure, clock: Clock, wall: Callable[[], float], logbook: Logbook | None = None
+    ) -> None:
+        self._logbook = logbook or Logbook()
         self._trial, self._measure, self._clock, self._wall = trial, measure, clock, wall
         self.outputs: Mapping[str, Any] | None = None  # of the latest call
         self._names_phases = True
@@ -86,9 +115,10 @@ class Sampler:
         self._wall_s = self._cpu_s = 0.0  # spent on samples; the time between turns is no part of either
 
     def _run(self, calls: int) -> PhaseTimer:
-        timer = PhaseTimer(self._clock)
+        timer = PhaseTimer(self._clock, self._logbook)
         for _ in range(calls):
             self.outputs = None  # or two sets of outputs would be alive at once
+            timer.begin_call()
             if self._names_phases:
                 self.outputs = self._trial(timer)
             else:
@@ -116,6 +146,7 @@ class Sampler:
     def warm_up(self, settles_after: int | None = None) -> int:
         """Returns the calls after which times settled. A later worker that is told so need not find out again."""
         self._first_call_s = self._first_call()
+        self._logbook.end_journal()
         gc.freeze()  # collections stay on, but no longer walk all that the imports made
         times: list[float] = []
         while not self._is_warm(times, settles_after):

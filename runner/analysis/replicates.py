@@ -1,0 +1,123 @@
+"""Cases that differ only in their seed, and a metric's mean over them.
+
+The interval is Student's: `mean ± t · s / √n`, for `n` seeds whose values have the standard deviation `s`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from runner.study import axes
+from runner.study.schema import Mean, Params, Record, Replicates, Results, measured
+from runner.support.intervals import ALPHA
+
+TIME = "time"  # the median of a call, wherever a metric can be named
+
+
+def value_of(record: Record, metric: str) -> float | None:
+    """Nothing, if the case is not `ok` or has no finite value of it."""
+    if record["status"] != "ok" or record["total"] is None:
+        return None
+    value = record["metrics"].get(metric, record["total"]["median_s"] if metric == TIME else None)
+    return value if value is not None and math.isfinite(value) else None
+
+
+def metric_names(records: Iterable[Record]) -> list[str]:
+    """All that `value_of` knows of these cases."""
+    return list(dict.fromkeys([*(name for record in records for name in record["metrics"]), TIME]))
+
+
+def half_width(squared_error: float, freedom: float, alpha: float = ALPHA) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(squared_error)
+
+
+def squared_error(values: Sequence[float]) -> float:
+    """`s² / n`"""
+    mean = fmean(values)
+    return sum((value - mean) * (value - mean) for value in values) / (len(values) - 1) / len(values)
+
+
+def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:
+    """One value says nothing about the spread."""
+    if len(values) == 1 or min(values) == max(values):
+        return Mean(mean=values[0], interval=[values[0]] * 2 if values[1:] else None, count=len(values))
+    mean, width = fmean(values), half_width(squared_error(values), len(values) - 1, alpha)
+    return Mean(mean=mean, interval=[mean - width, mean + width], count=len(values))
+
+
+class Setting(NamedTuple):
+    """The replicates of one choice of parameters. Some may have gone wrong, but one at least is `ok`."""
+
+    name: str
+    records: list[Record]
+
+    @property
+    def first(self) -> Record:
+        return measured(self.records)[0]
+
+    @property
+    def params(self) -> Params:
+        return without_seed(self.first["params"])
+
+    def by_seed(self, metric: str) -> dict[object, float]:
+        values = {record["params"].get("seed"): value_of(record, metric) for record in self.records}
+        return {seed: value for seed, value in values.items() if value is not None}
+
+    def mean(self, metric: str) -> Mean | None:
+        return self.mean_by(lambda record: value_of(record, metric))
+
+    def mean_by(self, read: Callable[[Record], float | None]) -> Mean | None:
+        values = [value for value in map(read, measured(self.records)) if value is not None and math.isfinite(value)]
+        return mean_of(values) if values else None
+
+
+def without_seed(params: Params) -> Params:
+    return {key: value for key, value in params.items() if key != "seed"}
+
+
+def replicates(records: Iterable[Record]) -> list[list[Record]]:
+    """A case that has none is a list of its own."""
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        groups.setdefault(axes.text(without_seed(record["params"])), []).append(record)
+    return list(groups.values())
+
+
+def settings_of(results: Results) -> list[Setting]:
+    keys = [key for key in results["axes"] if key != "seed"]
+    groups = [group for group in replicates(results["cases"]) if measured(group)]
+    named_by_seed = "seed" in results["axes"]
+    return [
+        Setting(axes.case_name(group[0]["params"], keys) if named_by_seed else group[0]["name"], group)
+        for group in groups
+    ]
+
+
+def replicated(results: Results) -> list[Setting]:
+    """The settings, if any of them has several seeds."""
+    settings = settings_of(results) if "seed" in results["axes"] else []
+    return settings if any(setting.records[1:] for setting in settings) else []
+
+
+def across_settings(results: Results, settings: Sequence[Setting]) -> Results:
+    """The study without its axis of seeds: each setting is there by its first case, under its own name."""
+    keys, x = [key for key in results["axes"] if key != "seed"], results["x_axis"]
+    rows = [setting.params for setting in settings]
+    if x == "seed":
+        numeric = [key for key in keys if all(axes.is_number(row.get(key)) for row in rows)]
+        x = max(numeric, key=lambda key: axes.distinct(rows, [key]), default=None)
+    return {**results, "axes": keys, "x_axis": x, "cases": [{**s.first, "name": s.name} for s in settings]}
+
+
+def summaries(results: Results) -> list[Replicates]:
+    found = []
+    for setting in replicated(results):
+        time = setting.mean_by(lambda record: record["total"] and record["total"]["median_s"])
+        means = {name: setting.mean(name) for record in measured(setting.records) for name in record["metrics"]}
+        assert time
+        ids, metrics = [record["id"] for record in setting.records], {k: mean for k, mean in means.items() if mean}
+        found.append(Replicates(name=setting.name, cases=ids, time_s=time, metrics=metrics))
+    return found

@@ -1,0 +1,73 @@
+"""`measure=once`: the trial's one call is the sample, and the profile and the memory are taken from it too."""
+
+import gc
+from collections.abc import Mapping
+from contextlib import nullcontext
+from time import perf_counter, process_time
+from typing import Any
+
+from backends import Backend
+from runner.study.schema import Process, Times
+from runner.worker.logbook import Logbook
+from runner.worker.memory import HighWater
+from runner.worker.pace import Pace
+from runner.worker.profiling import Profile
+from runner.worker.timing import WHOLE, PhaseTimer
+from workloads import Trial
+
+
+class SingleCall:
+    """It stands in for a `Sampler`. `high_water` has watched since before the set-up."""
+
+    call_s = 0.0  # not known beforehand
+
+    def __init__(self, trial: Trial, backend: Backend, logbook: Logbook, high_water: HighWater, profile: bool) -> None:
+        self._trial, self._clock, self._logbook, self._high_water = trial, backend.clock(), logbook, high_water
+        self._timer = PhaseTimer(self._clock, logbook)
+        self.profile = Profile(backend) if profile else None
+        self.outputs: Mapping[str, Any] | None = None
+
+    def warm_up(self, settles_after: int | None = None) -> int:
+        self._high_water.note_setup()
+        gc.freeze()  # collections stay on, but no longer walk all that the imports made
+        return 1
+
+    def sample_alone(self) -> None:
+        timer, wall, cpu = self._timer, perf_counter(), process_time()
+        with self.profile.of_one_call(timer) if self.profile else nullcontext():
+            timer.begin_call()
+            mark = self._clock.start(WHOLE)
+            self.outputs = self._trial(timer)
+            whole = self._clock.stop(mark)
+            if not timer.seconds:
+                timer.seconds[WHOLE] = timer.total = whole
+        self._own_cores = (process_time() - cpu) / max(perf_counter() - wall, 1e-9)
+        self.memory = self._high_water.close()
+        self._logbook.end_journal()
+
+    def take_sample(self, after_a_pause: bool) -> None:
+        self.sample_alone()
+
+    def is_spent(self) -> bool:
+        return True
+
+    def is_satisfied(self, least: int) -> bool:
+        return True
+
+    def finish(self, setup_s: float, one_off: dict[str, float]) -> tuple[Process, Times]:
+        gc.unfreeze()
+        pace = Pace(self._timer.total)
+        pace.take()
+        process = Process(
+            setup_s=setup_s,
+            first_call_s=self._timer.total,
+            one_off=one_off,
+            warmups=0,
+            calls_per_sample=1,
+            drift=False,
+            pace_s=pace.seconds(),
+            own_cores=round(self._own_cores, 2),
+            other_cores=0,  # only the runner can tell
+        )
+        phases = {str(name): [seconds] for name, seconds in self._timer.seconds.items()}
+        return process, {"total": [self._timer.total], "phases": phases}
