@@ -16,10 +16,11 @@ from runner.execution.lock import machine_turn
 from runner.launch.watching import check_launcher, launched, on_cluster
 from runner.report import console
 from runner.report.files import ResultsFiles
+from runner.report.following import following, forget_journals
 from runner.report.outcome import show_outcome, show_plan
 from runner.report.page import write_page
 from runner.study.folder import Study
-from runner.study.schema import GOOD, Launcher, Record, measured
+from runner.study.schema import GOOD, Launcher, Record
 from runner.support import secrets
 from runner.support.errors import UserError, describe_error, raise_if_interrupted, warn
 from runner.tracking.store import resolve_uri
@@ -80,10 +81,12 @@ class Orchestrator:
     def _run(self, tally: console.Tally) -> None:
         """Jobs are submitted before MLflow is opened, so that a refusal comes at once."""
         self._files.save()
-        with self._records(tally) as records:
+        forget_journals(self._study)
+        with self._records(tally) as records, ExitStack() as stack:
             if self._tracker:
                 with self._turn(tally, "opening MLflow"):
                     self._store_run_id(self._tracker.start())
+            stack.enter_context(following(self._study, tally, self._tracker.log_live if self._tracker else None))
             tally.activity("the launcher's jobs are running" if self._launcher else "")
             for record in records:
                 tally.finished(record)
@@ -97,7 +100,7 @@ class Orchestrator:
     def _write_report(self) -> None:
         self._files.save()
         results, plots = with_relative(self._study.results()), None
-        if self._draws and measured(results["cases"]):
+        if self._draws and any(case["status"] == "ok" or case.get("curves") for case in results["cases"]):
             from runner.report.drawing import draw_study
 
             with _drawing("the plots"):

@@ -1,6 +1,18 @@
 """The science. Importing a workload's parameter class loads no kernels."""
 
 from workloads.base import run_once
-from workloads.protocol import Arrows, Conflict, Hooks, Metrics, Phase, Presentation, Scaled, Trial, Workload
+from workloads.protocol import Arrows, Conflict, Drawing, Hooks, Metrics, Phase, Presentation, Scaled, Trial, Workload
 
-__all__ = ["Arrows", "Conflict", "Hooks", "Metrics", "Phase", "Presentation", "Scaled", "Trial", "Workload", "run_once"]
+__all__ = [
+    "Arrows",
+    "Conflict",
+    "Drawing",
+    "Hooks",
+    "Metrics",
+    "Phase",
+    "Presentation",
+    "Scaled",
+    "Trial",
+    "Workload",
+    "run_once",
+]

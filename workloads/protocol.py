@@ -59,6 +59,12 @@ class Arrows(NamedTuple):
     pixel_size: float | tuple[float, float] | None = None  # as in `Scaled`
 
 
+class Drawing(NamedTuple):
+    """A vector drawing, for `images` to return."""
+
+    svg: str  # a whole document, with its own size
+
+
 class Presentation(TypedDict, total=False):
     """How a workload's results are compared and drawn."""
 
@@ -130,5 +136,5 @@ class Hooks(Protocol):
 
     def images(
         self, outputs: Outputs, trial: Trial, backend: Backend, rng: np.random.Generator, timings: Mapping[str, float]
-    ) -> Mapping[str, Array | Scaled | Arrows] | None:
+    ) -> Mapping[str, Array | Scaled | Arrows | Drawing] | None:
         """Arrays of shape `(n,)`, `(h, w)` or `(h, w, 3)`. Complex ones show as amplitude and phase."""

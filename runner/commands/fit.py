@@ -58,7 +58,8 @@ def main(arguments: list[str]) -> int:
     scale = Scale(Composer(args.config_dir), args.overrides, full_key(args.axis))
     least = _least(scale)
     first = _estimate(scale, least)
-    if first is not None and first == _estimate(scale, 2**20):
+    larger = (2 * least, 8 * least, 64 * least, 2**20)  # in steps, since a huge case may take for ever to plan
+    if first is not None and all(first == _estimate(scale, size) for size in larger):
         raise UserError(f"{scale.key} does not change the memory that this workload needs. Choose another --axis.")
     search = Search(budget, partial(_estimate, scale), partial(_run, scale), cache(scale.next_valid))
     hopeless = first is not None and first > 2 * budget

@@ -1,6 +1,7 @@
 """What the terminal shows. Text goes in as `Text`, so that a user's brackets are never markup."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
 
 _STYLES = {"ok": "green", "yes": "green", "faster": "green", "skipped": "yellow", "inconclusive": "yellow"}
 _STYLES |= dict.fromkeys(("failed", "incorrect", "timeout", "out_of_memory", "slower"), "red")
-_TONES = {"bad": "bold red", "good": "bold", "plain": "bold", "aside": ""}
+_TONES = {"bad": "bold red", "good": "bold", "plain": "bold", "aside": "", "warning": "bold yellow"}
 _WIDTH = 100  # columns, beyond which a table is set more tightly
+_SECONDS_BETWEEN_LINES = 10  # of a running case's curves, where there is no terminal
 
 
 def _console(stderr: bool = False) -> Console:
@@ -66,6 +68,7 @@ class Tally:
         self._total, self._done, self._bar = total, 0, bar
         self._task = bar.add_task("", total=total) if bar else None
         self._waited = False
+        self._next_line: dict[str, float] = {}  # by the case's name
 
     def activity(self, text: str) -> None:
         if self._bar and self._task is not None:
@@ -73,6 +76,13 @@ class Tally:
         elif "waiting" in text and not self._waited:
             self._waited = True
             print(text, file=sys.stderr)
+
+    def curves(self, name: str, latest: str) -> None:
+        if self._bar:
+            self.activity(f"{name}: {latest}")
+        elif time.monotonic() >= self._next_line.get(name, 0):
+            self._next_line[name] = time.monotonic() + _SECONDS_BETWEEN_LINES
+            print(f"{name}: {latest}", file=sys.stderr)
 
     def finished(self, record: Record) -> None:
         self._done += 1
@@ -84,7 +94,7 @@ class Tally:
 
 @contextmanager
 def progress(total: int) -> Iterator[Tally]:
-    """A bar on a terminal, redrawn only between workers; elsewhere a line for each case."""
+    """A bar on a terminal, redrawn only between workers and for their curves; elsewhere a line for each case."""
     if not sys.stderr.isatty():
         yield Tally(total, None)
         return

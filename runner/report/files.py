@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 
 from runner.analysis.pairing import with_relative
+from runner.analysis.replicates import summaries
 from runner.study.axes import flatten
 from runner.study.folder import RESULTS, Study
-from runner.study.schema import Record, Results
+from runner.study.schema import Record, Replicates, Results
 from runner.support.storage import write_json, write_text
 
 _WRITING_SHARE = 0.02  # of a study's time that rewriting its results may take
@@ -33,15 +34,29 @@ def _row(case: Record) -> dict[str, object]:
     return row | {"node": case["node"], "id": case["id"], "mlflow_run_id": case["mlflow_run_id"]}
 
 
+def _over_seeds(summary: Replicates) -> dict[str, object]:
+    row: dict[str, object] = {"replicates.name": summary["name"], "replicates.count": summary["time_s"]["count"]}
+    for name, mean in {"time_s": summary["time_s"], **summary["metrics"]}.items():
+        low, high = mean["interval"] or (None, None)
+        row |= {f"replicates.{name}.mean": mean["mean"], f"replicates.{name}.low": low, f"replicates.{name}.high": high}
+    return row
+
+
+def tabulate(results: Results) -> tuple[list[str], list[dict[str, object]]]:
+    """The columns of results.csv, and a row for each case. Replicates all have their summary."""
+    shared = {case_id: _over_seeds(summary) for summary in summaries(results) for case_id in summary["cases"]}
+    rows = [_row(case) | shared.get(case["id"], {}) for case in results["cases"]]
+    fullest_first = sorted(rows, key=len, reverse=True)
+    return list(dict.fromkeys(key for row in fullest_first for key in row)) or ["name"], rows
+
+
 def _as_text(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe in front."""
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
 
 def _write_csv(path: Path, results: Results) -> None:
-    rows = [_row(case) for case in results["cases"]]
-    fullest_first = sorted(rows, key=len, reverse=True)
-    columns = list(dict.fromkeys(key for row in fullest_first for key in row)) or ["name"]
+    columns, rows = tabulate(results)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_as_text, columns))
@@ -55,6 +70,8 @@ class ResultsFiles:
 
     def save(self) -> None:
         began, results = time.monotonic(), with_relative(self._study.results())
+        if replicates := summaries(results):
+            results["replicates"] = replicates
         write_json(self._study.folder / RESULTS, results)
         _write_csv(self._study.folder / "results.csv", results)
         self._next_write = began + (time.monotonic() - began) / _WRITING_SHARE

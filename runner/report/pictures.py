@@ -69,7 +69,7 @@ def _strips(images: list[Image]) -> list[Strip]:
 
 
 def sheet(case: Record) -> Sheet:
-    strips = _strips([picture for picture in case["pictures"] if picture["kind"] not in ("line", "arrows")])
+    strips = _strips([picture for picture in case["pictures"] if picture["kind"] in ("image", "amplitude", "phase")])
     values = {picture["name"]: picture["values"] for picture in case["pictures"] if picture["kind"] == "line"}
     if not values:
         return Sheet(case, strips, None)

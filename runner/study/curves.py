@@ -5,11 +5,11 @@ between tabs. An empty line says that the call has returned.
 """
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.study.schema import Logged
+from runner.study.schema import Logged, Record
 
 MOST_POINTS = 10_000  # of a curve in a record; its journal has all
 
@@ -42,6 +42,11 @@ def stored(curves: Mapping[str, Curve]) -> tuple[dict[str, list[float]], dict[st
         values[name] = curve.values[kept].tolist()
         logged[name] = Logged(steps=curve.steps[kept].tolist(), seconds=curve.seconds[kept].tolist())
     return values, logged
+
+
+def steps_of(record: Record, name: str) -> Sequence[int]:
+    logged = record.get("logged", {}).get(name)
+    return logged["steps"] if logged else range(len(record.get("curves", {}).get(name, [])))
 
 
 def journal_line(name: str, step: int, seconds: float, value: float) -> bytes:

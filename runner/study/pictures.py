@@ -11,6 +11,7 @@ from runner.study.schema import Image, Picture
 from workloads.base import Host
 
 MAX_SIDE, MAX_POINTS, MAX_PICTURES = 320, 1000, 12
+_LONGEST_SVG = 10**6
 _BLANK = 255  # stands for NaN
 
 
@@ -53,6 +54,12 @@ def _of_arrows(name: str, before: Host, after: Host) -> list[Picture]:
     return [{"name": name, "kind": "arrows", "before": starts, "after": tips}] if starts else []
 
 
+def _of_drawing(name: str, svg: object) -> Picture:
+    if not isinstance(svg, str) or "<svg" not in svg or len(svg) > _LONGEST_SVG:
+        raise ValueError(f"images() must give the drawing '{name}' as the text of an SVG file, of at most 1 MB")
+    return {"name": name, "kind": "drawing", "svg": svg}
+
+
 def _pixel_size(name: str, size: Any) -> list[float]:
     sides = np.ravel(size).astype(float)
     if sides.size not in (1, 2) or not (np.isfinite(sides) & (sides > 0)).all():
@@ -61,18 +68,20 @@ def _pixel_size(name: str, size: Any) -> list[float]:
 
 
 def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], Host] = np.asarray) -> list[Picture]:
-    """`Scaled` and `Arrows` are known by their fields, since earlier revisions of `workloads` lack them."""
+    """`Scaled`, `Arrows` and `Drawing` are known by their fields, since earlier revisions of `workloads` lack them."""
     if images is not None and not isinstance(images, Mapping):
         raise TypeError(f"images() returns a dict of named pictures, or None; got {type(images).__name__}")
     pictures = []
     for name, image in list((images or {}).items())[:MAX_PICTURES]:
         fields = getattr(image, "_fields", ())
-        if "after" in fields:
+        if "svg" in fields:
+            own = [_of_drawing(str(name), image.svg)]
+        elif "after" in fields:
             own = _of_arrows(str(name), to_numpy(image.before), to_numpy(image.after))
         else:
             own = _of_array(str(name), to_numpy(image.array if "pixel_size" in fields else image))
         for picture in own:
-            if "pixel_size" in fields and image.pixel_size is not None and picture["kind"] != "line":
+            if "pixel_size" in fields and image.pixel_size is not None and picture["kind"] not in ("line", "drawing"):
                 picture["pixel_size"] = _pixel_size(name, image.pixel_size)
         pictures += own
     return pictures

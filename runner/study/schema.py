@@ -260,7 +260,13 @@ class Moves(TypedDict):
     pixel_size: NotRequired[list[float]]
 
 
-Picture: TypeAlias = Line | Image | Moves
+class Drawing(TypedDict):
+    name: str
+    kind: Literal["drawing"]
+    svg: str
+
+
+Picture: TypeAlias = Line | Image | Moves | Drawing
 
 
 class Logged(TypedDict):

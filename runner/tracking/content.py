@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from runner.analysis.ranking import rank
 from runner.study import axes
+from runner.study.curves import steps_of
 from runner.study.schema import Record, Results, Timing, measured, total_of
 from runner.support import units
 from runner.tracking.client import Point
@@ -12,6 +13,7 @@ from runner.tracking.keys import clean_key
 
 SLOWDOWN = "time_over_fastest"
 RELATIVE = ("relative/ratio", "relative/low", "relative/high")
+_OUR_GROUPS = ("time_ms/", "one_off_ms/", "memory_mib/", "interval_ms/", "samples_ms/")
 
 
 class Place(NamedTuple):
@@ -44,20 +46,31 @@ def _measured_points(case: Record) -> Iterator[Point]:
         yield from (Point(f"samples_ms/{name}", 1000 * s, step) for step, s in enumerate(timing["samples_s"]))
 
 
+def is_reserved(name: str) -> bool:
+    """Whether a curve of this name may turn out to clash with one of ours."""
+    return clean_key(name) in (SLOWDOWN, *RELATIVE) or clean_key(name).startswith(_OUR_GROUPS)
+
+
+def _own_points(case: Record, name: str) -> Iterator[tuple[float, int]]:
+    """A metric that is not its curve's last value follows that, since MLflow takes the last step for the figure."""
+    values, steps = case.get("curves", {}).get(name, []), steps_of(case, name)
+    yield from ((value, step) for value, step in zip(values, steps, strict=True) if value is not None)
+    if (final := case["metrics"].get(name)) is not None and [final] != values[-1:]:
+        yield final, max(steps, default=-1) + 1
+
+
 def case_points(case: Record) -> Iterator[Point]:
     """A workload's metric that has the name of one of ours becomes `metrics.NAME`, as in results.csv."""
-    if case["status"] != "ok":
-        return
-    points = list(_measured_points(case))
+    points = list(_measured_points(case)) if case["status"] == "ok" else []
     yield from points
     ours = {SLOWDOWN, *RELATIVE, *map(clean_key, {point.key for point in points})}
-    for name, value in case["metrics"].items():
+    names = dict.fromkeys([*case["metrics"], *case.get("curves", {})])
+    for name in names:
         key = name
-        if clean_key(name) in ours:
-            while key in case["metrics"]:
+        if clean_key(name) in ours or (name in case.get("logged", {}) and is_reserved(name)):
+            while key in names:
                 key = f"metrics.{key}"
-        values = case["curves"].get(name, [value])
-        yield from (Point(key, value, step) for step, value in enumerate(values) if value is not None)
+        yield from (Point(key, value, step) for value, step in _own_points(case, name))
 
 
 def places(results: Results) -> dict[str, Place]:

@@ -6,7 +6,7 @@ from itertools import count
 
 from runner.report.sentences import shorten
 from runner.study import axes
-from runner.study.schema import Record, Summary
+from runner.study.schema import Identity, Summary
 
 _LONGEST_LABEL = 12
 _MARKS = {"fastest": "★ ", "tied": "☆ ", "skipped": "⊘ "}
@@ -39,7 +39,7 @@ def study_name(study: Summary, label: str) -> str:
     return f"{label} · {study['title']}{in_full}"
 
 
-def case_name(case: Record, varied: list[str], label: str, standing: str = "") -> str:
+def case_name(case: Identity, varied: list[str], label: str, standing: str = "") -> str:
     """Such as `★ before · kernel=simd`."""
-    mark = _MARKS.get(standing or case["status"], "")
+    mark = _MARKS.get(standing or str(case.get("status")), "")
     return f"{mark}{label} · {axes.label(case['params'], varied) or case['name']}"

@@ -1,6 +1,7 @@
 """Keeping MLflow in step with a study's files. Every step can be repeated, and none can harm the study."""
 
 import shlex
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,9 @@ from typing import Literal
 
 from runner.analysis.pairing import with_relative
 from runner.study import axes
+from runner.study.curves import LoggedPoint
 from runner.study.folder import RESULTS, Study
-from runner.study.schema import GOOD, Record, Results
+from runner.study.schema import GOOD, Case, Identity, Record, Results
 from runner.support.errors import warn, was_interrupted
 from runner.support.paths import program, short
 from runner.support.redaction import redact
@@ -19,6 +21,7 @@ from runner.tracking import content, description, links, names, store
 from runner.tracking.advice import explain
 from runner.tracking.client import Client
 from runner.tracking.curves import study_curves
+from runner.tracking.live import LiveRun
 from runner.tracking.store import ATTEMPT_TAG, CASE_TAG, FILES_MISSING_TAG, LABEL_KEY, PARENT_TAG, STUDY_TAG
 
 _SHOWN_FACTS = ("hostname", "cpu", "gpu", "git_commit")  # more tags would push the description out of sight
@@ -39,6 +42,8 @@ class Tracker:
         self._client: Client | None = None
         self._children: dict[str, tuple[str, str | None]] = {}  # case -> its run, and the attempt that it holds
         self._names: dict[str, str] = {}  # by run
+        self._live: dict[str, LiveRun] = {}  # by case, while its run holds no attempt
+        self._one_at_a_time = threading.Lock()  # `log_live` is called from another thread
         self.experiment = self.parent = self._label = ""
         self.in_step = False
         self._lacking_files: set[str] = set()  # the runs of cases
@@ -86,6 +91,7 @@ class Tracker:
             client = self._client
             self.experiment = client.experiment(self._experiment_name)
             self._open_parent(client)
+            self._live.clear()
             for run in client.find_runs(self.experiment, PARENT_TAG, self.parent):
                 attempt = run.data.tags.get(ATTEMPT_TAG) if run.info.status != "RUNNING" else None
                 self._children[run.data.tags[CASE_TAG]] = (run.info.run_id, attempt)
@@ -101,18 +107,32 @@ class Tracker:
     def log_case(self, record: Record) -> None:
         if not (self.in_step and self._client):
             return
-        with self._guard():
+        with self._one_at_a_time, self._guard():
             run, attempt = self._children.get(record["id"], (None, None))
             if attempt != record["attempt"]:
-                if run:
-                    self._client.delete(run)
                 self.in_step = False  # until the run is whole, so that `finish` repairs an interrupted one
-                run = self._create_child(self._client, record)
+                live = self._live.pop(record["id"], None)
+                run = run if run and live else self._new_child(self._client, record, record["started"])
+                self._complete_child(self._client, run, record, live)
                 self._children[record["id"]], self.in_step = (run, record["attempt"]), True
             elif run in self._lacking_files and not was_interrupted():
                 self._complete_files(self._client, run, record)
             if record["mlflow_run_id"] != run:
                 self._study.save_record({**record, "mlflow_run_id": run})
+
+    def log_live(self, case: Case, attempt: bytes, news: list[LoggedPoint]) -> None:
+        """The points that a running case has just logged. Its record completes the same run."""
+        with self._one_at_a_time, self._guard():
+            if not (self.in_step and (client := self._client)) or case["id"] in self._study.records:
+                return
+            params = {}
+            if case["id"] not in self._live or self._live[case["id"]].attempt != attempt:
+                self._children[case["id"]] = (self._new_child(client, case, time.time() - news[-1].seconds), None)
+                self._live[case["id"]] = LiveRun(attempt)
+                params = self._params(case)
+                if case["threads"] is None:  # its node decides, and MLflow lets no param change
+                    params.pop("backend.threads", None)
+            client.log(self._children[case["id"]][0], time.time(), self._live[case["id"]].choose(news), params)
 
     def _case_files(self, record: Record) -> list[Path]:
         names = _CASE_FILES if record["status"] in GOOD else ["worker.log"]
@@ -138,24 +158,30 @@ class Tracker:
             client.remove_tag(run, FILES_MISSING_TAG)
             self._lacking_files.remove(run)
 
-    def _create_child(self, client: Client, record: Record) -> str:
-        tags = self._source | {
-            "mlflow.parentRunId": self.parent,
+    def _params(self, case: Identity) -> dict[str, str]:
+        return {LABEL_KEY: self._label} | {key: axes.text(value) for key, value in case["params"].items()}
+
+    def _new_child(self, client: Client, case: Identity, started: float) -> str:
+        """It replaces the run of an earlier attempt."""
+        if earlier := self._children.pop(case["id"], None):
+            client.delete(earlier[0])
+        tags = self._source | {"mlflow.parentRunId": self.parent, PARENT_TAG: self.parent, CASE_TAG: case["id"]}
+        name = names.case_name(case, self._summary["axes"], self._label)
+        run = client.create_run(self.experiment, name, started, tags)
+        self._names[run] = name
+        return run
+
+    def _complete_child(self, client: Client, run: str, record: Record, live: LiveRun | None) -> None:
+        tags = {
             description.TAG: description.of_case(record),
-            PARENT_TAG: self.parent,
-            CASE_TAG: record["id"],
             ATTEMPT_TAG: record["attempt"],
             **{key: axes.text(value) for key, value in record.items() if key in _CASE_TAGS and value is not None},
         }
-        name = names.case_name(record, self._summary["axes"], self._label)
-        run = client.create_run(self.experiment, name, record["started"], tags)
-        self._names[run] = name
-        params = {LABEL_KEY: self._label} | {key: axes.text(value) for key, value in record["params"].items()}
-        client.log(run, record["finished"], content.case_points(record), params)
+        points = content.case_points(record)
+        client.log(run, record["finished"], live.unsent(points) if live else points, self._params(record), tags)
         if not self._upload(client, run, self._case_files(record)):
             client.log(run, record["finished"], tags={FILES_MISSING_TAG: "true"})
         client.set_status(run, "FINISHED" if record["status"] in GOOD else "FAILED", record["finished"])
-        return run
 
     def catch_up(self, interrupted: bool) -> str | None:
         """`start` again after trouble. An interrupted study does not wait for a store that it never reached."""
@@ -184,13 +210,17 @@ class Tracker:
 
     def finish(self, status: RunStatus) -> None:
         for record in list(self._study.records.values()):
-            if record["id"] not in self._children and status != "KILLED":  # it ended with the one that met fail_fast
+            is_new = record["id"] not in self._children and status != "KILLED"  # it ended as another met fail_fast
+            if is_new or record["id"] in self._live:
                 self.log_case(record)
         if not (self.in_step and (client := self._client)):
             return
         with self._guard():
             if status == "KILLED":  # at once, since a second Ctrl-C may follow
                 client.set_status(self.parent, status)
+            for case_id, (run, attempt) in self._children.items():
+                if attempt is None and case_id not in self._study.records:
+                    client.set_status(run, "KILLED")
             results = with_relative(self._study.results())
             self._log_study(client, results)
             if status != "KILLED":

@@ -12,7 +12,16 @@ import numpy as np
 
 from backends import Backend, Unavailable, machine
 from backends.clock import one_off_costs
-from runner.study.messages import Examination, Failure, FinishTask, Measurement, Progress, SampleTask, Started, StartTask
+from runner.study.messages import (
+    Examination,
+    Failure,
+    FinishTask,
+    Measurement,
+    Progress,
+    SampleTask,
+    Started,
+    StartTask,
+)
 from runner.study.schema import Case, Memory, Times
 from runner.study.settings import is_once
 from runner.support.errors import describe_error

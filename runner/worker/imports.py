@@ -15,6 +15,7 @@ _HARMLESS_LIBRARIES = (
     "torch",
     "array_api_compat.torch",
     "numba",
+    "perceval",
     "scipy.fft",
     "threadpoolctl",
     "backends.numba_internals",

@@ -1,0 +1,75 @@
+"""Following the curves of the cases that are running, here or in a launcher's jobs, through their journals."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from runner.report.console import Tally
+from runner.study.curves import JournalReader, LoggedPoint
+from runner.study.folder import JOURNALS, Study
+from runner.study.schema import Case
+
+_POLL_SECONDS = 1
+_WORKING_SHARE = 0.05  # of the time that following may take, since the case is being timed meanwhile
+_LONGEST_PAUSE = 10  # seconds
+_GRACE_SECONDS = 4  # for the last points to reach a store
+_MOST_SHOWN = 4
+
+# It gets a case, the attempt that logged the points, and the new points.
+Listener = Callable[[Case, bytes, list[LoggedPoint]], None]
+
+
+class _Follower:
+    def __init__(self, study: Study, tally: Tally, listener: Listener | None) -> None:
+        self._study, self._tally, self._listener = study, tally, listener
+        self._readers: dict[Path, JournalReader] = {}
+        self._latest: dict[str, dict[str, LoggedPoint]] = {}  # by case and curve
+        self.stop = threading.Event()
+
+    def _show(self, case: Case, news: list[LoggedPoint]) -> None:
+        latest = self._latest.setdefault(case["id"], {})
+        latest |= {point.name: point for point in news}
+        shown = list(latest.values())[:_MOST_SHOWN]
+        step = f"{case['presentation'].get('step', 'step')} {max(point.step for point in shown):,}"
+        self._tally.curves(case["name"], ", ".join([step, *(f"{point.name} {point.value:.4g}" for point in shown)]))
+
+    def _poll(self) -> None:
+        """A call that has returned is left to its record, so that nothing disturbs the samples that follow it."""
+        paths = (self._study.folder / JOURNALS).glob("*.tsv")
+        self._readers = {path: self._readers.get(path) or JournalReader(path) for path in paths}
+        for path, reader in self._readers.items():
+            if (news := reader.news()) and not reader.has_ended and path.stem not in self._study.records:
+                for case in (case for case in self._study.plan["cases"] if case["id"] == path.stem):
+                    self._show(case, news)
+                    if self._listener:
+                        self._listener(case, reader.attempt, news)
+
+    def run(self) -> None:
+        pause, stopped = float(_POLL_SECONDS), False
+        while not stopped:
+            stopped = self.stop.wait(pause)
+            began = time.monotonic()
+            self._poll()
+            pause = min(max((time.monotonic() - began) / _WORKING_SHARE, _POLL_SECONDS), _LONGEST_PAUSE)
+
+
+def forget_journals(study: Study) -> None:
+    """Those of an earlier run that was killed would pass for running cases."""
+    for path in (study.folder / JOURNALS).glob("*.tsv"):
+        path.unlink()
+
+
+@contextmanager
+def following(study: Study, tally: Tally, listener: Listener | None) -> Iterator[None]:
+    follower = _Follower(study, tally, listener)
+    thread = threading.Thread(target=follower.run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        follower.stop.set()
+        thread.join(_GRACE_SECONDS)
+        with suppress(OSError):  # it stays if a case was cut short
+            (study.folder / JOURNALS).rmdir()

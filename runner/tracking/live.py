@@ -1,0 +1,30 @@
+"""A case's run while the case is still running."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from runner.report.plots import spread
+from runner.study.curves import LoggedPoint
+from runner.tracking.client import Point
+from runner.tracking.content import is_reserved
+
+_MOST_AT_ONCE = 200  # points; the store's work must not disturb the timing, so the rest come with the record
+
+
+@dataclass
+class LiveRun:
+    attempt: bytes  # of the journal that it follows
+    sent: set[Point] = field(default_factory=set)
+
+    def choose(self, news: Sequence[LoggedPoint]) -> list[Point]:
+        """Those to send now: evenly spaced ones of each curve, with its latest."""
+        curves: dict[str, list[Point]] = {}
+        for name, step, _, value in news:
+            curves.setdefault(name, []).append(Point(f"metrics.{name}" if is_reserved(name) else name, value, step))
+        share = max(_MOST_AT_ONCE // max(len(curves), 1), 2)
+        chosen = [point for points in curves.values() for point in spread(points, share)]
+        self.sent.update(chosen)
+        return chosen
+
+    def unsent(self, points: Iterable[Point]) -> list[Point]:
+        return [point for point in points if point not in self.sent]
