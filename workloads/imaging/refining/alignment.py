@@ -1,0 +1,70 @@
+"""Removing what no data can tell: a scan fits just as well if the probe undoes a factor, ramp or shift of the object."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from workloads.base import Host
+from workloads.imaging.refining.model import shifted
+from workloads.imaging.refining.scan import Estimate, Refinable
+
+ROUNDS = 6  # of Gauss-Newton, from the nearest whole pixel
+
+
+def normalised(estimate: Estimate, start: Estimate, refine: Collection[Refinable]) -> Estimate:
+    """The same fit with a mean flux of 1, and a probe of the start's power whose modes are orthogonal and descend."""
+    x, probe, flux = estimate.object, estimate.probe, estimate.flux
+    factor = float(flux.mean()) ** 0.5
+    if "probe" in refine:
+        rows = probe.reshape(len(probe), -1).astype(complex)
+        if len(probe) > 1 and np.isfinite(rows).all():
+            rows = np.linalg.eigh(rows @ rows.conj().T).eigenvectors[:, ::-1].conj().T @ rows
+        growth = float(np.linalg.norm(rows) / np.linalg.norm(start.probe))
+        probe, factor = (rows / growth).reshape(probe.shape).astype(probe.dtype), factor * growth
+    return estimate._replace(object=x * factor, probe=probe, flux=flux / flux.mean())
+
+
+def levelled(x: Host, region: Host) -> Host:
+    """With a mean phase of 0."""
+    return x * np.exp(-1j * np.angle(np.sum(x, where=region)))
+
+
+def aligned(x: Host, truth: Host, region: Host, ramp: bool, shift: bool) -> Host:
+    """`c · exp(i k·r) · x(r − s)`, with the `c`, and if they are free the `k` and `s`, that bring it nearest the truth."""
+    x, places = x.astype(complex), np.argwhere(region)
+    centre = places.mean(axis=0)
+    tilt, move = np.zeros(2), np.zeros(2)
+    if ramp:
+        tilt = _mean_tilt(truth, region) - _mean_tilt(x, region)
+    if shift:
+        move = _whole_shift(_tilted(x, tilt, centre), truth, region)
+    for _ in range(ROUNDS if ramp or shift else 0):
+        moved = _fitted(_tilted(shifted(x, move), tilt, centre), truth, region)
+        values, slopes = moved[region], [-slope[region] * shift for slope in np.gradient(moved)]
+        columns = np.stack([*(1j * values * (places - centre).T * ramp), *slopes, values, 1j * values], axis=1)
+        gap = truth[region] - values
+        change = np.linalg.lstsq((columns.conj().T @ columns).real, (columns.conj().T @ gap).real)[0]
+        tilt, move = tilt + change[:2], move + np.clip(change[2:4], -1, 1) * 0.8  # differences understate the slopes
+    return _fitted(_tilted(shifted(x, move), tilt, centre), truth, region)
+
+
+def _mean_tilt(x: Host, region: Host) -> Host:
+    """Radians a pixel, down and across."""
+    inside = x * region
+    return np.angle([np.vdot(inside[:-1], inside[1:]), np.vdot(inside[:, :-1], inside[:, 1:])])
+
+
+def _tilted(x: Host, tilt: Host, centre: Host) -> Host:
+    down, across = (np.exp(1j * k * (np.arange(n) - c)) for k, n, c in zip(tilt, x.shape, centre, strict=True))
+    return x * np.outer(down, across)
+
+
+def _whole_shift(x: Host, truth: Host, region: Host) -> Host:
+    """The peak of the correlation of the two objects' features."""
+    ours, true = (np.fft.fft2((plane - plane[region].mean()) * region) for plane in (x, truth))
+    peak = np.unravel_index(np.argmax(np.abs(np.fft.ifft2(true * ours.conj()))), x.shape)
+    return np.array([(at + n // 2) % n - n // 2 for at, n in zip(peak, x.shape, strict=True)], float)
+
+
+def _fitted(x: Host, truth: Host, region: Host) -> Host:
+    return x * (np.vdot(x[region], truth[region]) / (np.vdot(x[region], x[region]).real or 1))

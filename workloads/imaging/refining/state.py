@@ -1,0 +1,143 @@
+"""The solver's arrays on the device, in the symbols of solver.py.
+
+Far-field patterns are stored in the order of an FFT, so the loop needs no centring shifts. Amplitudes and the probe
+are stored in units of the data's root mean square, so that nothing overflows whatever the file's units.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from backends import Array, Backend
+from workloads.base import Host, complex_of
+from workloads.imaging.refining.model import angular_spectrum, energies
+from workloads.imaging.refining.scan import Estimate, Options, Scan
+from workloads.imaging.state import NEGLIGIBLE
+
+DARK = 1e-12  # is added to a², so that nothing is divided by zero
+DIM = 0.02  # of the highest weight, is added to all weights: a pixel with less light takes shorter steps
+BORDER = 1  # pixels around the object, which give the slopes at its edges
+CACHED_PIXELS = 2**16  # of the waves that a thread works on at a time
+GPU_PIXELS = 2**23  # and a GPU
+
+# The columns of the sums over a view. PULL and STIFFNESS have two each: down, and across.
+MISFIT, FLUX_PULL, POWER, PULL, STIFFNESS, SUMS = 0, 1, 2, 3, 5, 7
+
+
+@dataclass
+class Unknown:
+    """Planes that descend, and the batch's sums for their next step."""
+
+    value: Array
+    velocity: Array
+    pull: Array  # minus the gradient
+    weight: Array  # one real plane: a bound on the curvature
+
+
+class Placed(NamedTuple):
+    """Some views, where they now lie. All are on the host."""
+
+    views: Host
+    corners: Host  # of their patches, in the object with its border
+    down: Host  # (views, h): the ramp that shifts a spectrum is down ⊗ across
+    across: Host  # (views, w)
+    brightness: Host  # √f
+
+
+def chunk_size(batch: int, wave_pixels: int, backend: Backend) -> int:
+    """How many views are transformed together: equal parts of a batch, each of which fits the caches."""
+    pixels = GPU_PIXELS if backend.on_gpu else CACHED_PIXELS * backend.thread_count
+    return math.ceil(batch / math.ceil(batch / max(pixels // wave_pixels, 1)))
+
+
+class State:
+    def __init__(self, scan: Scan, options: Options, backend: Backend, batch: int) -> None:
+        self.backend, self.refine, self.frame = backend, options.refine, scan.frame
+        self.dtype, self.complex_type = options.dtype, complex_of(options.dtype)
+        self.shifts = "positions" in self.refine or bool(np.any(scan.positions != self._corners(scan)))
+        self._last_corner, self._is_near = np.subtract(scan.shape, scan.frame), scan.near_field is not None
+        energy = energies(scan).sum()
+        self.unit = math.sqrt(energy / scan.amplitudes.size)
+        self.energy = energy / self.unit**2  # Σ y²
+        self._set_data(scan)
+
+        modes = (options.probe_modes, *scan.frame)
+        self.chunk = chunk_size(batch, math.prod(modes), backend)
+        self.plan = backend.fft_plan((self.chunk, *modes), self.complex_type)
+        self.probe_plan = backend.fft_plan(modes, self.complex_type)
+        self.object = self._unknown((1, *(n + 2 * BORDER for n in scan.shape)), self.complex_type)
+        self.probe = self._unknown(modes, self.complex_type)
+        self.background = self._unknown((1, *scan.frame), np.dtype(self.dtype))
+        self.positions, self.drift = np.zeros((2, scan.views, 2))  # r, and its velocity
+        self.flux = np.ones(scan.views)
+
+    @staticmethod
+    def _corners(scan: Scan) -> Host:
+        return np.clip(np.rint(scan.positions), 0, np.subtract(scan.shape, scan.frame))
+
+    def _set_data(self, scan: Scan) -> None:
+        backend = self.backend
+        self.amplitudes = backend.zeros(scan.amplitudes.shape, self.dtype)  # y
+        for view in range(scan.views):
+            pattern = self._stored(scan.measured(view) / self.unit)
+            backend.upload(np.ascontiguousarray(pattern, self.dtype), self.amplitudes[view])
+        valid = np.ones(scan.frame, bool) if scan.valid is None else scan.valid
+        self.valid = backend.asarray(self._stored(valid.reshape(-1, *scan.frame)), self.dtype)  # one, or one a view
+        self.transfer = None
+        if scan.near_field is not None:
+            self.transfer = backend.asarray(angular_spectrum(scan.near_field, scan.frame), self.complex_type)
+
+    def _stored(self, patterns: Host) -> Host:
+        return patterns if self._is_near else np.fft.ifftshift(patterns, axes=(-2, -1))
+
+    def _unknown(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Unknown:
+        value, velocity, pull = (self.backend.zeros(shape, dtype) for _ in range(3))
+        return Unknown(value, velocity, pull, self.backend.zeros(shape[1:], self.dtype))
+
+    def place(self, views: Host) -> Placed:
+        positions = self.positions[views]
+        corners = np.clip(np.rint(positions), 0, self._last_corner)
+        down, across = (
+            np.exp(-2j * np.pi * np.outer(fractions, np.fft.fftfreq(n))).astype(self.complex_type)
+            for fractions, n in zip((positions - corners).T, self.frame, strict=True)
+        )
+        brightness = np.sqrt(self.flux[views]).astype(self.dtype)
+        return Placed(views, corners.astype(np.int64) + BORDER, down, across, brightness)
+
+    def halt(self) -> None:
+        """Forget the momentum."""
+        self.object.velocity[...] = 0
+        self.probe.velocity[...] = 0
+        self.drift[...] = 0
+
+    def clear_sums(self) -> None:
+        for unknown in (self.object, self.probe, self.background):
+            unknown.pull[...] = 0
+            unknown.weight[...] = 0
+
+    def load(self, estimate: Estimate) -> None:
+        probe = estimate.probe / self.unit
+        probe[np.abs(probe) <= NEGLIGIBLE * np.abs(probe).max()] = 0
+        bordered = np.pad(estimate.object.astype(self.complex_type, copy=False), BORDER, mode="edge")
+        background = self._stored(estimate.background / self.unit**2)
+        self.backend.upload(bordered[None], self.object.value)
+        self.backend.upload(np.ascontiguousarray(probe, self.complex_type), self.probe.value)
+        self.backend.upload(np.ascontiguousarray(background[None], self.dtype), self.background.value)
+        self.positions[...], self.flux[...] = estimate.positions, estimate.flux
+        self.halt()
+
+    def border(self) -> Host:
+        return self.backend.to_numpy(self.object.value)[0].astype(complex)
+
+    def estimate(self) -> Estimate:
+        """A copy."""
+        x, probe, background = (self.backend.to_numpy(u.value) for u in (self.object, self.probe, self.background))
+        return Estimate(
+            object=x[0, BORDER:-BORDER, BORDER:-BORDER].copy(),
+            probe=probe * self.unit,
+            positions=self.positions.copy(),
+            background=(background[0] if self._is_near else np.fft.fftshift(background[0])) * self.unit**2,
+            flux=self.flux.copy(),
+        )

@@ -1,0 +1,96 @@
+"""The refining solver as a workload's trial, with its check and metrics."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from backends import Backend, Unavailable
+from workloads.base import Host, Metrics, Outputs, Phase
+from workloads.imaging.refining.alignment import aligned, levelled, normalised
+from workloads.imaging.refining.check import check_fit, check_steps
+from workloads.imaging.refining.model import Model, energies
+from workloads.imaging.refining.scan import Estimate, Options, Scan
+from workloads.imaging.refining.solver import Solver, unsupported
+from workloads.imaging.refining.start import first_estimate
+
+
+class RefiningTrial:
+    """Recovers the object `x` of a scan, and whatever `options.refine` names, by minimising
+
+        Σ (√(Σ_m |D(√f · P_m(· − r) · x)|² + B) − y)²
+
+    over the valid pixels of all views. `P_m` are the probe's modes, `r` and `f` a view's position and flux, `B` the
+    background, and `D` carries a wave to the detector. solver.py has the method.
+
+    Args:
+        scan: The data, and what is known of the rest.
+        options: What is refined, and how.
+        backend: An opened backend.
+        rng: Draws the order of the views, which is the same in every call.
+
+    Example:
+        >>> from backends.numpy_backend import NumpyBackend
+        >>> from workloads.base import untimed
+        >>> rng = np.random.default_rng(0)
+        >>> scan = Scan(rng.random((9, 8, 12)), rng.uniform(0, 4, (9, 2)), shape=(12, 16))
+        >>> options = Options(iterations=3, probe_modes=2, kernel="reference")
+        >>> RefiningTrial(scan, options, NumpyBackend().open(), rng)(untimed)["probe"].shape
+        (2, 8, 12)
+    """
+
+    def __init__(self, scan: Scan, options: Options, backend: Backend, rng: np.random.Generator) -> None:
+        if reason := unsupported(options.kernel, backend):
+            raise Unavailable(reason)
+        self.scan, self.options, self._seed = scan, options.settled(scan), int(rng.integers(2**63))
+        start = first_estimate(scan, self.options.probe_modes)
+        self.solver = Solver(scan, self.options, start, backend, self._seed)
+        self._reached, self._residuals = start, [math.nan]
+
+    def __call__(self, phase: Phase) -> dict[str, Host]:
+        self._residuals, refine = [], self.options.refine
+        with phase("solve"):
+            self._reached = self.solver.solve(self.options.iterations, self._residuals.append)
+            outputs = normalised(self._reached, self.solver.start, refine)._asdict()
+        return {name: array for name, array in outputs.items() if name not in ("background", "flux") or name in refine}
+
+    def _model(self, outputs: Outputs) -> Model:
+        arrays = self.solver.start._asdict() | dict(outputs)
+        return Model(self.scan, Estimate(*(arrays[name] for name in Estimate._fields)))
+
+    def check(self, outputs: Outputs) -> Metrics:
+        """`outputs` are those of the latest call."""
+        if (self.solver.visits != self.options.iterations).any():
+            raise AssertionError(f"the solver did not visit each view {self.options.iterations} times")
+        model, rng = self._model(outputs), np.random.default_rng(self._seed)
+        return {"check_error": max(check_fit(model, self._reached, self.solver), check_steps(model, self.solver, rng))}
+
+    def metrics(self, outputs: Outputs, timings: Mapping[str, float]) -> Metrics:
+        """The residual's first and last points score the start and `outputs`. Those between are the solver's own."""
+        scan, energy = self.scan, energies(self.scan).sum()
+        models = Model(scan, self.solver.start), self._model(outputs)
+        first, last = (math.sqrt(model.misfits().sum() / energy) for model in models)
+        pixels = sum(np.count_nonzero(scan.valid_pixels(view)) for view in range(scan.views))
+        return {
+            "residual": [first, *self._residuals[:-1], last],
+            "residual_floor": math.sqrt(scan.noise_variance * pixels / energy),
+            **({} if scan.truth is None else {"nmse": self._nmse(outputs, scan.truth)}),
+            "time_per_iteration_s": timings["solve"] / self.options.iterations,
+            "fft_share": self.solver.fft_share(),
+        }
+
+    def _nmse(self, outputs: Outputs, truth: Host) -> float | None:
+        region = self.region(outputs)
+        whole = float(np.sum(np.abs(truth[region]) ** 2, dtype=float))
+        return float(np.sum(np.abs(self.aligned(outputs) - truth)[region] ** 2)) / whole if whole else None
+
+    def region(self, outputs: Outputs) -> Host:
+        """The pixels of the object that the data determine."""
+        return self._model(outputs).region()
+
+    def aligned(self, outputs: Outputs) -> Host:
+        """The object as near to the truth as its ambiguities allow, or without one at a mean phase of 0."""
+        x, region, refine = outputs["object"], self.region(outputs), self.options.refine
+        if self.scan.truth is None or not np.isfinite(x).all() or not region.any():
+            return levelled(x, region)
+        return aligned(x, self.scan.truth, region, "probe" in refine, "probe" in refine or "positions" in refine)
