@@ -5,3 +5,6 @@ for:
   qgan:
     cross:
       workload.image_shape: [1x4x4, 1x8x8, 1x16x16]
+  qgan_training:
+    cross:
+      workload.image_shape: [1x4x4, 1x8x8, 1x16x16]

@@ -36,13 +36,13 @@ def _check_scaling(patches: Host, p: Host) -> None:
     expect_small("image against the probabilities", error, 16 * float(precision.eps))
 
 
-def check_image(image: Host, expected: Host) -> float:
+def check_image(image: Host, expected: Host, name: str = "image") -> float:
     """Returns the largest error as a share of the brightest pixel. Roots show the errors of dim pixels."""
     brightest, tolerance, worst = max(expected.max(), 1e-300), TOLERANCE[image.dtype.name], 0.0
     for found, right in zip(image, expected, strict=True):
-        worst = max(worst, expect_small("image", np.abs(found - right).max() / brightest, tolerance))
+        worst = max(worst, expect_small(name, np.abs(found - right).max() / brightest, tolerance))
         root_error = np.abs(signed_root(found) - np.sqrt(right)).max() / math.sqrt(brightest)
-        expect_small("square root of the image", root_error, tolerance)
+        expect_small(f"square root of the {name}", root_error, tolerance)
     return worst
 
 

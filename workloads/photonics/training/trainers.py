@@ -1,0 +1,132 @@
+"""An iteration of each loss. Between `audit = Audit()` and `audit = None`, every step is kept for the check."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from backends import Array, Backend
+from workloads.base import Host
+from workloads.photonics.adam import BETA_1, BETA_2, Adam, adam_class
+from workloads.photonics.check.gan import AdamState, Audit, DiscriminatorStep, GeneratorStep, Recipe, Update
+from workloads.photonics.training.data import MOST_SCORED
+from workloads.photonics.training.discriminator import Discriminator, draw_weights
+from workloads.photonics.training.energy import EnergyLoss
+from workloads.photonics.training.generator import Generator
+from workloads.photonics.training.scores import spread
+
+REAL_LABEL = 0.9  # below 1, so that the discriminator does not grow too sure
+
+
+class Trainer:
+    """Draws each iteration's latent vectors and real images on the host, so that all backends get the same ones."""
+
+    loss_names: ClassVar[tuple[str, ...]]  # of what an iteration returns
+    passes: ClassVar[int]  # through the generator, in an iteration
+    betas: ClassVar[tuple[float, float]]
+
+    def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
+        layout = generator.layout
+        self.recipe, self.generator, self._backend, self._batch = recipe, generator, backend, layout.batch
+        self.audit: Audit | None = None
+        self._pool = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
+        self._latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
+        self._real = backend.zeros((layout.batch, self._pool.shape[1]), layout.dtype)
+        self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
+
+    def restart(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._begin(self._adam, rng.normal(0, np.pi, self.generator.weights.shape))
+
+    def iterate(self, iteration: int) -> tuple[Array, ...]:
+        """Take the steps of this iteration, counted from 0, and return its losses."""
+        latents = self.recipe.latent_scale * self._rng.standard_normal(self._latents.shape)
+        self._backend.upload(latents.astype(self._pool.dtype), self._latents)
+        self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self._real)
+        return self._steps(iteration)
+
+    def _steps(self, iteration: int) -> tuple[Array, ...]:
+        raise NotImplementedError
+
+    def _generator_loss(self, images: Array) -> tuple[Array, Array]:
+        """The loss, and its gradient for the images."""
+        raise NotImplementedError
+
+    def _step_generator(self, latent: Array) -> Array:
+        images = self.generator.forward(latent)
+        with self._backend.operation("loss"):
+            loss, grad_images = self._generator_loss(images)
+        update = self._step(self._adam, self.generator.backward(grad_images))
+        if self.audit and update:
+            arrays = self._copies(latent, self._real, self.generator.probabilities, images, loss, grad_images)
+            self.audit.generator.append(GeneratorStep(update, *arrays))
+        return loss
+
+    def _step(self, adam: Adam, grad: Array) -> Update | None:
+        before = self._state(adam) if self.audit else None
+        with self._backend.operation("adam"):
+            adam.step(grad)
+        return before and Update(before, *self._copies(grad), self._state(adam))
+
+    def _begin(self, adam: Adam, weights: Host) -> None:
+        self._backend.upload(weights.astype(self._pool.dtype), adam.weights)
+        adam.reset()
+
+    def _state(self, adam: Adam) -> AdamState:
+        return AdamState(*self._copies(adam.weights, adam.mean, adam.square))
+
+    def _copies(self, *arrays: Array) -> list[Host]:
+        return [self._backend.to_numpy(array).copy() for array in arrays]
+
+
+class EnergyTrainer(Trainer):
+    """One step on the energy distance. The rate falls linearly towards 0 over the second half of the run."""
+
+    loss_names, passes, betas = ("generator_loss",), 1, (BETA_1, BETA_2)
+
+    def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
+        super().__init__(recipe, generator, real, kernel, backend)
+        self._loss = EnergyLoss(self._batch, spread(real[:MOST_SCORED]), backend)
+
+    def _generator_loss(self, images: Array) -> tuple[Array, Array]:
+        return self._loss(images, self._real)
+
+    def _steps(self, iteration: int) -> tuple[Array, ...]:
+        self._adam.learning_rate = self.recipe.learning_rate * min(2 - 2 * iteration / self.recipe.iterations, 1)
+        return (self._step_generator(self._latents[0]),)
+
+
+class AdversarialTrainer(Trainer):
+    """One step of the discriminator, then three of the generator, which wants its images to be taken for real."""
+
+    loss_names, passes, betas = ("generator_loss", "discriminator_loss"), 4, (0.5, 0.99)
+
+    def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
+        super().__init__(recipe, generator, real, kernel, backend)
+        dtype = generator.layout.dtype
+        self.discriminator = Discriminator(generator.image_map.pixels, dtype, backend)
+        weights, rate = self.discriminator.weights, recipe.discriminator_rate
+        self._discriminator_adam = adam_class(kernel, backend)(weights, rate, backend, self.betas)
+        self._labels = backend.asarray(np.repeat([[REAL_LABEL], [0]], self._batch, axis=0), dtype)
+        self._wanted = self._labels[: self._batch]
+
+    def restart(self, rng: np.random.Generator) -> None:
+        super().restart(rng)
+        self._begin(self._discriminator_adam, draw_weights(self.generator.image_map.pixels, rng))
+
+    def _generator_loss(self, images: Array) -> tuple[Array, Array]:
+        return self.discriminator.image_gradient(images, self._wanted, 1 / self._batch)
+
+    def _step_discriminator(self, latent: Array) -> Array:
+        fake = self.generator.forward(latent)
+        with self._backend.operation("discriminator"):
+            both = self._backend.xp.concatenate([self._real, fake])
+            loss, grad = self.discriminator.weight_gradient(both, self._labels, 1 / self._batch)
+        update = self._step(self._discriminator_adam, grad)
+        if self.audit and update:
+            self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(self._real, fake, loss)))
+        return loss
+
+    def _steps(self, iteration: int) -> tuple[Array, ...]:
+        discriminator_loss = self._step_discriminator(self._latents[0])
+        losses = [self._step_generator(self._latents[i]) for i in range(1, self.passes)]
+        return sum(losses) / len(losses), discriminator_loss
