@@ -4,7 +4,7 @@ image_shape: 512x512 # height x width of the object
 layers: 2 # masks, each followed by an FFT
 iterations: 100 # all of them are timed as one solve
 noise_variance: null # of the amplitudes; null: the input's own, 0.25 for photon counts, else 1e-4
-damping: 0.3 # share of the old message that is kept
+damping: 0.3 # share of the old message that is kept, or auto
 variance_cap: null # limit on a posterior variance, as a multiple of the prediction's
 object: null # a picture for the object's amplitude
 object_phase: null # a picture for its phase

@@ -22,7 +22,10 @@ BARE = ""  # the name of the one array in a .npy file
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NPY_MAGIC = b"\x93NUMPY"
 _PACKERS: dict[bytes, Callable[..., Any]] = {b"BZh": bz2.open, b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
-_FORMATS_READ = "Only NumPy's .npz and .npy files are read, plain or compressed with bzip2, gzip or xz"
+_FORMATS_READ = (
+    "Only NumPy's .npz and .npy files are read, plain or compressed with bzip2, gzip or xz, and for ptychography "
+    "plain CXI files"
+)
 # The first bytes of other formats in which arrays are kept, with their names and a call that loads them.
 _FOREIGN = {
     (b"\x89HDF",): ("an HDF5 file", "h5py.File"),
@@ -177,8 +180,8 @@ class ArrayFile:
         self._used.add(key)
         return self.arrays[key]
 
-    def get(self, key: str, shape: Sequence[int | str], complex_ok: bool = False) -> Host:
-        """A finite array of this shape, where a word stands for any length.
+    def get(self, key: str, shape: Sequence[int | str], complex_ok: bool = False, finite: bool = True) -> Host:
+        """An array of this shape, where a word stands for any length.
 
         Leading axes of length 1 are dropped or added as needed.
         """
@@ -195,7 +198,11 @@ class ArrayFile:
             raise self.fault(f"{label} has shape {stored.shape}, but must have shape {wanted}")
         if 0 in array.shape[: max(array.ndim - 1, 1)]:  # only rows may be empty, as with no latent values
             raise self.fault(f"{label} is empty; it must have shape {wanted}")
+        if finite:
+            self.require_finite(label, array)
+        return array
+
+    def require_finite(self, label: str, array: Host) -> None:
         if not math.isfinite(largest_part(array)) and not np.isfinite(array).all():
             where = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
             raise self.fault(f"{label} holds NaN or infinity, first at {where}. Replace those values")
-        return array

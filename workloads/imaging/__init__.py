@@ -1,5 +1,6 @@
-"""Phase retrieval by expectation propagation: four forward models over one solver."""
+"""Phase retrieval: four forward models over expectation propagation, and a second solver for ptychography."""
 
-from workloads.imaging.models import CodedDiffraction, Holography, Ptychography, RandomCDI
+from workloads.imaging.models import CodedDiffraction, Holography, RandomCDI
+from workloads.imaging.ptychography import Ptychography
 
 __all__ = ["CodedDiffraction", "Holography", "Ptychography", "RandomCDI"]

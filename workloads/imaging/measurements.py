@@ -10,6 +10,8 @@ from workloads.files.arrays import ArrayFile, largest_part
 
 ZeroFrequency: TypeAlias = Literal["auto", "centre", "center", "corner"]
 MAX_SIDE = 2**16
+DEFAULT_NOISE = 1e-4
+COUNTS_NOISE = 0.25  # the variance of the root of a Poisson count, whatever its mean
 
 
 def _corner_over_centre(power: Host) -> float:
@@ -18,42 +20,39 @@ def _corner_over_centre(power: Host) -> float:
     return float(np.fft.fftshift(power)[middle].mean() / max(power[middle].mean(), 1e-300))
 
 
-class Measurements(ArrayFile):
-    """`notes` collects what was assumed or changed on the way."""
+def centred(planes: Host, in_corner: bool) -> Host:
+    return np.fft.fftshift(planes, axes=(-2, -1)) if in_corner else planes
 
-    def __init__(self, name: str, zero_frequency: ZeroFrequency, dtype: str) -> None:
-        super().__init__(name)
+
+class ImagingFile(ArrayFile):
+    """What all imaging workloads read alike. `notes` collects what was assumed or changed on the way."""
+
+    def __init__(self, name: str, dtype: str, arrays: dict[str, Host] | None = None) -> None:
+        super().__init__(name, arrays)
         self.notes: list[str] = []
         self._dtype = dtype
         self.are_counts = "data" in self and "amplitudes" not in self
-        self._patterns = self._read_patterns()
-        self.views, self.shape = len(self._patterns), self._patterns.shape[1:]
-        power = np.zeros(self.shape)
-        for pattern in self._patterns:
-            power += pattern if self.are_counts else np.square(pattern, dtype=float)
-        power /= self.views
-        self.mean_power = float(power.sum())
-        if self.mean_power == 0:
-            raise self.fault("all its measurements are zero. Check that the right array was saved")
-        self._in_corner = self._guess_corner(power) if zero_frequency == "auto" else zero_frequency == "corner"
 
-    def _within_range(self, key: str, shape: Sequence[int | str], complex_ok: bool = True) -> Host:
-        """An array that the solver squares, which must neither overflow nor vanish in its precision."""
-        array, limits = self.get(key, shape, complex_ok), np.finfo(self._dtype)
-        largest = largest_part(array)
-        if largest and not limits.tiny**0.5 < largest < limits.max**0.5:
+    @property
+    def _patterns_key(self) -> str:
+        return "data" if self.are_counts else "amplitudes"
+
+    def _require_range(self, key: str, largest: float) -> None:
+        """The solver squares the array, which must neither overflow nor vanish in its precision."""
+        limits = np.finfo(self._dtype)
+        if largest and not float(limits.tiny) ** 0.5 < largest < float(limits.max) ** 0.5:
             cure = "Rescale it" + (", or set workload.dtype=float64" if self._dtype == "float32" else "")
             raise self.fault(f"'{key}' reaches {largest:.3g}, whose square does not fit {self._dtype}. {cure}")
+
+    def _within_range(self, key: str, shape: Sequence[int | str]) -> Host:
+        array = self.get(key, shape, complex_ok=True)
+        self._require_range(key, largest_part(array))
         return array
 
-    def _read_patterns(self) -> Host:
-        key = "data" if self.are_counts else "amplitudes"
-        patterns = self._within_range(key, ("views", "height", "width"), complex_ok=False)
+    def _stored_patterns(self, finite: bool) -> Host:
+        patterns = self.get(self._patterns_key, ("views", "height", "width"), finite=finite)
         if min(patterns.shape[1:]) < 2:
             raise self.fault(f"its patterns have shape {patterns.shape[1:]}, but must be at least 2x2 pixels")
-        if self.are_counts and patterns.min() < 0:
-            where = tuple(np.argwhere(patterns < 0)[0].tolist())
-            raise self.fault(f"'data' has a negative photon count, first at {where}. Clip the counts at zero")
         return patterns
 
     def _guess_corner(self, power: Host) -> bool:
@@ -66,14 +65,6 @@ class Measurements(ArrayFile):
         )
         return in_corner
 
-    def amplitudes(self) -> Host:
-        """Centred."""
-        values = self._patterns
-        if self.are_counts:
-            values = np.sqrt(values, dtype=np.result_type(values, self._dtype))
-        values = np.asarray(values, self._dtype)
-        return np.fft.fftshift(values, axes=(1, 2)) if self._in_corner else values
-
     def noise_variance(self) -> float | None:
         if "noise_variance" not in self:
             return None
@@ -82,16 +73,16 @@ class Measurements(ArrayFile):
             raise self.fault(f"'noise_variance' is negative: {value:g}")
         return value
 
-    def require_views(self, count: int) -> None:
-        if self.views != count:
-            raise self.fault(f"its patterns have shape {self._patterns.shape}, but this workload has {count} view")
-
     def lit(self, key: str, shape: tuple[int | str, ...]) -> Host:
         """A mask, probe, reference or support, none of whose planes is all zero."""
         array = self._within_range(key, shape)
         if not array.any(axis=(-2, -1)).all():
             raise self.fault(f"'{key}' is zero everywhere, so no light would pass")
         return array
+
+    def usual_noise_variance(self) -> float:
+        """Where neither the user nor the file gives one."""
+        return COUNTS_NOISE if self.are_counts else DEFAULT_NOISE
 
     def support(self) -> Host:
         values = self.lit("support", self.shape)
@@ -103,20 +94,48 @@ class Measurements(ArrayFile):
     def object_array(self, key: str, shape: tuple[int, ...]) -> Host | None:
         return np.asarray(self._within_range(key, shape), complex_of(self._dtype)) if key in self else None
 
-    def scan(self) -> tuple[Host, tuple[int, ...]]:
-        """The patches' top-left corners, and the object's shape: that of `truth` or `start`, or the patches' box."""
-        key = "scan" if "scan" in self and "positions" not in self else "positions"
-        given = self.get(key, (self.views, 2)).astype(float)
-        exact = given - given.min(axis=0) if key == "scan" else given
-        positions = np.rint(exact)
-        ends = positions + self.shape
-        known = [self.get(k, ("rows", "columns"), complex_ok=True).shape for k in ("truth", "start") if k in self]
-        shape = known[0] if known else tuple(int(n) for n in np.clip(ends.max(axis=0), self.shape, MAX_SIDE))
-        if len(outside := np.flatnonzero(((positions < 0) | (ends > shape)).any(axis=1))):
-            raise self.fault(
-                f"scan {outside[0]} at {tuple(given[outside[0]].tolist())} puts the probe outside the object of "
-                f"shape {shape}. '{key}' gives the top-left row and column of each patch, in pixels"
-            )
-        if (moved := np.abs(positions - exact).max()) >= 0.005:
-            self.notes.append(f"Rounded '{key}' in {self.name} to whole pixels, by up to {moved:.2f}.")
-        return positions.astype(np.int64), shape
+
+class Measurements(ImagingFile):
+    """Patterns of the whole object. A `mask` of their shape marks the detector's bad pixels."""
+
+    def __init__(self, name: str, zero_frequency: ZeroFrequency, dtype: str) -> None:
+        super().__init__(name, dtype)
+        self._patterns = self._stored_patterns(finite=False)
+        self.views, self.shape = len(self._patterns), self._patterns.shape[1:]
+        self._mask = self._read_mask()
+        self._check_values()
+        power = np.zeros(self.shape)
+        for pattern in self._patterns:
+            power += pattern if self.are_counts else np.square(pattern, dtype=float)
+        if not power.any():
+            raise self.fault("all its measurements are zero. Check that the right array was saved")
+        self._in_corner = self._guess_corner(power) if zero_frequency == "auto" else zero_frequency == "corner"
+
+    def _read_mask(self) -> Host | None:
+        if "mask" not in self or self.arrays["mask"].shape != self.shape:
+            return None
+        mask = self.get("mask", self.shape) != 0
+        self._patterns = np.where(mask, 0, self._patterns)
+        self.notes.append(f"Masked {np.count_nonzero(mask):,} pixels of each pattern by the file's mask.")
+        return mask
+
+    def _check_values(self) -> None:
+        self.require_finite(f"'{self._patterns_key}'", self._patterns)
+        self._require_range(self._patterns_key, largest_part(self._patterns))
+        if self.are_counts and self._patterns.min() < 0:
+            where = tuple(np.argwhere(self._patterns < 0)[0].tolist())
+            raise self.fault(f"'data' has a negative photon count, first at {where}. Clip the counts at zero")
+
+    def amplitudes(self) -> Host:
+        """Centred."""
+        values = self._patterns
+        if self.are_counts:
+            values = np.sqrt(values, dtype=np.result_type(values, self._dtype))
+        return centred(np.asarray(values, self._dtype), self._in_corner)
+
+    def bad_pixels(self) -> Host | None:
+        return None if self._mask is None else centred(self._mask, self._in_corner)
+
+    def require_views(self, count: int) -> None:
+        if self.views != count:
+            raise self.fault(f"its patterns have shape {self._patterns.shape}, but this workload has {count} view")

@@ -1,24 +1,17 @@
-"""The four forward models: their default problems, and what they take from a file."""
+"""The forward models that see the whole object: their default problems, and what they take from a file."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workloads.base import Conflict, Host, complex_of, require_range
+from workloads.base import Host, complex_of, require_range
 from workloads.imaging.footprint import Footprint
 from workloads.imaging.measurements import Measurements
-from workloads.imaging.problem import Problem, complex_normal, polar
+from workloads.imaging.problem import Problem, complex_normal
+from workloads.imaging.ptychography import Ptychography as Ptychography
+from workloads.imaging.shapes import distance_from_middle
+from workloads.imaging.state import Damping
 from workloads.imaging.workload import MAX_COUNT, Imaging
-
-GOLDEN_ANGLE = 2.39996  # radians
-PROBE_SIDE = 128  # at most
-SPIRAL_STEP = 10  # pixels, for a probe of that side
-
-
-def _distance(shape: tuple[int, ...], right: float = 0, up: float = 0) -> Host:
-    """From a point near the middle, all in units of the shorter side."""
-    rows, columns = ((np.arange(n) - n // 2) / min(shape) for n in shape)
-    return np.hypot(rows[:, None] + up, columns - right)
 
 
 def _phase_masks(rng: np.random.Generator, count: int, shape: tuple[int, ...], dtype: str) -> Host:
@@ -26,15 +19,6 @@ def _phase_masks(rng: np.random.Generator, count: int, shape: tuple[int, ...], d
     for mask in masks:
         mask[...] = np.exp(2j * np.pi * rng.random(shape))
     return masks
-
-
-def _smooth_field(rng: np.random.Generator, shape: tuple[int, ...], length: float) -> Host:
-    """Blurred noise from 0 to 1."""
-    spectrum = np.fft.rfft2(rng.standard_normal(shape))
-    frequency = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1]))
-    spectrum *= np.exp(-2 * (np.pi * length * frequency) ** 2)
-    field = np.fft.irfft2(spectrum, shape)
-    return (field - field.min()) / np.ptp(field)
 
 
 @dataclass
@@ -55,15 +39,15 @@ class Holography(Imaging):
         (32, 48)
     """
 
-    damping: float = 0.0
+    damping: Damping = 0.0
 
     def _model(self, support: Host, reference: Host) -> Problem:
         clear = np.broadcast_to(np.float32(1), (1, *support.shape))
         return Problem.unscanned(clear, support=support, reference=reference)
 
     def _generate(self, rng: np.random.Generator) -> Problem:
-        reference = complex_normal(rng, self.shape) * (_distance(self.shape, right=-0.2, up=-0.2) <= 0.2)
-        support = _distance(self.shape, right=0.2, up=0.2) <= 0.2
+        reference = complex_normal(rng, self.shape) * (distance_from_middle(self.shape, right=-0.2, up=-0.2) <= 0.2)
+        support = distance_from_middle(self.shape, right=0.2, up=0.2) <= 0.2
         return self._model(support, reference.astype(complex_of(self.dtype)))
 
     def _read(self, file: Measurements) -> Problem:
@@ -106,7 +90,9 @@ class RandomCDI(Imaging):
         return replace(Problem.unscanned(masks[:1], support), later_masks=list(masks[1:]))
 
     def _generate(self, rng: np.random.Generator) -> Problem:
-        return self._model(_phase_masks(rng, self.layers, self.shape, self.dtype), _distance(self.shape) <= 0.3)
+        return self._model(
+            _phase_masks(rng, self.layers, self.shape, self.dtype), distance_from_middle(self.shape) <= 0.3
+        )
 
     def _read(self, file: Measurements) -> Problem:
         file.require_views(1)
@@ -155,73 +141,3 @@ class CodedDiffraction(Imaging):
 
     def _footprint(self) -> Footprint:
         return Footprint(self.dtype, self.shape, self.shape, views=self.measurements, masks=self.measurements)
-
-
-@dataclass
-class Ptychography(Imaging):
-    """Diffraction patterns of overlapping patches of the object, all lit by one known probe.
-
-        y_b = |F(probe · x[patch_b])| + noise
-
-    Args:
-        scans: The number of patches.
-        input: Holds `amplitudes`, `probe` and `positions`. Without it, a soft disc follows a Fermat spiral.
-        The other fields are those of `Imaging`.
-
-    Example:
-        >>> from backends.numpy_backend import NumpyBackend
-        >>> from workloads import run_once
-        >>> workload = Ptychography(image_shape=64, scans=12, iterations=5)
-        >>> run_once(workload, NumpyBackend().open())["object"].shape
-        (64, 64)
-    """
-
-    variance_cap: float | None = 1.0
-    scans: int = 40
-
-    def __post_init__(self) -> None:
-        require_range(self, 1, 10**6, "scans")
-        super().__post_init__()
-        if self.input is None:
-            self._probe_shape: tuple[int, ...] = (min(PROBE_SIDE, min(self.shape) // 2),) * 2
-            self._spiral()
-
-    def _spiral(self) -> Host:
-        """The corners of patches whose middles lie at the radius `step · √b` and the angle `b · GOLDEN_ANGLE`."""
-        side, number = self._probe_shape[0], np.arange(self.scans)
-        points = SPIRAL_STEP * side / PROBE_SIDE * np.sqrt(number) * np.exp(1j * GOLDEN_ANGLE * number)
-        positions = np.rint(np.stack([points.imag, points.real], axis=1)).astype(np.int64)
-        positions += [(n - side) // 2 for n in self.shape]
-        if len(outside := np.flatnonzero(((positions < 0) | (positions + side > self.shape)).any(axis=1))):
-            raise Conflict(
-                f"scans={self.scans} spiral outside the object: image_shape={self.image_shape} holds "
-                f"{outside[0]}. Lower scans or enlarge the image"
-            )
-        return positions
-
-    def _generate(self, rng: np.random.Generator) -> Problem:
-        """The probe is a disc with a Gaussian edge."""
-        radius = 0.2
-        beyond = np.maximum(_distance(self._probe_shape) - radius, 0)
-        probe = np.exp(-0.5 * (beyond / (0.05 * radius)) ** 2)
-        return Problem(self.shape, probe[None], self._spiral(), scanned=True)
-
-    def _read(self, file: Measurements) -> Problem:
-        probe = file.lit("probe", file.shape).astype(complex)
-        positions, shape = file.scan()
-        if file.are_counts:
-            probe *= np.sqrt(file.mean_power / np.sum(np.abs(probe) ** 2))
-            file.notes.append("Took the data as photon counts, and scaled the probe to a pattern's mean power.")
-        self.scans, self._probe_shape = file.views, file.shape
-        return Problem(shape, probe[None], positions, scanned=True)
-
-    def _draw_start(self, problem: Problem, rng: np.random.Generator) -> Host:
-        return np.ones(self.shape)
-
-    def _draw_object(self, rng: np.random.Generator) -> Host:
-        length = self._probe_shape[0] / 32
-        amplitude = 0.4 + 0.6 * _smooth_field(rng, self.shape, length)
-        return polar(amplitude, np.pi * (_smooth_field(rng, self.shape, length) - 0.5))
-
-    def _footprint(self) -> Footprint:
-        return Footprint(self.dtype, self.shape, self._probe_shape, views=self.scans)

@@ -8,19 +8,17 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from backends import Array, Backend
-from workloads import Conflict, Metrics, Phase, Presentation
+from workloads import Arrows, Conflict, Metrics, Phase, Presentation, Scaled
 from workloads.base import Host, Outputs, Precision, complex_of, parse_shape, require_range, shape_text
 from workloads.files.pictures import Picture
 from workloads.imaging.check import check_solve
 from workloads.imaging.footprint import Footprint
-from workloads.imaging.measurements import MAX_SIDE, Measurements, ZeroFrequency
+from workloads.imaging.measurements import DEFAULT_NOISE, MAX_SIDE, ImagingFile, Measurements, ZeroFrequency
 from workloads.imaging.problem import Problem, complex_normal, polar
 from workloads.imaging.quality import best_turn, convergence
 from workloads.imaging.solver import Solver, steps_class
-from workloads.imaging.state import Settings, State
+from workloads.imaging.state import Damping, Settings, State
 
-DEFAULT_NOISE = 1e-4
-COUNTS_NOISE = 0.25  # the variance of the root of a Poisson count, whatever its mean
 MIN_SIDE = 8
 MAX_COUNT = 10**9  # of iterations, layers or measurements
 PROFILED_ITERATIONS = 20  # for `fft_share`
@@ -46,7 +44,7 @@ class Imaging:
         image_shape: The object's height and width.
         iterations: Of expectation propagation, whose equations are in solver.py. All are timed as one solve.
         noise_variance: Of the amplitudes. `None` takes the input's own, 0.25 for photon counts, and else 1e-4.
-        damping: The share of its old value that a message keeps.
+        damping: The share of its old value that a message keeps, or `auto`, which adapts it to the misfit.
         variance_cap: The limit on a posterior variance, as a multiple of the prediction's.
         object: A picture for the object's amplitude.
         object_phase: A picture for its phase.
@@ -59,7 +57,7 @@ class Imaging:
     image_shape: str | int | Sequence[int] = "512x512"
     iterations: int = 100
     noise_variance: float | None = None
-    damping: float = 0.3
+    damping: Damping = 0.3
     variance_cap: float | None = None
     object: str | None = None
     object_phase: str | None = None
@@ -72,7 +70,8 @@ class Imaging:
 
     def __post_init__(self) -> None:
         require_range(self, 1, MAX_COUNT, "iterations")
-        require_range(self, 0, 0.9999, "damping")
+        if self.damping != "auto":
+            require_range(self, 0, 0.9999, "damping")
         if self.noise_variance is not None:
             require_range(self, 0, 1e12, "noise_variance")
         if self.variance_cap is not None:
@@ -83,13 +82,10 @@ class Imaging:
         self._file_bytes = self._picture_bytes = 0
         if self.input is None:
             self._settle_simulation()
-        else:
-            self._settle_from(self._open(self.input))
-
-    def _open(self, name: str) -> Measurements:
-        if self.object or self.object_phase:
+        elif self.object or self.object_phase:
             raise Conflict("input holds finished measurements, so object and object_phase cannot apply. Give one")
-        return Measurements(name, self.zero_frequency, self.dtype)
+        else:
+            self._settle_from(self.input)
 
     def _settle_simulation(self) -> None:
         if not MIN_SIDE <= min(self.shape) <= max(self.shape) <= MAX_SIDE:
@@ -105,9 +101,15 @@ class Imaging:
             self._notes += picture.notes
             self._picture_bytes = max(self._picture_bytes, picture.reading_bytes)
 
-    def _settle_from(self, file: Measurements) -> None:
-        asked = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
+    def _take_sizes(self, name: str) -> ImagingFile:
+        """Open the file, and set the shape and the model's counts from it."""
+        file = Measurements(name, self.zero_frequency, self.dtype)
         self.shape = self._read(file).shape
+        return file
+
+    def _settle_from(self, input_name: str) -> None:
+        asked = [(field.name, getattr(self, field.name), field.default) for field in fields(self)]
+        file = self._take_sizes(input_name)
         self.image_shape = shape_text(self.shape)
         for name, value, default in asked:
             if value not in (getattr(self, name), default):
@@ -116,8 +118,7 @@ class Imaging:
             file.object_array(key, self.shape)
         stored = file.noise_variance()
         if self.noise_variance is None:
-            usual = COUNTS_NOISE if file.are_counts else DEFAULT_NOISE
-            self.noise_variance = usual if stored is None else stored
+            self.noise_variance = file.usual_noise_variance() if stored is None else stored
         elif stored not in (None, self.noise_variance):
             file.notes.append(f"Used noise_variance={self.noise_variance:g} as asked, not {file.name}'s {stored:g}.")
         self._notes = file.notes + file.notes_on_unused()
@@ -158,16 +159,18 @@ class Imaging:
         problem.truth = np.asarray(truth, complex_of(self.dtype))
         return problem
 
+    def _measured(self, name: str) -> tuple[Problem, Host | None]:
+        """The file's problem, and its start if it has one."""
+        file = Measurements(name, self.zero_frequency, self.dtype)
+        problem = self._read(file)
+        problem.amplitudes, problem.bad_pixels = file.amplitudes(), file.bad_pixels()
+        problem.truth = file.object_array("truth", self.shape)
+        return problem, file.object_array("start", self.shape)
+
     def problem(self, rng: np.random.Generator) -> Problem:
-        noise_variance, start = self.noise_variance or 0.0, None
-        if self.input is None:
-            problem = self._simulated(rng, noise_variance)
-        else:
-            file = self._open(self.input)
-            problem = self._read(file)
-            problem.amplitudes = file.amplitudes()
-            problem.truth, start = file.object_array("truth", self.shape), file.object_array("start", self.shape)
-        problem.noise_variance = noise_variance
+        variance = self.noise_variance or 0.0
+        problem, start = (self._simulated(rng, variance), None) if self.input is None else self._measured(self.input)
+        problem.noise_variance = variance
         problem.start = np.asarray(self._draw_start(problem, rng) if start is None else start, complex_of(self.dtype))
         return problem
 
@@ -201,15 +204,19 @@ class Imaging:
             "fft_share": seconds["fft"] / sum(seconds.values()),
         }
 
-    def images(self, outputs: Outputs, trial: ImagingTrial) -> dict[str, Host]:
-        """Cut to the pixels that the data determine; the others are NaN, which is drawn blank."""
+    def images(self, outputs: Outputs, trial: ImagingTrial) -> Mapping[str, Host | Scaled | Arrows]:
         problem, x = trial.problem, outputs["object"]
         region = problem.region()
-        rows, columns = np.flatnonzero(region.any(axis=1)), np.flatnonzero(region.any(axis=0))
-        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        images = {"recovered": np.where(region[box], x[box], np.nan)}
-        images["recovered"] *= best_turn(x, problem, region)
-        if problem.truth is not None:
-            images["true"] = np.where(region[box], problem.truth[box], np.nan)
-            images["difference"] = np.abs(images["recovered"] - images["true"])
-        return images
+        return object_pictures(x, problem.truth, region, best_turn(x, problem, region))
+
+
+def object_pictures(x: Host, truth: Host | None, region: Host, turn: complex = 1) -> dict[str, Host]:
+    """Cut to the pixels that the data determine; the others are NaN, which is drawn blank."""
+    rows, columns = np.flatnonzero(region.any(axis=1)), np.flatnonzero(region.any(axis=0))
+    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    images = {"recovered": np.where(region[box], x[box], np.nan)}
+    images["recovered"] *= turn
+    if truth is not None:
+        images["true"] = np.where(region[box], truth[box], np.nan)
+        images["difference"] = np.abs(images["recovered"] - images["true"])
+    return images

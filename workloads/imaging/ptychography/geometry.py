@@ -1,0 +1,168 @@
+"""From a scan's positions as they were saved to pixels of the object: pixel size, units and orientation."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from workloads.base import Conflict, Host
+from workloads.files.quantities import LENGTH_NAMES, LENGTHS, wavelength_of
+from workloads.imaging.measurements import MAX_SIDE, ImagingFile
+from workloads.imaging.refining import NearField
+
+ScanUnit: TypeAlias = Literal["auto", "pixel", "m", "mm", "um", "nm"]
+ScanOrientation: TypeAlias = Literal[
+    "as_given",
+    "flip_rows",
+    "flip_columns",
+    "flip_both",
+    "swap",
+    "swap_flip_rows",
+    "swap_flip_columns",
+    "swap_flip_both",
+]
+Pixel: TypeAlias = tuple[float, float]  # its height and width, in metres
+
+LEAST_SPAN = 1 / 16  # of a frame; a scan that covers less stays on one spot
+_UNIT_NAMES = {"pixel": "pixels", **LENGTH_NAMES}
+_GEOMETRY = "'wavelength' (or 'energy'), 'distance' and 'detector_pixel_size'"
+_MOST_METRES = {"wavelength": 1e-2, "distance": 50.0, "pixel_size": 1e-2}  # a larger number is in other units
+_SIGNS = {"": (1, 1), "flip_rows": (-1, 1), "flip_columns": (1, -1), "flip_both": (-1, -1)}
+# A position (row, column) is multiplied by these from the right: the axes are swapped first, and then flipped.
+ORIENTATIONS = {name or "as_given": np.diag(signs) for name, signs in _SIGNS.items()}
+ORIENTATIONS |= {f"swap_{name}".rstrip("_"): np.diag(signs)[::-1] for name, signs in _SIGNS.items()}
+
+
+def _metres(file: ImagingFile, key: str) -> Pixel:
+    """One length, or a pixel's two."""
+    values = np.resize(file.get(key, (2,) if "pixel" in key and file.arrays[key].size == 2 else ()), 2).astype(float)
+    most = next(most for name, most in _MOST_METRES.items() if key.endswith(name))
+    if not 0 < values.min() <= values.max() <= most:
+        raise file.fault(f"its {key.replace('_', ' ')} of {values[0]:g} cannot be in metres. Store it in SI units")
+    return float(values[0]), float(values[1])
+
+
+def _wavelength(file: ImagingFile) -> float:
+    if "wavelength" in file:
+        return _metres(file, "wavelength")[0]
+    energy = float(file.get("energy", ()))
+    try:
+        return wavelength_of(energy, file.notes)
+    except ValueError as error:
+        raise file.fault(str(error)) from None
+
+
+def _size_text(pixel: Pixel) -> str:
+    unit = "nm" if max(pixel) < LENGTHS["um"] else "um"
+    return " by ".join(dict.fromkeys(f"{side / LENGTHS[unit]:.4g} {unit.replace('u', 'µ')}" for side in pixel))
+
+
+def read_optics(
+    file: ImagingFile, frame: tuple[int, ...], near: bool, focus_distance: float | None
+) -> tuple[Pixel | None, NearField | None]:
+    """The object's pixel, if the file tells it: `λ z / (N · pixel)` in the far field, and `pixel / M` in the near."""
+    pixel_key = "detector_pixel_size" if "detector_pixel_size" in file else "pixel_size"
+    if not (("wavelength" in file or "energy" in file) and "distance" in file and pixel_key in file):
+        if near:
+            raise Conflict(f"propagation=near needs the geometry: store {_GEOMETRY} in {file.name}, in SI units")
+        return _metres(file, "object_pixel_size") if "object_pixel_size" in file else None, None
+    wavelength, distance, pixel = _wavelength(file), _metres(file, "distance")[0], _metres(file, pixel_key)
+    if near:
+        near_field = NearField.of_detector(wavelength, distance, pixel, focus_distance)
+        file.notes.append(f"In the near field, the object's pixel is {_size_text(near_field.pixel)}.")
+        return near_field.pixel, near_field
+    pixel = wavelength * distance / (frame[0] * pixel[0]), wavelength * distance / (frame[1] * pixel[1])
+    file.notes.append(
+        f"Took the patterns in {file.name} as far-field ones, so the object's pixel is {_size_text(pixel)}. For the "
+        "near field, set workload.propagation=near, and with a cone beam workload.focus_distance."
+    )
+    return pixel, None
+
+
+def _usual_step(positions: Host, frame: tuple[int, ...]) -> float:
+    """The median distance to the nearest other position, in frames along the axis on which it is greater."""
+    distinct = np.unique(positions, axis=0) / frame
+    sample = distinct[:: max(len(distinct) // 64, 1)]
+    return float(np.median([np.partition(np.abs(distinct - point).max(axis=1), 1)[1] for point in sample]))
+
+
+def implausibility(positions: Host, frame: tuple[int, ...]) -> str | None:
+    """Why these cannot be a scan's positions in pixels, if they cannot."""
+    span = np.ptp(positions, axis=0)
+    if len(positions) > 1 and (span < np.maximum(LEAST_SPAN * np.array(frame), 1)).all():
+        return f"they span only {span.max():.2g} pixels, so all patches fall on the same place"
+    if len(positions) > 3 and (step := _usual_step(positions, frame)) >= 1:
+        return f"neighbours lie {step:.3g} frames apart, so the patches do not overlap"
+    return None
+
+
+@dataclass
+class Placement:
+    """Where a file's patches lie in the object. `stated` is the unit that its format prescribes."""
+
+    file: ImagingFile
+    frame: tuple[int, ...]
+    pixel: Pixel | None
+    stated: str
+    near: bool
+
+    def _in_pixels(self, given: Host, unit: str) -> Host:
+        if unit == "pixel":
+            return given
+        if self.pixel is None:
+            raise Conflict(f"scan_unit={unit} needs the geometry: store {_GEOMETRY} in {self.file.name}, in SI units")
+        return given * LENGTHS[unit] / self.pixel
+
+    def _refusal(self, given: Host) -> ValueError:
+        reason = implausibility(self._in_pixels(given, self.stated), self.frame)
+        if self.pixel is None:
+            cure = (
+                "Their units may be metres, micrometres or nanometres: divide them by the object's pixel, or store "
+                f"{_GEOMETRY}, in SI units, to have them converted"
+            )
+        else:
+            optics = "workload.focus_distance" if self.near else "workload.propagation"
+            cure = f"No other units fit the object's pixel of {_size_text(self.pixel)}: check the geometry and {optics}"
+        return self.file.fault(
+            f"if its positions are in {_UNIT_NAMES[self.stated]}, {reason}. {cure}. "
+            f"workload.scan_unit={self.stated} takes them as they are"
+        )
+
+    def _find_unit(self, given: Host) -> str:
+        """The format's own, if the patches then overlap without coinciding, and else the unit in which they do."""
+        units = dict.fromkeys([self.stated, *(LENGTH_NAMES if self.pixel else ())])
+        fitting = [unit for unit in units if not implausibility(self._in_pixels(given, unit), self.frame)]
+        if not fitting:
+            raise self._refusal(given)
+        unit, *others = fitting
+        if unit != self.stated or (others and unit == "pixel"):
+            also = f"{LENGTH_NAMES[others[0]]} would fit too" if others else "no other units let the patches overlap"
+            self.file.notes.append(
+                f"Took the positions in {self.file.name} as {_UNIT_NAMES[unit]}; {also}. "
+                "workload.scan_unit overrides that."
+            )
+        return unit
+
+    def place(self, views: int, unit: str, orientation: str) -> tuple[Host, tuple[int, ...]]:
+        """The patches' top-left corners, and the object's shape: that of `truth` or `start`, or the patches' box."""
+        file, key = self.file, "scan" if "scan" in self.file and "positions" not in self.file else "positions"
+        given = file.get(key, (views, 2)).astype(float)
+        known = [file.get(k, ("rows", "columns"), complex_ok=True).shape for k in ("truth", "start") if k in file]
+        oriented = given @ ORIENTATIONS[orientation]
+        if unit == "auto":
+            fits_object = known and (given % 1 == 0).all() and np.ptp(given, axis=0).max() < max(known[0])
+            unit = "pixel" if fits_object else self._find_unit(oriented)
+        exact = self._in_pixels(oriented, unit)
+        if key == "scan" or unit != "pixel":
+            exact = exact - exact.min(axis=0)
+        elif orientation != "as_given":  # turned within their box
+            exact = exact - exact.min(axis=0) + given.min(axis=0) @ np.abs(ORIENTATIONS[orientation])
+        corners = np.rint(exact)
+        ends = corners + self.frame
+        shape = known[0] if known else tuple(int(n) for n in np.clip(ends.max(axis=0), self.frame, MAX_SIDE))
+        if len(outside := np.flatnonzero(((corners < 0) | (ends > shape)).any(axis=1))):
+            raise file.fault(
+                f"scan {outside[0]} at {tuple(given[outside[0]].tolist())} puts the probe outside the object of "
+                f"shape {shape}. '{key}' gives the top-left row and column of each patch, in {_UNIT_NAMES[unit]}"
+            )
+        return exact, shape

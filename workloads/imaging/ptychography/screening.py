@@ -1,0 +1,174 @@
+"""Leaving out a scan's bad frames and pixels, and saying which they were."""
+
+import numpy as np
+
+from workloads.base import Host
+from workloads.files.cxi import Detector
+from workloads.imaging.ptychography import outliers
+
+MOST_NAMED = 6
+VOID = 0.9  # of a frame's pixels that hold no count, for the whole frame to be left out
+MOST_NEGATIVE = 0.02  # of the counts; more are noise about a subtracted background, not marks of bad pixels
+
+
+def _listed(words: list[str]) -> str:
+    more = f" and {len(words) - MOST_NAMED:,} more" if len(words) > MOST_NAMED else ""
+    return ", ".join(words[:MOST_NAMED]) + more
+
+
+def _numbered(noun: str, chosen: Host) -> str:
+    """As in `rows 3, 7 to 9`."""
+    numbers = np.flatnonzero(chosen)
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    words = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"{noun}{'s' * (len(numbers) > 1)} {_listed(words)}"
+
+
+def _places(pixels: Host, known: Host) -> str:
+    """Whole rows and columns, counting pixels that were `known` to be bad before, and then single pixels."""
+    rows, columns = ((pixels | known).all(axis) & (pixels.sum(axis) > known.sum(axis)) for axis in (1, 0))
+    words = [_numbered(noun, lines) for noun, lines in (("row", rows), ("column", columns)) if lines.any()]
+    if len(rest := np.argwhere(pixels & ~rows[:, None] & ~columns)):
+        words.append(_listed([f"({row}, {column})" for row, column in rest.tolist()]))
+    return "; ".join(words)
+
+
+class Screening:
+    """Finds all but the dead pixels, for which `mask_dead` must be told where zero frequency lies.
+
+    Args:
+        noise_variance: That of amplitudes, by which their squares are weighed as photons. `None` means counts.
+
+    Attributes:
+        kept: For each frame, whether it is used.
+        power: The mean intensity of those frames, and zero at a pixel that is bad in all.
+        notes: What was left out. Frames, rows and columns count from 0, as they lie in the file.
+    """
+
+    def __init__(self, detector: Detector, noise_variance: float | None = None) -> None:
+        self._detector, self.are_counts = detector, noise_variance is None
+        self._photons = 1.0 if noise_variance is None else 1 / (4 * noise_variance)  # in a unit of intensity
+        self.kept = np.ones(len(detector.patterns), bool)
+        self.notes: list[str] = []
+        self._always = np.zeros(detector.patterns.shape[1:], bool)  # bad in every frame
+        self._sometimes: Host | None = None  # (frames, h, w)
+        if detector.mask is not None:
+            self._mask("by the file's mask", detector.mask)
+        if detector.dark is not None:
+            self._mask("whose dark frame is not a number", ~np.isfinite(detector.dark))
+            self.notes.append("Subtracted the dark frame.")
+        self._mask_marks()
+        self._leave_out_frames()
+        if self._mask_bright():  # they may have hidden a bad frame, and it more of them
+            self._leave_out_frames()
+            self._mask_bright()
+
+    def _bad(self, frame: int) -> Host:
+        return self._always if self._sometimes is None else self._always | self._sometimes[frame]
+
+    def _intensity(self, frame: int) -> Host:
+        values = self._detector.patterns[frame].astype(float)
+        if self._detector.dark is not None:
+            values -= self._detector.dark
+        values[self._bad(frame)] = 0
+        return np.maximum(values, 0) / self._detector.gain if self.are_counts else np.square(values)
+
+    def _mask(self, reason: str, pixels: Host) -> bool:
+        """`pixels` is one plane, or has one for each frame. Returns whether any were new."""
+        always = (pixels if pixels.ndim == 2 else pixels[self.kept].all(axis=0)) & ~self._always
+        if count := int(always.sum()):
+            self.notes.append(f"Masked {count:,} pixel{'s' * (count > 1)} {reason}: {_places(always, self._always)}.")
+            self._always = self._always | always
+        if pixels.ndim == 3 and (frames := (pixels & ~self._always).any(axis=(1, 2)) & self.kept).any():
+            places = _places(pixels[frames].any(axis=0) & ~self._always, self._always)
+            self.notes.append(f"Masked pixels {reason} in {_numbered('frame', frames)} only: {places}.")
+            self._sometimes = pixels if self._sometimes is None else self._sometimes | pixels
+        return bool(count)
+
+    def _leave_out(self, reason: str, frames: Host) -> None:
+        if (frames := frames & self.kept).any():
+            self.notes.append(f"Left out {_numbered('frame', frames)} (counting from 0) {reason}.")
+            self.kept &= ~frames
+        if not self.kept.any():
+            raise ValueError(f"every frame was left out {reason}. Check that the right array was saved")
+
+    def _marks(self) -> dict[str, Host]:
+        """The values with which detectors mark a gap between modules, or a pixel that failed or overflowed."""
+        patterns, marks = self._detector.patterns, {}
+        lowest, highest = patterns.min(), patterns.max()
+        if not np.isfinite([lowest, highest]).all():
+            marks["as NaN or infinite"] = ~np.isfinite(patterns)
+        if patterns.dtype.kind in "iu" and highest == np.iinfo(patterns.dtype).max:
+            marks[f"as gaps or saturated, at {highest}, the largest {patterns.dtype.name}"] = patterns == highest
+        if self.are_counts and not lowest >= 0:
+            negative = patterns < 0
+            partly = negative[negative.mean(axis=(1, 2)) < VOID]
+            always = partly.all(axis=0)
+            if np.count_nonzero(partly & ~always) > MOST_NEGATIVE * partly.size:
+                self.notes.append("Raised negative counts to zero, taking them for noise about a removed background.")
+                negative &= always
+            marks["as gaps, with a negative count"] = negative
+        return marks
+
+    def _mask_marks(self) -> None:
+        if self._always.all():
+            raise ValueError("its mask leaves no pixel. A mask is 0 where a pixel is good; invert it")
+        marks = self._marks()
+        for reason, pixels in marks.items():
+            others = ~(self._always | pixels.all(axis=0))
+            self._leave_out(reason, pixels[:, others].sum(axis=1) >= VOID * others.sum())
+        for reason, pixels in marks.items():
+            self._mask(reason, pixels)
+
+    def _leave_out_frames(self) -> None:
+        frames = np.flatnonzero(self.kept)
+        totals = np.array([self._intensity(frame).sum() for frame in frames])
+        if not totals.any():
+            masked = " outside the mask. A mask is 0 where a pixel is good" if self._always.any() else ""
+            raise ValueError(f"all its measurements are zero{masked}. Check that the right array was saved")
+        for reason, found in zip(("as blank", "as flooded"), outliers.blank_and_flooded(totals), strict=True):
+            self._leave_out(reason, np.isin(np.arange(len(self.kept)), frames[found]))
+
+    def _statistics(self) -> outliers.PixelStatistics:
+        total, squares, highest = np.zeros((3, *self._always.shape))
+        lowest, frames = np.full(total.shape, np.inf), np.flatnonzero(self.kept)
+        with np.errstate(over="ignore", invalid="ignore"):  # values so large are refused later
+            for plane in map(self._intensity, frames):
+                total += plane
+                squares += plane * plane
+                np.minimum(lowest, plane, out=lowest)
+                np.maximum(highest, plane, out=highest)
+            self.power, self._highest, unit = total / len(frames), highest, self._photons
+            variance = (squares / len(frames) - self.power**2) * unit**2
+        return outliers.PixelStatistics(len(frames), self.power * unit, variance, lowest * unit, highest * unit)
+
+    def _mask_bright(self) -> bool:
+        pixels = self._statistics()
+        stuck = self._mask("as hot or stuck at one value", outliers.stuck_pixels(pixels))
+        hot = self._mask("as hot", outliers.hot_pixels(pixels, self._always))
+        self.power[self._always] = 0
+        return stuck or hot
+
+    def mask_dead(self, in_corner: bool) -> None:
+        total = self.power * self._photons * np.count_nonzero(self.kept)
+        dead = outliers.dead_pixels(np.fft.fftshift(total) if in_corner else total)
+        self._mask("as dead, with no count in any frame", np.fft.ifftshift(dead) if in_corner else dead)
+
+    @property
+    def largest_amplitude(self) -> float:
+        return float(np.sqrt(self._highest[~self._always].max(initial=0)))
+
+    def bad_pixels(self) -> Host | None:
+        """One plane, or one for each frame that is kept."""
+        if self._sometimes is None:
+            return self._always if self._always.any() else None
+        return self._sometimes[self.kept] | self._always
+
+    def amplitudes(self, dtype: str) -> Host:
+        """Of the frames that are kept, and zero at bad pixels. Noise may have left stored amplitudes negative."""
+        frames = np.flatnonzero(self.kept)
+        amplitudes = np.empty((len(frames), *self._always.shape), dtype)
+        for plane, frame in zip(amplitudes, frames, strict=True):
+            stored = self._detector.patterns[frame]
+            plane[...] = np.sqrt(self._intensity(frame)) if self.are_counts else np.where(self._bad(frame), 0, stored)
+        return amplitudes

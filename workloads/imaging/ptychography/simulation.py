@@ -1,0 +1,113 @@
+"""Generated scans, with the flaws that the refining solver is asked to find."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from workloads.base import Host, Precision, complex_of
+from workloads.imaging.problem import apply_centred_fft, polar
+from workloads.imaging.refining import NearField, Scan
+from workloads.imaging.shapes import distance_from_middle, smooth_field
+
+GOLDEN_ANGLE = 2.39996  # radians
+PROBE_SIDE = 128  # at most
+SPIRAL_STEP = 10  # pixels, for a probe of that side
+RADIUS = 0.2  # of the probe, over its side
+NEAR_FIELD = NearField(wavelength=1e-10, distance=0.2, pixel=(1e-6, 1e-6))
+
+# How the truth differs from what the solver is told.
+WRONG_RADIUS = 0.9 * RADIUS
+DEFOCUS = 1.0  # radians at the probe's edge
+POSITION_ERROR = 1.0  # pixels at most, along each axis
+FLUX_ERROR = 0.2  # at most
+BACKGROUND = 0.02  # of a pattern's mean intensity
+MODE_SHARE = 0.15  # of a mode's power that the next one has
+
+
+class Flaws(NamedTuple):
+    unknown: Collection[str]  # the words of `refine`: each makes the truth differ from what the scan says of it
+    modes: int
+    near: bool
+    noise_variance: float
+
+
+def smooth_object(rng: np.random.Generator, shape: tuple[int, ...], probe_side: int) -> Host:
+    length = probe_side / 32
+    amplitude = 0.4 + 0.6 * smooth_field(rng, shape, length)
+    return polar(amplitude, np.pi * (smooth_field(rng, shape, length) - 0.5))
+
+
+def spiral(scans: int, side: int, shape: tuple[int, ...]) -> Host:
+    """The corners of patches whose middles lie at the radius `step · √b` and the angle `b · GOLDEN_ANGLE`."""
+    number = np.arange(scans)
+    points = SPIRAL_STEP * side / PROBE_SIDE * np.sqrt(number) * np.exp(1j * GOLDEN_ANGLE * number)
+    positions = np.rint(np.stack([points.imag, points.real], axis=1)).astype(np.int64)
+    return positions + [(n - side) // 2 for n in shape]
+
+
+def soft_disc(frame: tuple[int, ...], radius: float = RADIUS) -> Host:
+    """A disc with a Gaussian edge."""
+    beyond = np.maximum(distance_from_middle(frame) - radius, 0)
+    return np.exp(-0.5 * (beyond / (0.05 * radius)) ** 2)
+
+
+def _with_modes(probe: Host, count: int) -> Host:
+    """Mode `k` is the first times `(r e^{iφ})^k`, which makes it orthogonal to the others for a round probe."""
+    rows, columns = (np.arange(n) - n // 2 for n in probe.shape)
+    winding = (columns + 1j * rows[:, None]) / max(probe.shape)
+    modes = np.stack([probe * winding**k for k in range(count)])
+    scales = MODE_SHARE ** (np.arange(count) / 2) * np.linalg.norm(probe) / np.linalg.norm(modes, axis=(1, 2))
+    return modes * scales[:, None, None]
+
+
+def _probes(frame: tuple[int, ...], near: bool, unknown: bool, rng: np.random.Generator) -> tuple[Host, Host]:
+    """The true probe, and the one that the solver is given. In the near field, a diffuser's speckle fills the disc."""
+    speckle = polar(np.ones(frame), 2 * np.pi * smooth_field(rng, frame, 2)) if near else 1
+    scale = 2 if near else 1
+    told = soft_disc(frame, scale * RADIUS) * speckle
+    if not unknown:
+        return told, told
+    defocus = DEFOCUS * (distance_from_middle(frame) / (scale * RADIUS)) ** 2
+    return polar(soft_disc(frame, scale * WRONG_RADIUS), defocus) * speckle, told
+
+
+def _intensity(probe: Host, patch: Host, shift: Host, near_field: NearField | None) -> Host:
+    """`Σ |D(mode · patch)|²`, with the modes moved by `shift`; `D` is the centred FFT or the angular spectrum."""
+    down, across = np.fft.fftfreq(patch.shape[0])[:, None], np.fft.fftfreq(patch.shape[1])
+    waves = patch * np.fft.ifft2(np.fft.fft2(probe) * np.exp(-2j * np.pi * (down * shift[0] + across * shift[1])))
+    if near_field:
+        wavelength, distance, (height, width) = near_field.wavelength, near_field.distance, near_field.pixel
+        transfer = np.exp(-1j * np.pi * wavelength * distance * ((down / height) ** 2 + (across / width) ** 2))
+        waves = np.fft.ifft2(np.fft.fft2(waves) * transfer)
+    else:
+        for wave in waves:
+            apply_centred_fft(wave)
+    return np.sum(np.abs(waves) ** 2, axis=0)
+
+
+def flawed_scan(
+    truth: Host, positions: Host, frame: tuple[int, ...], flaws: Flaws, dtype: Precision, rng: np.random.Generator
+) -> Scan:
+    """Without any flaw, it is the problem that expectation propagation gets from the same generator."""
+    views, unknown, near_field = len(positions), flaws.unknown, NEAR_FIELD if flaws.near else None
+    true_probe, told_probe = _probes(frame, flaws.near, "probe" in unknown, rng)
+    true_probe = _with_modes(true_probe, flaws.modes)
+    shifts = rng.uniform(-POSITION_ERROR, POSITION_ERROR, (views, 2)) if "positions" in unknown else 0 * positions
+    flux = rng.uniform(1 - FLUX_ERROR, 1 + FLUX_ERROR, views) if "flux" in unknown else np.ones(views)
+    mean = np.sum(np.abs(true_probe) ** 2) * np.mean(np.abs(truth) ** 2) / np.prod(frame)
+    background = 2 * BACKGROUND * mean * smooth_field(rng, frame, frame[0] / 8) if "background" in unknown else 0
+    amplitudes = np.empty((views, *frame), dtype)
+    for view, (top, left) in enumerate(positions):
+        patch = truth[top : top + frame[0], left : left + frame[1]]
+        clean = np.sqrt(flux[view] * _intensity(true_probe, patch, shifts[view], near_field) + background)
+        amplitudes[view] = clean + rng.normal(0, flaws.noise_variance**0.5, frame)
+    return Scan(
+        amplitudes,
+        positions.astype(float),
+        truth.shape,
+        probe=told_probe if "probe" in unknown else true_probe,
+        near_field=near_field,
+        noise_variance=flaws.noise_variance,
+        truth=truth.astype(complex_of(dtype)),
+    )
