@@ -1,15 +1,18 @@
 """A study from start to finish: run what is missing, then leave every file and MLflow in order."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 from runner.analysis.pairing import with_relative
 from runner.analysis.revisions import decided
 from runner.config.founding import new_study, write_config
 from runner.config.planning import Proposal
+from runner.config.trials import TrialPlanner
 from runner.execution.cases import run_cases
 from runner.execution.devices import skip_what_cannot_run_here
 from runner.execution.lock import machine_turn
@@ -19,6 +22,8 @@ from runner.report.files import ResultsFiles
 from runner.report.following import following, forget_journals
 from runner.report.outcome import show_outcome, show_plan
 from runner.report.page import write_page
+from runner.report.search import intent, progress_lines
+from runner.search.searcher import Searcher, with_first_trial
 from runner.study.folder import Study
 from runner.study.schema import GOOD, Launcher, Record
 from runner.support import secrets
@@ -44,7 +49,11 @@ def succeeded(study: Study) -> bool:
 
 
 class Orchestrator:
-    def __init__(self, study: Study, tracking_uri: str | None, launcher: Launcher | None) -> None:
+    def __init__(
+        self, study: Study, tracking_uri: str | None, launcher: Launcher | None, planner: TrialPlanner | None = None
+    ) -> None:
+        """`planner` is for a search that has trials left."""
+        self._searcher = Searcher(study, planner, launcher) if "search" in study.plan["summary"] else None
         self._study, self._launcher, self._options = study, launcher, study.plan["options"]
         self._files = ResultsFiles(study)
         self._tracker = Tracker(study, tracking_uri, study.plan["tracking"]["experiment"]) if tracking_uri else None
@@ -78,12 +87,11 @@ class Orchestrator:
         if self._tracker:
             self._tracker.log_case(record)
 
-    def _run(self, tally: console.Tally) -> None:
-        """Jobs are submitted before MLflow is opened, so that a refusal comes at once."""
-        self._files.save()
+    def _run_missing(self, tally: console.Tally, opens_mlflow: bool) -> bool:
+        """Whether the study may go on. Jobs are submitted before MLflow is opened, so that a refusal comes at once."""
         forget_journals(self._study)
         with self._records(tally) as records, ExitStack() as stack:
-            if self._tracker:
+            if self._tracker and opens_mlflow:
                 with self._turn(tally, "opening MLflow"):
                     self._store_run_id(self._tracker.start())
             stack.enter_context(following(self._study, tally, self._tracker.log_live if self._tracker else None))
@@ -94,7 +102,33 @@ class Orchestrator:
                 with self._turn(tally, "logging") if self._tracker or self._draws else nullcontext():
                     self._publish(record)
                 if self._options["fail_fast"] and record["status"] not in GOOD:
-                    break
+                    return False
+        return True
+
+    def _search(self, searcher: Searcher, tally: console.Tally) -> None:
+        """Run the trials that are planned, and plan the next from their scores, until there are none."""
+        for batch in count():
+            numbers = searcher.unfinished()
+            if not self._run_missing(tally, opens_mlflow=batch == 0):
+                return
+            with self._turn(tally, "choosing the next trial"):
+                searcher.score()
+                searcher.refuse_unknown_metric()
+                for line in progress_lines(searcher.search, numbers):
+                    print(line, file=sys.stderr)
+                cases = searcher.plan_more()
+            if not on_cluster(self._launcher):
+                skip_what_cannot_run_here(cases)
+            self._study.save_plan()
+            if not cases:
+                return
+
+    def _run(self, tally: console.Tally) -> None:
+        self._files.save()
+        if self._searcher:
+            self._search(self._searcher, tally)
+        else:
+            self._run_missing(tally, opens_mlflow=True)
         raise_if_interrupted()
 
     def _write_report(self) -> None:
@@ -109,6 +143,8 @@ class Orchestrator:
 
     def _finish(self, status: RunStatus, cut_short: bool) -> None:
         try:
+            if self._searcher:
+                self._searcher.score()
             if self._tracker:
                 self._store_run_id(self._tracker.catch_up(interrupted=cut_short))
             self._write_report()
@@ -125,8 +161,9 @@ class Orchestrator:
     def conduct(self, shows_table: bool = True) -> None:
         status: RunStatus = "FAILED"
         cut_short = False
+        to_run = len(self._study.missing()) + (self._searcher.cases_to_come() if self._searcher else 0)
         try:
-            with console.progress(len(self._study.missing())) as tally, ExitStack() as turn:
+            with console.progress(to_run) as tally, ExitStack() as turn:
                 try:
                     self._run(tally)
                     turn.enter_context(self._turn(tally, "drawing and logging"))
@@ -148,9 +185,13 @@ def start(proposal: Proposal, arguments: Sequence[str], shows_table: bool = True
     for warning in proposal.warnings:
         warn(warning)
     with secrets.shared(proposal.secrets):
+        if proposal.search:
+            proposal = with_first_trial(proposal)
         if not on_cluster(proposal.launcher):  # there the workers decide, since only they see their nodes
             skip_what_cannot_run_here(proposal.cases, right_now=proposal.options["dry_run"])
         if proposal.options["dry_run"]:
+            for line in intent(proposal.search) if proposal.search else ():
+                console.say(line)
             show_plan(proposal.cases)
             return None
         check_launcher(proposal.launcher, Path(proposal.folder or ".").expanduser().resolve())
@@ -159,5 +200,5 @@ def start(proposal: Proposal, arguments: Sequence[str], shows_table: bool = True
         with study.claimed():
             study.save_plan()
             write_config(study, proposal)
-            Orchestrator(study, uri, proposal.launcher).conduct(shows_table)
+            Orchestrator(study, uri, proposal.launcher, proposal.planner).conduct(shows_table)
     return study

@@ -8,10 +8,11 @@ from runner.config.amending import CHANGEABLE, amend, launcher_of, secrets_for
 from runner.launch.watching import check_launcher
 from runner.orchestrator import Orchestrator, succeeded
 from runner.report import console
+from runner.search.searcher import planner_to_go_on
 from runner.study import environment
 from runner.study.folder import Study
 from runner.study.inputs import refuse_changed_inputs
-from runner.study.schema import GOOD, Case
+from runner.study.schema import GOOD, Case, Plan, measured
 from runner.support import secrets, units
 from runner.support.errors import warn
 from runner.support.redaction import redact
@@ -40,7 +41,23 @@ def _note_changed_environment(study: Study, cases: list[Case]) -> None:
             case["notes"] = [*case["notes"], "Ran after the environment had changed."]
 
 
-def main(arguments: list[str]) -> int:
+def _cases_to_run(study: Study) -> list[Case]:
+    """A search that is under way keeps its failed trials, since the later ones were chosen knowing of them.
+
+    A case without a node never ran to its end: its job was lost.
+    """
+    cases, search = study.plan["cases"], study.plan["summary"].get("search")
+    if search and not search["ended"] and measured(list(study.records.values())):
+        return [case for case in cases if case["id"] not in study.records or not study.records[case["id"]]["node"]]
+    return [case for case in cases if _is_unfinished(study, case)]
+
+
+def _has_trials_left(plan: Plan) -> bool:
+    search = plan["summary"].get("search")
+    return search is not None and len(search["history"]) < search["trials"] and search["ended"] != "space"
+
+
+def resumed(arguments: list[str]) -> Study:
     parser = Parser("resume", __doc__)
     parser.add_argument("study", type=Path, help="the study's folder")
     parser.add_argument("overrides", nargs="*", help=f"new values for {CHANGEABLE}")
@@ -52,16 +69,22 @@ def main(arguments: list[str]) -> int:
         uri = _tracking_uri(study, given.tracking_uri)
         if Path(plan["working_directory"]).is_dir():  # the user's modules and input files are found from there
             os.chdir(plan["working_directory"])
-        again = [case for case in plan["cases"] if _is_unfinished(study, case)]
-        refuse_changed_inputs(again)
-        needed = secrets_for(again, given.secrets)
-        launcher = launcher_of(plan["launch"]) if again else None
+        again, searches_on = _cases_to_run(study), _has_trials_left(plan)
+        concerned = plan["cases"] if searches_on else again
+        refuse_changed_inputs(concerned)
+        launcher = launcher_of(plan["launch"]) if concerned else None
         check_launcher(launcher, study.folder)
-        console.say(f"{units.count(len(again), 'case')} of {len(plan['cases']):,} to run.")
-        _note_changed_environment(study, again)
-        for case in again:
-            study.set_aside(case)
-        study.save_plan()
-        with secrets.shared(needed):
-            Orchestrator(study, uri, launcher).conduct()
-    return 0 if succeeded(study) else 1
+        with secrets.shared(secrets_for(concerned, given.secrets)):
+            planner = planner_to_go_on(study) if searches_on else None
+            more = ", and the search goes on" if searches_on else ""
+            console.say(f"{units.count(len(again), 'case')} of {len(plan['cases']):,} to run{more}.")
+            _note_changed_environment(study, again)
+            for case in again:
+                study.set_aside(case)
+            study.save_plan()
+            Orchestrator(study, uri, launcher, planner).conduct()
+    return study
+
+
+def main(arguments: list[str]) -> int:
+    return 0 if succeeded(resumed(arguments)) else 1

@@ -9,6 +9,7 @@ from runner.support.paths import CONF, program
 
 if TYPE_CHECKING:
     from runner.config.composer import Composer
+    from runner.study.folder import Study
 
 _HELP = """\
 lumibench measures what is fastest, what fits in memory, and whether a change made it slower.
@@ -69,8 +70,11 @@ def _help() -> str:
 def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Namespace) -> None:
     from runner.config.composer import short_errors
     from runner.config.overrides import line_of, parse
+    from runner.config.planning import preferred_options
 
     args.overrides = [line_of(parse(word)) for word in args.overrides] if args.cfg else args.overrides
+    if args.cfg:
+        args.overrides += preferred_options(composer, args.overrides)
     hydra, name = composer.hydra, composer.config_name
     with short_errors():
         if args.cfg:
@@ -86,17 +90,18 @@ def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Name
                 raise UserError(f"{' '.join(str(error).split())}. Try -sc install=bash.") from None
 
 
-def main(arguments: list[str]) -> int:
+def study_of(arguments: list[str]) -> "Study | None":
+    """Run the study that these words ask for. Nothing, if they only ask a question."""
     if {"-h", "--help"} & set(arguments):
         print(_help())
-        return 0
+        return None
     parser = _parser()
     args = parser.parse_intermixed_args(arguments)
     if args.version:
         from runner.study.environment import describe
 
         print("lumibench", describe()["versions"].get("lumibench", "(not installed)"))
-        return 0
+        return None
 
     from runner.config.composer import Composer
     from runner.config.planning import make_plan
@@ -104,11 +109,18 @@ def main(arguments: list[str]) -> int:
     composer = Composer([*args.config_dir, *filter(None, [args.config_path])], args.config_name)
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
         _answer_with_hydra(composer, parser, args)
-        return 0
+        return None
     multirun = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
     proposal = make_plan(composer, args.overrides, multirun)
 
-    from runner.orchestrator import start, succeeded
+    from runner.orchestrator import start
 
-    study = start(proposal, arguments)
-    return 0 if study is None or succeeded(study) else 1
+    return start(proposal, arguments)
+
+
+def main(arguments: list[str]) -> int:
+    if (study := study_of(arguments)) is None:
+        return 0
+    from runner.orchestrator import succeeded
+
+    return 0 if succeeded(study) else 1

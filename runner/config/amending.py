@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from runner.config.checking import measure_settings, options_in, tracking_settings
 from runner.config.composer import Composer
-from runner.config.overrides import ENV_SET, parse, spellings_of
+from runner.config.overrides import ENV_SET, parse, quoted, spellings_of
+from runner.config.spaces import read_count, read_direction, read_metric
 from runner.config.variables import stand_ins
 from runner.study.schema import Case, Launch, Launcher, Plan
 from runner.support.errors import UserError
 from runner.support.redaction import redact
 
-CHANGEABLE = "measure.timeout, measure.lock, plots, fail_fast, tracking.* and hydra/launcher"
+CHANGEABLE = "measure.timeout, measure.lock, plots, fail_fast, tracking.*, hydra/launcher and sweep.search.*"
 
 
 @dataclass
@@ -29,6 +30,24 @@ def launcher_of(launch: Launch) -> Launcher | None:
     return Composer(launch["config_dirs"], launch["config_name"]).launcher(launch["overrides"])
 
 
+def _amend_search(plan: Plan, name: str, value: object) -> None:
+    if not (search := plan["summary"].get("search")):
+        raise UserError(f"This study is no search, so it has no sweep.search.{name}. Drop that override.")
+    try:
+        if name == "metric":
+            search["metric"] = read_metric(value)
+        elif name == "direction":
+            search["direction"] = read_direction(value)
+        elif name == "trials":
+            search["trials"] = read_count(name, value, least=len(search["history"]))
+        elif name == "parallel":
+            search["parallel"] = read_count(name, value)
+        else:
+            raise ValueError(f"resume cannot change search.{name}. It takes metric, direction, trials and parallel.")
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
 def amend(plan: Plan, lines: Sequence[str]) -> Unstored:
     """Change the plan, in ways that leave its results comparable."""
     unstored, launch = Unstored(), plan["launch"]
@@ -42,6 +61,10 @@ def amend(plan: Plan, lines: Sequence[str]) -> Unstored:
         elif key in ("measure.timeout", "measure.lock"):
             for case in plan["cases"]:
                 case["measure"] = measure_settings({**case["measure"], name: value})
+            if "search_source" in plan:
+                plan["search_source"]["overrides"].append(f"++{key}={quoted(value)}")
+        elif key.startswith("sweep.search."):
+            _amend_search(plan, key.removeprefix("sweep.search."), value)
         elif key in ("plots", "fail_fast"):
             plan["options"] = options_in({**plan["options"], key: value})
         elif key == "tracking.uri":

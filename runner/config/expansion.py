@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from runner.config.composer import Composer, short_errors
 from runner.config.derivation import derive, has_key, work_out
 from runner.config.overrides import GROUPS, OPEN_MAPPING, check_count, jobs_of, line_of, parse, spellings_of
+from runner.config.spaces import probes
 from runner.config.spellings import merged
 from runner.config.sweeps import Sweep, read_sweep
 from runner.config.variables import variables_of
@@ -98,7 +99,7 @@ class Expander:
         self.composer.apply(config, [o for o in job.values if _adds(o) or has_key(config, o.key_or_group)])
         name, workload = choices["sweep"] or "none", choices["workload"]
         if sweep := _fitting(config, name, self.composer.compose(job.structure), workload):
-            return sweep
+            return sweep.searching_without(job.pinned)
         if fitting := self.fitting_workloads(name):
             raise UserError(f"sweep={name} does not fit workload={workload}. It fits: {', '.join(fitting)}.")
         sweep = read_sweep(name, config.sweep, workload, config.workload)
@@ -117,6 +118,8 @@ class Expander:
 
     def _unknown_key(self, key: str) -> UserError:
         group, _, field = key.partition(".")
+        if group == "search":
+            return UserError(f"There is no key {key}. A search belongs to its sweep file; did you mean sweep.{key}?")
         if group in ("workload", "backend"):
             files = {name: self.composer.file(group, name) for name in self.composer.options(group)}
             field = field.partition(".")[0] if key.startswith(f"{OPEN_MAPPING}.") else field
@@ -184,14 +187,33 @@ class Expander:
                     values.append(override)
             yield Job(number, tuple(structure), values, {o.key_or_group: o.value() for o in overrides})
 
+    def _probing(self, job: Job, sweep: Sweep, points: list[Params]) -> list[Draft]:
+        """`where` may rule out all of a search's probes, and still allow much that lies between them."""
+        drafts = list(filter(None, (self._draft(job, sweep, point) for point in points)))
+        return drafts or list(filter(None, (self._draft(job, replace(sweep, where=None), point) for point in points)))
+
+    def trial(self, lines: Sequence[str], multirun: bool, values: Params, number: int) -> list[Draft]:
+        """The cases of a search's trial, in jobs of its own. There are none if `where` rules them out."""
+        jobs, drafts = list(self._jobs(lines, multirun)), list[Draft]()
+        for job in jobs:
+            sweep, own = self._sweep_of(job), job._replace(number=(number - 1) * len(jobs) + job.number)
+            with short_errors():
+                drafts += filter(None, (self._draft(own, sweep, point | values) for point in sweep.points(job.pinned)))
+        return drafts
+
     def expand(self, lines: Sequence[str], multirun: bool) -> list[Draft]:
+        """A search gives the drafts of its probes."""
         jobs, drafts = list(self._jobs(lines, multirun)), list[Draft]()
         for job in jobs:
             sweep = self._sweep_of(job)
             points = sweep.points(job.pinned)
             check_count(len(jobs) * len(points) if job.number == 0 else len(drafts) + len(points))
             with short_errors():
-                drafts += filter(None, (self._draft(job, sweep, point) for point in points))
+                if sweep.search:
+                    check_count(len(jobs) * len(points) * sweep.search.trials)
+                    drafts += self._probing(job, sweep, [p | q for q in probes(sweep.search.space) for p in points])
+                else:
+                    drafts += filter(None, (self._draft(job, sweep, point) for point in points))
         for key, applied in self._applied.items():
             if not applied:
                 raise self._unknown_key(key)

@@ -63,12 +63,16 @@ def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | 
         launch=proposal.launch,
         cases=proposal.cases,
     )
+    if proposal.search and proposal.planner:
+        source = proposal.planner.source
+        summary["search"] = proposal.search
+        plan["search_source"] = {**source, "overrides": without_secrets(source["overrides"], proposal.secrets)}
     return Study(folder, plan)
 
 
 def write_config(study: Study, proposal: Proposal) -> None:
-    """config.yaml: the first case's config, then what sets each case apart."""
-    rows = [case["params"] for case in proposal.cases]
+    """config.yaml: the first case's config, then what sets each case apart. A search's trials are in results.json."""
+    rows = [] if proposal.search else [case["params"] for case in proposal.cases]
     keys = axes.varying(rows, proposal.axes)
     cases = [{key: params[key] for key in keys if key in params} for params in rows]
     text = yaml.safe_dump(redact(proposal.config) | {"cases": cases}, sort_keys=False, allow_unicode=True)

@@ -9,6 +9,7 @@ from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
 from runner.config.planning import Proposal, make_plan
+from runner.config.revisions import Repository
 from runner.config.sourcing import with_sources
 from runner.study.axes import flatten
 from runner.study.schema import Case, Params
@@ -39,7 +40,8 @@ class Scale:
         self._valid: dict[int, bool] = {}
 
     def _drafts(self, words: list[str]) -> list[Draft]:
-        return with_sources(Expander(self._composer).expand(words, multirun=False), self._composer, against=None)
+        drafts = Expander(self._composer).expand(words, multirun=False)
+        return with_sources(drafts, Repository(self._composer), against=None)
 
     def _value(self, size: int) -> int | str:
         return "x".join([*self._leading[:-1], str(size), str(size)]) if self._leading else size

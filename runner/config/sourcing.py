@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
 from runner.config.overrides import check_count
 from runner.config.revisions import Repository, find_interpreter, is_range
@@ -30,9 +29,9 @@ def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[D
             yield replace(moved, fault=str(error))
 
 
-def with_sources(drafts: Sequence[Draft], composer: Composer, against: str | None) -> list[Draft]:
+def with_sources(drafts: Sequence[Draft], repository: Repository, against: str | None) -> list[Draft]:
     """A range makes a draft for each commit. `against` makes two: one at that revision, one in the working tree."""
-    repository, sourced = Repository(composer), list[Draft]()
+    sourced: list[Draft] = []
     for draft in drafts:
         python, revision = _text(draft, "python"), _text(draft, "revision")
         if against and revision:

@@ -1,7 +1,7 @@
 """The schema of a sweep file, and the points that it stands for."""
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -10,11 +10,13 @@ from typing import Any
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from runner.config.overrides import GROUPS, SOURCE_KEYS, check_count
+from runner.config.spaces import SearchSection, read_search
 from runner.study.axes import flatten
 from runner.study.schema import Params
 from runner.support.errors import UserError, suggest
 
-_SECTIONS = ("description", "fixed", "cross", "zip", "cases", "derive", "where", "x", "drop_unsupported", "for")
+_VALUE_SECTIONS = ("fixed", "cross", "zip", "cases", "search", "derive")
+_SECTIONS = ("description", *_VALUE_SECTIONS, "where", "x", "drop_unsupported", "for")
 _TOP_LEVEL = (*GROUPS, "seed", "profile", "save_outputs")
 
 
@@ -40,6 +42,7 @@ class Sweep:
     name: str
     fixed: Params
     factors: list[list[Params]]  # crossed with each other; each is a list of rows
+    search: SearchSection | None  # each of its trials is crossed with the factors
     derive: dict[str, str]
     where: str | None
     x: str | None
@@ -49,11 +52,19 @@ class Sweep:
 
     @property
     def axes(self) -> list[str]:
-        return list(dict.fromkeys(key for rows in self.factors for row in rows for key in row))
+        listed = (key for rows in self.factors for row in rows for key in row)
+        return list(dict.fromkeys([*(self.search.space if self.search else ()), *listed]))
 
     @property
     def keys(self) -> list[str]:
         return [*self.fixed, *self.axes, *self.derive]
+
+    def searching_without(self, pinned: Params) -> "Sweep":
+        """A pinned key is not searched. With none left, this is an ordinary sweep."""
+        if not self.search:
+            return self
+        space = {key: values for key, values in self.search.space.items() if key not in pinned}
+        return replace(self, search=replace(self.search, space=space) if space else None)
 
     def points(self, pinned: Params) -> list[Params]:
         factors = [_agreeing(rows, pinned) for rows in self.factors]
@@ -86,6 +97,8 @@ class _Reader:
         self.name, self.full_key = name, partial(full_key, fields=fields)
         self.sections = self.renamed(self.mapping("its content", node), lambda key: key.strip().lower())
         for key in self.sections:
+            if key in ("metric", "direction", "trials", "space"):
+                raise self.fault(f"'{key}' is not a section of a sweep. Indent it below 'search'.")
             if key not in _SECTIONS:
                 raise self.fault(
                     f"'{key}' is not a section of a sweep; axes go under 'cross'. {suggest(key, _SECTIONS)}"
@@ -133,6 +146,12 @@ class _Reader:
             return [[self.values("a case", row) for row in rows]]
         return []
 
+    def search(self) -> SearchSection | None:
+        try:
+            return read_search(self.sections["search"], self.full_key) if "search" in self.sections else None
+        except ValueError as error:
+            raise self.fault(str(error)) from None
+
 
 def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> Sweep | None:
     """The sweep as it applies to a workload: its entry under `for`, else the top level, else nothing."""
@@ -156,6 +175,7 @@ def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> S
         name=name,
         fixed=reader.values("fixed", sections.get("fixed")),
         factors=factors,
+        search=reader.search(),
         derive={key: str(value) for key, value in reader.values("derive", sections.get("derive")).items()},
         where=None if sections.get("where") is None else str(sections["where"]),
         x=None if x is None else reader.full_key(str(x)),
@@ -164,6 +184,7 @@ def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> S
         source=node,
     )
     claims = [key for rows in factors for key in {key for row in rows for key in row}] + list(sweep.derive)
+    claims += sweep.search.space if sweep.search else []
     if twice := sorted({key for key in claims if claims.count(key) > 1}):
-        raise reader.fault(f"{twice[0]} stands in more than one of cross, zip, cases and derive. Keep one.")
+        raise reader.fault(f"{twice[0]} stands in more than one of cross, zip, cases, search and derive. Keep one.")
     return sweep

@@ -63,6 +63,12 @@ def draw_pictures(case: Record, path: Path) -> None:
         _save_png(sheet_figure(sheet(case)), path, _stem(f"pictures_{case['name']}", set()))
 
 
+def main_plot(results: Results, folder: Path) -> Path | None:
+    """Its PNG file, if `draw_study` has written one."""
+    paths = (folder / "plots" / f"{_stem(plot.name, set())}.png" for plot in gallery(results).plots[:1])
+    return next(filter(Path.is_file, paths), None)
+
+
 def draw_study(results: Results, folder: Path, overlay: Overlay | None = None, reuse: bool = True) -> Gallery:
     """Plots that an earlier call left are removed. With `reuse`, the pictures in the cases' folders are copied."""
     plots, shown, stems = folder / "plots", gallery(results, overlay), set[str]()

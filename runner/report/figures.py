@@ -94,7 +94,7 @@ def _draw_panel(axes: Axes, plot: LinePlot, panel: Panel, width: float) -> None:
         axes.axhline(y_of(plot.level), color="black", linewidth=0.8)
     for line in panel.lines:
         xs, ys = [x_of(mark.x) for mark in line.marks], [y_of(mark.value) for mark in line.marks]
-        axes.plot(xs, ys, color=line.colour, linewidth=1.3, clip_on=False)
+        axes.plot(xs, ys, color=line.colour, linewidth=1.3 * line.joined, clip_on=False)
         if bars := [(x_of(mark.x), *map(y_of, mark.interval)) for mark in line.marks if mark.interval]:
             axes.vlines(*zip(*bars, strict=True), color=line.colour, linewidth=1)
         if plot.dots:

@@ -11,6 +11,7 @@ from runner.report.history import history_chart
 from runner.report.overlay import Overlay
 from runner.report.pictures import Sheet, sheet
 from runner.report.plots import Plot
+from runner.report.search_charts import search_charts
 from runner.study.schema import Record, Results, measured, total_of
 
 _MOST_SHEETS = 12
@@ -35,7 +36,7 @@ def _main_names(cases: list[Record]) -> list[str]:
         ratios = _width([case["relative"]["interval"] for case in others])
         if _width([total_of(case)["interval_s"] for case in others]) > max(_WIDE, ratios):
             names.insert(0, "relative_time")
-    return ["comparison", "history", *names]
+    return ["comparison", "search", "history", *names]
 
 
 def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
@@ -45,6 +46,8 @@ def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
     if overlay:
         for number, comparison in enumerate(overlay.comparisons, 1):
             plots += filter(None, [comparison.plot("comparison" if number == 1 else f"comparison_{number}")])
+    elif "search" in results:
+        plots += search_charts(results["search"])
     elif found := histories(results):
         plots.append(history_chart(found))
     plots += [*study_charts(results), *detail_charts(results)]

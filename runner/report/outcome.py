@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from runner.analysis.pairing import with_relative
-from runner.report import console, table
+from runner.report import console, search, table
 from runner.report.sentences import answer, headline, remarks
 from runner.study.folder import Study
 from runner.study.schema import GOOD, Case
@@ -34,6 +34,8 @@ def show_outcome(study: Study, mlflow_directions: str | None) -> None:
     statements = answer(results)
     console.show_remarks(remarks(results["cases"], but_for=statements))
     console.show_answer(statements)
+    if again := search.command(results):
+        console.say(f"To run the best trial again: {again}")
     console.say(headline(results), "bold")
     console.say(f"Study:  {folder}\nReport: {folder}/report.html")
     if mlflow_directions:

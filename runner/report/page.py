@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.analysis.revisions import histories
-from runner.report import shapes, table
+from runner.report import search, shapes, table
 from runner.report.overlay import Overlay
 from runner.report.plots import RowPlot
 from runner.report.sentences import answer, headline, remarks, short_names, shorten
@@ -17,6 +17,8 @@ from runner.support.storage import write_text
 from workloads.base import Host
 
 if TYPE_CHECKING:
+    from jinja2 import Environment
+
     from runner.report.gallery import Gallery
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -41,33 +43,42 @@ def _data_uri(pixels: Host) -> str:
     return f"data:image/png;base64,{base64.b64encode(png(pixels)).decode()}"
 
 
-def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay: Overlay | None = None) -> None:
+def templates() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    cases, studies = results["cases"], overlay.studies if overlay else [results]
-    templates = Environment(
+    environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    templates.globals |= {"shapes": shapes}
-    templates.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri}
-    templates.tests["rows"] = lambda plot: isinstance(plot, RowPlot)
+    environment.globals |= {"shapes": shapes}
+    environment.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri}
+    environment.tests["rows"] = lambda plot: isinstance(plot, RowPlot)
+    return environment
+
+
+def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay: Overlay | None = None) -> None:
+    cases, studies = results["cases"], overlay.studies if overlay else [results]
     found = [] if overlay else histories(results)
-    page = templates.get_template("page.html").render(
-        title=results["title"],
-        answer=overlay.answer() if overlay else answer(results),
-        tallies=[comparison.tally() for comparison in overlay.comparisons] if overlay else [headline(results)],
-        gallery=gallery,
-        comparisons=overlay.comparisons if overlay else [],
-        summary=table.page_summary(results, ranked=not overlay and not found),
-        row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
-        grids=[*table.steps(found), *table.pivots(results), *table.memory(results)],
-        remarks=remarks(cases),
-        logs=[case for case in cases if case["status"] not in GOOD and case.get("log_tail")],
-        studies=studies,
-        environment=_environments(studies),
+    page = (
+        templates()
+        .get_template("page.html")
+        .render(
+            title=results["title"],
+            answer=overlay.answer() if overlay else answer(results),
+            tallies=[comparison.tally() for comparison in overlay.comparisons] if overlay else [headline(results)],
+            gallery=gallery,
+            comparisons=overlay.comparisons if overlay else [],
+            summary=table.page_summary(results, ranked=not overlay and not found),
+            row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
+            grids=[*table.steps(found), *table.pivots(results), *table.memory(results)],
+            remarks=remarks(cases),
+            logs=[case for case in cases if case["status"] not in GOOD and case.get("log_tail")],
+            studies=studies,
+            best_trial=None if overlay else search.command(results),
+            environment=_environments(studies),
+        )
     )
     write_text(path, page + "\n")

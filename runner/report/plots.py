@@ -32,6 +32,7 @@ class Line(NamedTuple):
     label: str
     colour: str
     marks: list[Mark]
+    joined: bool = True  # or else its marks are only dots
 
 
 class Panel(NamedTuple):

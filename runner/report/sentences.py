@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 from runner.analysis.ranking import Entry, rank
 from runner.analysis.revisions import History, Step, histories
 from runner.analysis.trends import Growth, Reign, growths, reigns, setting_keys, setting_of
+from runner.report import search
 from runner.study import axes
-from runner.study.schema import GOOD, Record, Results, measured, total_of
+from runner.study.schema import GOOD, Record, Results, Search, measured, total_of
 from runner.support import units
 
 _MOST_NAMED, _MOST_STATEMENTS, _MOST_STEPS = 3, 3, 6
@@ -172,7 +173,14 @@ def _alone(case: Record) -> Statement:
     return Statement("plain", f"{shorten(case['name'])} takes {units.duration(total['median_s'])}{interval}{memory}.")
 
 
+def _searched(found: Search) -> list[Statement]:
+    verdict = Statement("good" if found["best"] else "bad", search.verdict(found))
+    return [verdict, *(Statement("aside", text) for text in search.asides(found))]
+
+
 def _findings(results: Results) -> list[Statement]:
+    if "search" in results:
+        return _searched(results["search"])
     cases = measured(results["cases"])
     if found := histories(results):
         return _steps(found)

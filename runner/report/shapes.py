@@ -41,7 +41,7 @@ def _add_line(drawing: Drawing, plot: LinePlot, line: Line) -> None:
 
     points = [(_percent(plot.x_scale.place(mark.x)), y_of(mark.value), mark) for mark in line.marks]
     bars = (f"M{x} {y_of(mark.interval[0])}V{y_of(mark.interval[1])}" for x, _, mark in points if mark.interval)
-    path = "".join(f"{'L' if index else 'M'}{x} {y}" for index, (x, y, _) in enumerate(points))
+    path = "".join(f"{'L' if index else 'M'}{x} {y}" for index, (x, y, _) in enumerate(points) if line.joined)
     drawing.strokes.extend([Stroke("line", line.colour, 1.8, path), Stroke("line", line.colour, 1.2, "".join(bars))])
     drawing.strokes.extend(_dots(line.colour, points if plot.dots else []))
     for x, y, mark in points:

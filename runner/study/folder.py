@@ -93,11 +93,12 @@ class Study(Folder):
     def results(self) -> Results:
         summary, cases = self.plan["summary"], [self.records[key] for key in sorted(self.records)]
         gpus = sorted({case["environment"]["gpu"] for case in cases if "gpu" in case["environment"]})
+        searching = "search" in summary and not summary["search"]["ended"]
         return {
             **summary,
             "environment": {**summary["environment"], "gpu": ", ".join(gpus) or None},
             "planned": len(self.plan["cases"]),
-            "complete": len(cases) == len(self.plan["cases"]),
+            "complete": len(cases) == len(self.plan["cases"]) and not searching,
             "cases": cases,
         }
 

@@ -155,6 +155,8 @@ class Launcher(TypedDict, total=False):
     timeout_min: int
     signal_delay_s: int
     max_num_timeout: int
+    array_parallelism: int
+    n_jobs: int
     additional_parameters: Params
 
 

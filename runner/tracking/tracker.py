@@ -17,7 +17,7 @@ from runner.study.schema import GOOD, Case, Identity, Record, Results
 from runner.support.errors import warn, was_interrupted
 from runner.support.paths import program, short
 from runner.support.redaction import redact
-from runner.tracking import content, description, links, names, store
+from runner.tracking import content, description, links, names, search, store
 from runner.tracking.advice import explain
 from runner.tracking.client import Client
 from runner.tracking.curves import study_curves
@@ -195,6 +195,9 @@ class Tracker:
         curves = study_curves(results, rows)
         tags = {key: str(value) for key, value in results["environment"].items() if key in _SHOWN_FACTS and value}
         tags[description.TAG] = description.of_study(results, curves.notes)
+        if found := results.get("search"):  # the cases so far may agree on what a later trial will change
+            shared = {key: value for key, value in shared.items() if found["ended"] and key not in results["axes"]}
+            client.log(self.parent, self._started, search.points(found), tags=search.tags(found))
         client.log(self.parent, self._started, curves.points, shared, tags)
 
     def _log_places(self, client: Client, results: Results) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 
 from backends import Backend
 from runner.study.schema import Params
+from runner.worker import notebook
 from runner.worker.imports import NotInRevision
 
 TARGET = "_target_"
@@ -59,6 +60,8 @@ def find_target(node: Params) -> Callable[..., Any]:
         raise ValueError(
             f"{TARGET} {target} needs the module {error.name}. Install it, or put it in the working directory"
         ) from None
+    if module_name == "__main__" and not hasattr(module, name):
+        raise ValueError(f"{TARGET} {target}: {notebook.why_missing(name)}")
     if not hasattr(module, name):
         raise ValueError(f"{TARGET} {target}: there is no {name} in {module.__file__}. Check both names")
     return getattr(module, name)

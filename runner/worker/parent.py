@@ -19,6 +19,7 @@ from typing import Literal, NoReturn, TypedDict
 
 from runner.support.channel import Channel
 from runner.support.lifeline import die_with_parent
+from runner.worker import notebook
 from runner.worker.imports import Sources, use_sources
 
 
@@ -85,6 +86,7 @@ def main() -> None:
     runner = Channel(socket.socket(fileno=int(sys.argv[1])))
     sources: Sources = json.loads(sys.argv[2])
     use_sources(sources)
+    notebook.attach()
     import_module("runner.worker.serving")
     import_module("numpy.random")
     runner.send("ready")

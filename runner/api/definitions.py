@@ -1,0 +1,112 @@
+"""Workloads that the caller gives as classes, and definitions that exist only in a notebook or a script."""
+
+import argparse
+import hashlib
+import inspect
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import yaml
+
+from backends.files import cache_folder, write_atomically
+from runner.study.folder import PLAN
+from runner.support.errors import UserError, one_line
+from runner.worker.notebook import VARIABLE
+from workloads.files.tables import decode_text
+
+
+def _is_plain(value: object) -> bool:
+    """Whether YAML can hold it."""
+    if isinstance(value, list | tuple) and type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (str, int, float, bool)
+
+
+def _config_of(workload: type) -> list[str]:
+    """Words that name a YAML file for the class. It is kept, since `resume` and the printed commands need it."""
+    name, module = workload.__name__, workload.__module__
+    if getattr(sys.modules.get(module), name, None) is not workload:
+        raise UserError(
+            f"Workers cannot find the class {workload.__qualname__} as {module}.{name}. Define it at the top level of "
+            "the notebook, the script or a module, and give its latest definition."
+        )
+    fields: dict[str, object] = {"_target_": f"{module}.{name}"}
+    for field in inspect.signature(workload).parameters.values():
+        if field.default is field.empty and field.kind not in (field.VAR_POSITIONAL, field.VAR_KEYWORD):
+            fields[field.name] = "???"
+        elif _is_plain(field.default):
+            fields[field.name] = field.default
+    content = yaml.safe_dump(fields, sort_keys=False).encode()
+    folder = cache_folder() / "classes" / hashlib.sha256(content).hexdigest()[:12]
+    write_atomically(folder / "workload" / f"{name}.yaml", content)
+    return ["--config-dir", str(folder), f"workload={name}"]
+
+
+def as_words(arguments: Iterable[object]) -> list[str]:
+    words = []
+    for argument in arguments:
+        if isinstance(argument, type):
+            words += _config_of(argument)
+        elif isinstance(argument, str | os.PathLike):
+            words.append(os.fsdecode(argument))
+        elif hasattr(argument, "prepare"):
+            raise UserError(
+                f"Give the class {type(argument).__name__} itself, and its values as 'workload.NAME=VALUE'."
+            )
+        else:
+            raise UserError(
+                "runner.run takes the command line's words, each as its own argument, as in "
+                f"runner.run('workload=qgan', 'sweep=heads'); got one of type {type(argument).__name__}."
+            )
+    return words
+
+
+def _named_files(words: Sequence[str]) -> Iterator[Path]:
+    """The config files that these words bring in, or the plan of the study that they resume."""
+    if len(words) > 1 and words[0] == "resume":
+        yield (Path(words[1]).parent if os.path.isfile(words[1]) else Path(words[1])) / PLAN
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", nargs="?", dest="folders")
+    for folder in filter(None, parser.parse_known_args([w for w in words if w != "-c"])[0].folders or ()):
+        for pattern in ("*.[yY]*[lL]", "*/*.[yY]*[lL]", "*/*/*.[yY]*[lL]"):
+            yield from Path(folder).glob(pattern)
+
+
+def _names_in_main(words: Sequence[str]) -> set[str]:
+    texts = list(words)
+    for path in _named_files(words):
+        with suppress(OSError, ValueError):  # the study says what is wrong with it, if it needs it
+            texts.append(decode_text(path.read_bytes()))
+    return {name for text in texts for name in re.findall(r"\b__main__\.(\w+)", text)}
+
+
+def _store(name: str, folder: Path) -> None:
+    """A failure is stored in the definition's place: the name may stand in a file that this study does not use."""
+    import cloudpickle
+
+    try:
+        (folder / f"{name}.pickle").write_bytes(cloudpickle.dumps(getattr(sys.modules["__main__"], name)))
+    except Exception as error:
+        (folder / f"{name}.fault").write_text(one_line(error), errors="replace")
+
+
+@contextmanager
+def pickled(words: Sequence[str]) -> Iterator[dict[str, str]]:
+    """Variables by which workers find what the study names in `__main__`, with the globals that it uses.
+
+    The files lie in the working directory, which a cluster's nodes share, and only while the study runs.
+    """
+    names = [name for name in _names_in_main(words) if hasattr(sys.modules["__main__"], name)]
+    if not names:
+        yield {}
+        return
+    place = Path.cwd() if os.access(".", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix=".lumibench-", dir=place) as folder:
+        for name in names:
+            _store(name, Path(folder))
+        yield {VARIABLE: folder}

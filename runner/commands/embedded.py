@@ -1,0 +1,48 @@
+"""The process in which `runner.run` has a study run. Its argument is a file with the words, and gets the reply."""
+
+import json
+import sys
+from pathlib import Path
+
+from runner.commands import COMMANDS, run
+from runner.study.exchange import Reply
+from runner.study.folder import Study
+from runner.support.errors import UserError, interruptible
+from runner.support.lifeline import die_with_parent
+from runner.support.paths import program, refuse_shadows
+from runner.worker import notebook
+
+
+def _study_of(words: list[str]) -> Study | None:
+    refuse_shadows()
+    first = words[0] if words else ""
+    if first == "resume":
+        from runner.commands.resume import resumed
+
+        return resumed(words[1:])
+    if first in COMMANDS:
+        raise UserError(f"runner.run starts or resumes a study. Run `{program()} {first}` in a shell.")
+    return run.study_of(words)
+
+
+def _reply(words: list[str]) -> Reply:
+    try:
+        study = _study_of(words)
+    except UserError as error:
+        return Reply(folder=None, error=str(error))
+    except OSError as error:
+        return Reply(folder=None, error=f"{error.filename or 'a file'}: {error.strerror or error}.")
+    except SystemExit:  # argparse has printed its help
+        study = None
+    return Reply(folder=str(study.folder) if study else None, error=None)
+
+
+def main() -> None:
+    die_with_parent()
+    notebook.attach()
+    exchange = Path(sys.argv[1])
+    try:
+        with interruptible():
+            exchange.write_text(json.dumps(_reply(json.loads(exchange.read_bytes()))))
+    except KeyboardInterrupt as interruption:
+        sys.exit(getattr(interruption, "exit_code", 130))

@@ -1,0 +1,125 @@
+"""From inspected drafts to cases: what is refused, what is skipped, and how each is run again."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from backends.machine import usable_cpus
+from runner.config.checking import PARTS, measure_settings, options_in
+from runner.config.expansion import Draft
+from runner.config.overrides import SOURCE_KEYS, line_of, quoted
+from runner.study import axes
+from runner.study.inputs import input_digests
+from runner.study.messages import Inspection
+from runner.study.schema import Case, Params
+from runner.support.errors import UserError
+from runner.support.redaction import redact
+from runner.worker.building import TARGET, to_json
+from workloads.base import parse_shape
+
+
+def _agrees(asked: object, settled: object) -> bool:
+    if isinstance(settled, str) and re.fullmatch(r"\d+(x\d+)+", settled) and isinstance(asked, str | int | list):
+        with suppress(ValueError):
+            return parse_shape(asked, settled.count("x") + 1) == parse_shape(settled, settled.count("x") + 1)
+    return asked == settled or not (axes.is_number(asked) and axes.is_number(settled))
+
+
+def _overruled(draft: Draft, params: Params) -> str | None:
+    """An input file sets sizes. That must not quietly replace a size that was asked for."""
+    file = params.get("workload.input")
+    for key, value in draft.given.items() if file else ():
+        if not _agrees(value, params.get(key)):
+            return f"The shapes in {file} set {key}={params[key]}, but {value} was asked for. Drop that override."
+    return None
+
+
+def _params(draft: Draft, found: Inspection, swept: Sequence[str], seed: int) -> Params:
+    params: Params = {part: draft.choices[part] for part in PARTS}
+    for part in PARTS:
+        given = {key: value for key, value in draft.node(part).items() if key != TARGET}
+        params |= axes.flatten(found.get("fields", {}).get(part, given), f"{part}.")
+    params["seed"] = seed
+    others = axes.flatten(draft.config) | draft.choices
+    return params | {key: others[key] for key in swept if key not in params and key in others and key != "sweep"}
+
+
+def _overrides(draft: Draft, params: Params) -> list[str]:
+    """The words that run this case alone."""
+    words = [f"{part}={draft.choices[part]}" for part in PARTS]
+    for key, value in draft.from_sweep.items():
+        if value is not None and key not in SOURCE_KEYS:  # a number that became text must keep its spelling
+            words.append(f"{key}={quoted(params[key] if isinstance(params.get(key), str) else value)}")
+    words += [f"{key}={quoted(draft.config[key])}" for key in SOURCE_KEYS if draft.config.get(key)]
+    return words + [line_of(o) for o in draft.typed if o.key_or_group.split(".")[0] in (*PARTS, "seed")]
+
+
+def _fault(draft: Draft, found: Inspection) -> str | None:
+    if "error" not in found:
+        return None
+    sources = [f"{key}={draft.config[key]}" for key in SOURCE_KEYS if draft.config.get(key)]
+    return redact(f"With {' '.join(sources)}: {found['error']}" if sources else found["error"])
+
+
+def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool = False) -> Case:
+    """It has no id or name yet. If `lenient`, a wrong value skips the case, and does not stop the study."""
+    if fault := _fault(draft, found):
+        if not (lenient or draft.in_history):
+            raise UserError(fault)
+        found = {**found, "conflict": fault}  # one broken commit must not cost a history
+    config, options = draft.config, options_in(draft.config)
+    params = _params(draft, found, swept, options["seed"])
+    conflict = found.get("conflict") or _overruled(draft, params)
+    threads = params.get("backend.threads")
+    all_threads = draft.node("backend").get("threads") is None and threads == usable_cpus()
+    workload, backend = (found.get("arguments", {}).get(part) or to_json(draft.node(part)) for part in PARTS)
+    case: Case = {
+        "id": "",
+        "name": "",
+        "job": draft.job.number,
+        "params": redact(params),
+        "overrides": redact(_overrides(draft, params)),
+        "inputs": input_digests(params),
+        "workload": workload,
+        "backend": backend,
+        "checked": True,
+        "seed": options["seed"],
+        "profile": options["profile"],
+        "save_outputs": options["save_outputs"],
+        "measure": measure_settings(config.get("measure")),
+        "python": draft.python,
+        "variables": draft.variables,
+        "threads": threads if isinstance(threads, int) and not all_threads else None,
+        "on_gpu": found.get("on_gpu", False),
+        "conflict": conflict,
+        "skip": conflict or found.get("unsupported") or found.get("unavailable"),
+        "estimate_bytes": found.get("estimate_bytes"),
+        "admitted_bytes": found.get("admitted_bytes"),
+        "presentation": found.get("presentation", {}),
+        "notes": redact(found.get("notes", [])),
+    }
+    if draft.revision:
+        case["revision"] = draft.revision
+    return case
+
+
+def sameness(case: Case) -> str:
+    """Equal for cases that come out equal, which stand once in a study."""
+    return axes.text([case["params"], case["conflict"]])
+
+
+def unique_cases(drafts: Sequence[Draft], inspections: Sequence[Inspection], swept: Sequence[str]) -> list[Case]:
+    unique: dict[str, Case] = {}
+    for draft, found in zip(drafts, inspections, strict=True):
+        case = case_of(draft, found, swept)
+        if not ("unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1):
+            unique.setdefault(sameness(case), case)
+    cases = list(unique.values())
+    if all(case["conflict"] for case in cases):
+        raise UserError(cases[0]["conflict"] if cases else found["unsupported"])
+    return cases
+
+
+def name_cases(cases: Sequence[Case], varied: Sequence[str], first_number: int = 0) -> None:
+    for number, case in enumerate(cases, first_number):
+        case["id"], case["name"] = f"{number:05}", axes.case_name(case["params"], varied)

@@ -1,0 +1,137 @@
+"""A search in progress. Its state is the study's plan and records, and nothing else."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.machine import usable_cpus
+from runner.analysis.trials import ranked
+from runner.config.cases import name_cases, sameness
+from runner.config.composer import Composer
+from runner.config.planning import Proposal
+from runner.config.trials import TrialPlanner, pinning
+from runner.search.scores import lacking_metric, scored
+from runner.study import axes
+from runner.study.folder import Study
+from runner.study.inputs import refuse_changed_inputs
+from runner.study.schema import Case, Launcher, Search, SearchTrial
+from runner.support.errors import UserError, raise_if_interrupted, suggest
+from runner.support.paths import program, short
+
+_USUAL_AT_ONCE = 4  # trials, with a launcher that does not say how many jobs it runs
+
+
+def _share_the_budget(cases: Sequence[Case], earlier: Sequence[Case], trials: int) -> None:
+    """`study_budget` is for the whole search, and not for each trial."""
+    for case in cases:
+        measure = case["measure"]
+        share = max(measure["study_budget"] / (trials * len(cases)), measure["case_budget"])
+        measure["study_budget"], measure["case_budget"] = 0, earlier[0]["measure"]["case_budget"] if earlier else share
+
+
+def _add_trial(search: Search, planned: list[Case], planner: TrialPlanner, varied: Sequence[str]) -> bool:
+    """Append a trial to the history, and its cases to `planned`. False if the space has no point left.
+
+    A case that comes out equal to an earlier one, as with a key that its backend lacks, does not run again.
+    """
+    from runner.search.sampling import next_point  # Optuna takes a second to import
+
+    if (values := next_point(search, planner.allows)) is None:
+        return False
+    number, known = len(search["history"]) + 1, {sameness(case): case for case in planned}
+    cases = planner.cases(values, number, varied)
+    new = [case for case in cases if sameness(case) not in known]
+    _share_the_budget(new, planned, search["trials"])
+    name_cases(new, varied, len(planned))
+    planned += new
+    ids = [known.get(sameness(case), case)["id"] for case in cases]
+    search["history"].append(SearchTrial(number=number, values=values, cases=ids, score=None))
+    return True
+
+
+def with_first_trial(proposal: Proposal) -> Proposal:
+    """In place of the probes. It runs alone, so that a mistyped metric costs only this one."""
+    assert proposal.search and proposal.planner
+    cases: list[Case] = []
+    if not _add_trial(proposal.search, cases, proposal.planner, proposal.axes):
+        raise UserError("The sweep's 'where' leaves the search no point to try. Change it, or the search's space.")
+    return replace(proposal, cases=cases)
+
+
+def _at_once(launcher: Launcher | None) -> int:
+    if launcher is None:
+        return 1
+    if jobs := launcher.get("n_jobs"):  # joblib counts back from the number of CPUs
+        return jobs if jobs > 0 else max(usable_cpus() + 1 + jobs, 1)
+    return min(launcher.get("array_parallelism") or _USUAL_AT_ONCE, _USUAL_AT_ONCE)
+
+
+class Searcher:
+    """`planner` may be missing only if the search has all its trials."""
+
+    def __init__(self, study: Study, planner: TrialPlanner | None, launcher: Launcher | None) -> None:
+        self._study, self._planner, self._cases = study, planner, study.plan["cases"]
+        self.search = study.plan["summary"]["search"]
+        self._at_once = self.search["parallel"] or _at_once(launcher)
+
+    def _trials_left(self) -> int:
+        return self.search["trials"] - len(self.search["history"])
+
+    def cases_to_come(self) -> int:
+        """Those that are not planned yet, if each trial has as many as the first."""
+        return self._trials_left() * len(self.search["history"][0]["cases"]) if self._planner else 0
+
+    def unfinished(self) -> list[int]:
+        """The numbers of the trials that lack a record."""
+        return [t["number"] for t in self.search["history"] if not self._study.records.keys() >= set(t["cases"])]
+
+    def score(self) -> None:
+        """Bring the scores and the best trial up to date with the records."""
+        self.search["history"], self.search["best"] = scored(self.search, self._study.results()), None
+        for trial, _ in ranked(self.search)[:1]:
+            params = self._study.records[trial["cases"][0]]["params"]
+            overrides = pinning(self._study.plan["search_source"], trial["values"], params)
+            self.search["best"] = {**trial, "overrides": overrides}
+        self._study.save_plan()
+
+    def refuse_unknown_metric(self) -> None:
+        if names := lacking_metric(self.search, self._study.results()):
+            resume = f"{program()} resume {shlex.quote(short(self._study.folder))} sweep.search.metric=NAME"
+            raise UserError(
+                f"The search's metric '{self.search['metric']}' is none of the workload's. "
+                f"{suggest(self.search['metric'], names)} Mend the sweep file; `{resume}` goes on from this trial."
+            )
+
+    def plan_more(self) -> list[Case]:
+        """Add the next trials to the plan, and return their cases. With none, the search has ended."""
+        before = len(self._cases)
+        while self._planner and self._trials_left() and len(self._cases) == before:
+            refuse_changed_inputs(self._cases[:1])
+            raise_if_interrupted()
+            count, varied = min(self._at_once, self._trials_left()), self._study.plan["summary"]["axes"]
+            if not all(_add_trial(self.search, self._cases, self._planner, varied) for _ in range(count)):
+                break
+            if len(self._cases) == before:  # they have their records already
+                self.score()
+        self.search["ended"] = None if len(self._cases) > before else "space" if self._trials_left() else "trials"
+        return self._cases[before:]
+
+
+def planner_to_go_on(study: Study) -> TrialPlanner:
+    """The first trial is planned again. If it comes out otherwise, so would the trials that are still to run."""
+
+    def gist(cases: Sequence[Case]) -> list[str]:
+        keys = ("workload", "backend", "seed", "revision", "python")
+        return sorted(axes.text([case.get(key) for key in keys]) for case in cases)
+
+    summary, launch = study.plan["summary"], study.plan["launch"]
+    planner = TrialPlanner(Composer(launch["config_dirs"], launch["config_name"]), study.plan["search_source"])
+    first = summary["search"]["history"][0]
+    stored = [case for case in study.plan["cases"] if case["id"] in first["cases"]]
+    if gist(planner.cases(first["values"], 1, summary["axes"])) != gist(stored):
+        raise UserError(
+            "The config files or the revision have changed since the search began, so its further trials would not "
+            f"be comparable. Put them back (the first values are in {short(study.folder)}/config.yaml), "
+            "or start a new search."
+        )
+    return planner
