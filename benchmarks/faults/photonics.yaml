@@ -74,32 +74,57 @@
   new: 0.9, 0.999, 1e-6
   overrides: *interferometer
 - name: reference simulator
-  file: workloads/photonics/reference.py
+  file: workloads/photonics/mesh.py
   old: angles[..., place] * 0.5
   new: angles[..., place] * 0.5001
   overrides: workload=interferometer workload.kernel=reference
 - name: CUDA meshes
-  file: workloads/photonics/gpu/circuit.cu
+  file: workloads/photonics/gpu/optics.cu
   old: turn(a[2] / 2)
   new: turn(a[2] / (real)2.001)
   overrides: &cuda workload=interferometer workload.modes=5 workload.photons=2 workload.batch=2 workload.steps=1 backend=cupy
 - name: CUDA mesh adjoint
-  file: workloads/photonics/gpu/circuit.cu
+  file: workloads/photonics/gpu/optics.cu
   old: dot(gb, times_i(a))) / 2);
   new: dot(gb, times_i(a))) / (real)2.02);
   overrides: *cuda
 - name: CUDA SLOS
-  file: workloads/photonics/gpu/circuit.cu
+  file: workloads/photonics/gpu/slos.cu
   old: dot(sum[k], sum[k]) * weight[k];
   new: dot(sum[k], sum[k]) * weight[k] + (real)1e-4;
   overrides: *cuda
 - name: CUDA SLOS seed
-  file: workloads/photonics/gpu/circuit.cu
+  file: workloads/photonics/gpu/slos.cu
   old: (2 * bunching[outcome]
   new: ((real)2.02 * bunching[outcome]
   overrides: *cuda
 - name: CUDA SLOS adjoint
-  file: workloads/photonics/gpu/circuit.cu
+  file: workloads/photonics/gpu/slos.cu
   old: cplx sum = {0, 0};
   new: cplx sum = {0, (real)1e-3};
   overrides: *cuda
+- name: CUDA unbunched adjoint
+  file: workloads/photonics/gpu/slos.cu
+  old: (grad[at] - (real)shifts[row])
+  new: (grad[at] - (real)0.9 * (real)shifts[row])
+  overrides: *cuda
+- name: CUDA loss
+  file: workloads/photonics/gpu/steps.cu
+  old: grad[i] = 2 * difference;
+  new: grad[i] = (real)2.02 * difference;
+  overrides: *cuda
+- name: CUDA Adam
+  file: workloads/photonics/gpu/steps.cu
+  old: (real)length * mean[i]
+  new: (real)(1.01 * length) * mean[i]
+  overrides: *cuda
+- name: CUDA image map
+  file: workloads/photonics/gpu/steps.cu
+  old: x[i] = p[i] / (top + (real)least);
+  new: x[i] = p[i] / (top + (real)(1000 * least));
+  overrides: &cuda_qgan workload=qgan workload.modes=5 workload.photons=2 workload.batch=2 backend=cupy
+- name: CUDA image map adjoint
+  file: workloads/photonics/gpu/steps.cu
+  old: parts[row] / sum_over_block(ties)
+  new: 1.01 * parts[row] / sum_over_block(ties)
+  overrides: *cuda_qgan

@@ -127,6 +127,9 @@ class MetaBackend(TorchCudaBackend):
     def capture(self, step):
         return step
 
+    def is_capturing(self):
+        return False
+
     def cuda_module(self, source, dtype):
         def check(name, *arguments):
             assert all(isinstance(a, int | float) or (a.is_meta and a.is_contiguous()) for a in arguments), name
@@ -222,7 +225,7 @@ class TorchAllocator:
         self.take(-size)
 
     @contextmanager
-    def graph(self, graph, stream):
+    def graph(self, graph, stream, capture_error_mode):
         before = self.allocated
         yield
         self.graph_pool = self.peak - before

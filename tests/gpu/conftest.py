@@ -27,6 +27,7 @@ class TorchOnHost(TorchCudaBackend):
         torch.backends.cuda.is_built = torch.cuda.is_available = lambda: True
         torch.cuda.device_count = lambda: 1
         torch.cuda.device = nullcontext
+        torch.cuda.is_current_stream_capturing = lambda: False
         torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=7)
         torch.cuda.set_device = torch.cuda.synchronize = lambda device: None
         return super().open()

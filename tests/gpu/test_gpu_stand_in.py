@@ -6,12 +6,12 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, WORKLOADS
+from helpers import ROOT, WORKLOADS, run_checked
 
 from backends import Unavailable
 from backends.cupy_backend import CuPyBackend
 from workloads import run_once
-from workloads.base import untimed
+from workloads.base import to_host, untimed
 
 pytestmark = pytest.mark.skipif(not os.environ.get("STAND_IN_GPU"), reason="run by test_cuda_on_host.py")
 
@@ -32,8 +32,49 @@ def test_all_heads_and_rows_share_one_launch_a_level(gpu):
     trial = WORKLOADS["qgan"](modes=4, photons=3, heads=2, batch=5).prepare(gpu, np.random.default_rng(0))
     before = len(cupy.launched)
     trial(untimed)
-    levels = ["mesh_forward", *["slos_forward"] * 3, "slos_seed", *["slos_backward"] * 3, "mesh_backward"]
-    assert cupy.launched[before:] == levels
+    levels = ["mesh_forward", *["slos_forward"] * 3, "slos_seed", *["slos_backward"] * 3, "slos_gather"]
+    assert [name for name in cupy.launched[before:] if name.startswith(("mesh", "slos"))] == [*levels, "mesh_backward"]
+
+
+SMALL_STEPS = pytest.mark.parametrize(
+    ("name", "fields"),
+    [("qgan", {"modes": 4, "photons": 2, "batch": 2}), ("interferometer", {"modes": 4, "photons": 2, "batch": 2})],
+)
+
+
+@pytest.fixture
+def recording(gpu, monkeypatch):
+    """torch's own graphs need a GPU, so the stand-in's record its kernels."""
+    monkeypatch.setattr(gpu, "capture", CuPyBackend().open().capture)
+    return gpu
+
+
+@SMALL_STEPS
+def test_a_small_step_is_one_graph_each_way(recording, name, fields):
+    import cupy
+
+    workload = WORKLOADS[name](**fields)
+    _, trial = run_checked(workload, recording)
+    trial(untimed)
+    for log in (cupy.cuda.replays, cupy.array_calls, cupy.host_reads):
+        log.clear()
+    before, outputs = len(cupy.launched), trial(untimed)
+    assert len(cupy.cuda.replays) == 2
+    assert len(cupy.launched) - before - sum(cupy.cuda.replays) == (name == "interferometer")  # Adam's
+    assert not cupy.array_calls
+    assert not cupy.host_reads
+    workload.check(to_host(outputs, recording), trial, recording)
+
+
+@SMALL_STEPS
+def test_a_graph_that_cannot_be_recorded_gives_way_to_plain_launches(recording, name, fields, monkeypatch):
+    monkeypatch.setenv("FAKE_CUDA_NO_GRAPHS", "1")
+    workload = WORKLOADS[name](**fields)
+    with pytest.warns(UserWarning, match="launched one by one.*cudaErrorStreamCaptureInvalidated") as caught:
+        _, trial = run_checked(workload, recording)
+        outputs = [trial(untimed) for _ in range(2)][-1]
+    assert len(caught) == 1
+    workload.check(to_host(outputs, recording), trial, recording)
 
 
 def test_both_backends_name_the_device_as_its_driver_does(gpu):

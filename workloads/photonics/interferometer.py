@@ -18,7 +18,7 @@ from workloads.base import (
     require_range,
     untimed,
 )
-from workloads.photonics.adam import adam_class
+from workloads.photonics.adam import Adam, adam_class
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.check.training import Step, check_step
@@ -104,7 +104,8 @@ class Interferometer:
         def draw() -> Host:
             return rng.uniform(0, 2 * np.pi, (self.batch, self.circuit.cells, 4)).astype(self.dtype, copy=False)
 
-        kind = _ModuleTrial if backend.library == "torch" else _AdjointTrial
+        without_autograd = _GraphTrial if backend.on_gpu and self.kernel != "reference" else _AdjointTrial
+        kind = _ModuleTrial if backend.library == "torch" else without_autograd
         given_angles = None if self.given is None else self.given.angles
         trial = kind(self, backend, draw() if given_angles is None else given_angles)
         if self.given is not None:
@@ -140,7 +141,13 @@ class _Trial:
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
         self.backend = backend
         self.start, self.angles = (backend.asarray(start, workload.dtype) for _ in range(2))
-        self._adam = adam_class(workload.kernel, backend)(self.angles, workload.learning_rate, backend)
+        self._adam: Adam
+        if backend.on_gpu and workload.kernel == "tuned":
+            from workloads.photonics.graphs import CudaAdam
+
+            self._adam = CudaAdam(self.angles, workload.learning_rate, backend, workload.dtype)
+        else:
+            self._adam = adam_class(workload.kernel, backend)(self.angles, workload.learning_rate, backend)
 
     def predict(self) -> Array:
         """The probabilities at the present angles, outside any graph."""
@@ -196,6 +203,28 @@ class _AdjointTrial(_Trial):
 
     def _backward(self, probabilities: Array, loss: Array) -> Array:
         return 2 * self._simulator.backward(self._difference[:, None], probabilities[:, None])[0][:, 0]
+
+
+class _GraphTrial(_Trial):
+    """The tuned kernels on CuPy."""
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        from workloads.photonics.graphs import FittingGraphs
+
+        super().__init__(workload, backend, start)
+        self._graphs = FittingGraphs(workload.layout, backend, self.angles)
+
+    def predict(self) -> Array:
+        return self._graphs.predict()
+
+    def _forward(self) -> tuple[Array, Array]:
+        self._graphs.target = self.target
+        self._graphs.forward()
+        return self._graphs.probabilities, self._graphs.loss
+
+    def _backward(self, probabilities: Array, loss: Array) -> Array:
+        self._graphs.backward()
+        return self._graphs.grad_angles
 
 
 class _ModuleTrial(_Trial):

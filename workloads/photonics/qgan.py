@@ -121,7 +121,8 @@ class QGAN:
         else:
             weights = rng.normal(0, np.pi, (self.heads, *self.circuit.angle_shape))
             latent = rng.standard_normal((self.batch, self.latent_dim))
-        kind = _ModuleTrial if backend.library == "torch" else _AdjointTrial
+        without_autograd = _GraphTrial if backend.on_gpu and self.kernel != "reference" else _AdjointTrial
+        kind = _ModuleTrial if backend.library == "torch" else without_autograd
         return kind(self, backend, backend.asarray(weights, self.dtype), backend.asarray(latent, self.dtype))
 
     def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: object = None) -> dict[str, float]:
@@ -179,6 +180,24 @@ class _AdjointTrial(_Trial):
         with self.backend.operation("image adjoint"):
             grad = self._painter.adjoint(image, probabilities, 2 / self._pixels)
         return self._simulator.backward(grad, probabilities)[0]
+
+
+class _GraphTrial(_Trial):
+    """The tuned kernels on CuPy."""
+
+    def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
+        from workloads.photonics.graphs import GeneratorGraphs
+
+        super().__init__(workload, backend, weights, latent)
+        self._graphs = GeneratorGraphs(workload.layout, workload.image_map, backend, weights, latent)
+
+    def _forward(self) -> tuple[Array, Array, Array]:
+        self._graphs.forward()
+        return self._graphs.probabilities, self._graphs.image, self._graphs.loss
+
+    def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
+        self._graphs.backward()
+        return self._graphs.grad_weights
 
 
 class _ModuleTrial(_Trial):

@@ -1,11 +1,10 @@
 """The reference simulator: plain array code on the backend's own library, with a written-out adjoint.
 
-It follows the equations above cpu/meshes.py, cpu/slos.py and cpu/slos_adjoint.py, with a whole column of cells or a
-whole level in each operation.
+It follows the equations above cpu/slos.py and cpu/slos_adjoint.py, with a whole level in each operation. The light
+comes from mesh.py or elements.py.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,48 +12,9 @@ from backends import Array, Backend
 from workloads.base import Host, complex_of
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.circuit import Circuit
+from workloads.photonics.elements import ElementOptics
+from workloads.photonics.mesh import MeshOptics
 from workloads.photonics.outcomes import bunching, first_of_mode, list_outcomes
-
-
-class _Column(NamedTuple):
-    """A column of a mesh: its cells' numbers, and their upper and lower modes."""
-
-    cells: slice
-    upper: slice
-    lower: slice
-
-
-class _Element(NamedTuple):
-    """The beam splitters, or the phases, at one place in all cells of a column."""
-
-    is_phase: bool
-    angle: int | None  # its place among a cell's angles, if it is free
-    cos: Array
-    i_sin: Array
-
-
-_BALANCED = _Element(False, None, 0.5**0.5, 1j * 0.5**0.5)
-
-
-def _columns(modes: int) -> Iterator[_Column]:
-    first = 0
-    for column in range(modes):
-        top = column % 2
-        count = (modes - top) // 2
-        end = top + 2 * count
-        yield _Column(slice(first, first + count), slice(top, end, 2), slice(top + 1, end, 2))
-        first += count
-
-
-def normalise(raw: Array, backend: Backend) -> tuple[Array, Array]:
-    """Probabilities divided by their sum, and that sum."""
-    xp = backend.xp
-    sums = xp.clip(xp.sum(raw, axis=-1, keepdims=True), float(xp.finfo(raw.dtype).tiny), None)
-    return raw / sums, sums
-
-
-def normalise_adjoint(grad: Array, probabilities: Array, sums: Array, backend: Backend) -> Array:
-    return (grad - backend.xp.sum(grad * probabilities, axis=-1, keepdims=True)) / sums
 
 
 def _holders(outcomes: Host, modes: int) -> list[Host]:
@@ -103,8 +63,12 @@ def reference_bytes(layout: Layout) -> int:
     m, n, sizes, links = circuit.modes, circuit.photons, circuit.level_sizes, _links(circuit)
     amplitudes = 2 * real * layout.rows * sum(sizes)
     working = real * layout.rows * max(3 * sizes[n], 2 * max(sizes[:n]) + 6 * max(links) // m)
-    mesh = real * (8 * layout.sets * circuit.meshes * circuit.cells + 10 * layout.rows * m * n)
-    return table_bytes(layout) + max(building_bytes(circuit), amplitudes + working + mesh)
+    if circuit.elements is None:
+        angles = 8 * layout.sets * circuit.meshes * circuit.cells
+    else:
+        angles = 2 * layout.rows * (circuit.weights + circuit.inputs)
+    optics = real * (angles + 10 * layout.rows * m * n)
+    return table_bytes(layout) + max(building_bytes(circuit), amplitudes + working + optics)
 
 
 class ReferenceSimulator:
@@ -119,85 +83,63 @@ class ReferenceSimulator:
 
         self._steps = [[(upload(parents), upload(children)) for parents, children in step] for step in _steps(circuit)]
         outcomes = list_outcomes(circuit.modes, circuit.photons, circuit.space)
-        self._bunching = backend.asarray(bunching(outcomes)[:, None], layout.dtype)
-        self._entrance = backend.asarray(np.equal.outer(range(circuit.modes), circuit.sources), self._complex)
-        self._columns = list(_columns(circuit.modes))
+        factors = bunching(outcomes)[:, None]
+        self._bunching = backend.asarray(np.sqrt(factors) if circuit.amplitudes else factors, layout.dtype)
+        entrance = np.equal.outer(range(circuit.modes), circuit.sources) * circuit.entrance
+        self._entrance = backend.asarray(entrance, self._complex)
+        is_mesh = circuit.elements is None
+        self._optics = MeshOptics(circuit, backend) if is_mesh else ElementOptics(circuit, layout.dtype, backend)
         self._levels: list[Array] = []
-
-    def _elements(self, mesh: int, cells: slice) -> list[_Element]:
-        """θ₁, φ₁, θ₂ and φ₂."""
-        xp, angles = self._backend.xp, self._angles[:, mesh, None, cells, None, :]
-
-        def free(is_phase: bool, place: int) -> _Element:
-            turn = angles[..., place] if is_phase else angles[..., place] * 0.5
-            return _Element(is_phase, place, xp.cos(turn), 1j * xp.sin(turn))
-
-        if angles.shape[-1] == 4:
-            return [free(False, 0), free(True, 1), free(False, 2), free(True, 3)]
-        return [_BALANCED, free(True, 0), _BALANCED, free(True, 1)]
-
-    def _apply_mesh(self, light: Array, mesh: int) -> None:
-        for cells, upper, lower in self._columns:
-            a, b = light[:, :, upper], light[:, :, lower]
-            for is_phase, _, cos, i_sin in self._elements(mesh, cells):
-                if is_phase:
-                    a = a * (cos + i_sin)
-                else:
-                    a, b = cos * a + i_sin * b, cos * b + i_sin * a
-            light[:, :, upper], light[:, :, lower] = a, b
-
-    def _undo_mesh(self, both: Array, mesh: int, grad_angles: Array) -> None:
-        """`both[0]` is the light and `both[1]` its gradient: undoing a unitary step takes both back."""
-        xp = self._backend.xp
-        for cells, upper, lower in reversed(self._columns):
-            a, b = both[:, :, :, upper], both[:, :, :, lower]
-            for is_phase, angle, cos, i_sin in reversed(self._elements(mesh, cells)):
-                if angle is not None:
-                    slope = a[1] * xp.conj(a[0]) if is_phase else (a[1] * xp.conj(b[0]) + b[1] * xp.conj(a[0])) / 2
-                    grad_angles[:, mesh, cells, angle] = xp.sum(xp.imag(slope), axis=(1, 3))
-                if is_phase:
-                    a = a * (cos - i_sin)
-                else:
-                    a, b = cos * a - i_sin * b, cos * b - i_sin * a
-            both[:, :, :, upper], both[:, :, :, lower] = a, b
 
     def _by_row(self, light: Array) -> Array:
         """`(rows, modes, photons)`."""
         return self._backend.xp.reshape(light, (self._layout.rows, *light.shape[2:]))
 
-    def forward(self, angles: Array, inputs: Array) -> Array:
+    def _result(self, level: Array) -> Array:
         layout, backend, xp, circuit = self._layout, self._backend, self._backend.xp, self._layout.circuit
+        shape = (layout.sets, layout.batch, circuit.states)
+        if circuit.amplitudes:
+            weighted = (level * self._bunching).T
+            return xp.reshape(xp.stack([xp.real(weighted), xp.imag(weighted)], axis=-1), (*shape, 2))
+        squares = (xp.real(level) ** 2 + xp.imag(level) ** 2) * self._bunching
+        result = backend.empty(shape, layout.dtype)
+        xp.reshape(result, (layout.rows, -1))[...] = squares.T
+        if circuit.space == "fock":
+            return result
+        self._sums = xp.clip(xp.sum(result, axis=-1, keepdims=True), float(np.finfo(layout.dtype).tiny), None)
+        return result / self._sums
+
+    def _seed(self, level: Array, grad: Array, probabilities: Array) -> None:
+        """Replace the top level with its gradient."""
+        xp, rows, circuit = self._backend.xp, self._layout.rows, self._layout.circuit
+        if circuit.amplitudes:
+            level[...] = self._bunching * xp.reshape(grad[..., 0] + 1j * grad[..., 1], (rows, -1)).T
+            return
+        if circuit.space == "unbunched":
+            grad = (grad - xp.sum(grad * probabilities, axis=-1, keepdims=True)) / self._sums
+        level *= 2 * self._bunching * xp.reshape(grad, (rows, -1)).T
+
+    def forward(self, angles: Array, inputs: Array) -> Array:
+        layout, backend, circuit = self._layout, self._backend, self._layout.circuit
         with backend.operation("mesh"):
-            self._angles, self._phases = angles, xp.exp(1j * inputs)[:, :, None]
-            light = backend.zeros((layout.sets, layout.batch, *self._entrance.shape), self._complex)
-            light += self._entrance
-            for mesh in range(circuit.meshes):
-                self._apply_mesh(light, mesh)
-                if mesh == 0:
-                    light[:, :, : circuit.inputs] *= self._phases
-            self._light = light
+            self._light = backend.zeros((layout.sets, layout.batch, *self._entrance.shape), self._complex)
+            self._light += self._entrance
+            self._optics.apply(self._light, angles, inputs)
         with backend.operation("slos"):
-            v = self._by_row(light)
+            v = self._by_row(self._light)
             self._levels = [backend.zeros((1, layout.rows), self._complex) + 1]
             for k, step in enumerate(self._steps):
                 level = backend.zeros((circuit.level_size(k + 1), layout.rows), self._complex)
                 for mode, (parents, children) in enumerate(step):
                     level[children] += v[:, mode, k] * self._levels[k][parents]
                 self._levels.append(level)
-            squares = (xp.real(level) ** 2 + xp.imag(level) ** 2) * self._bunching
-            result = backend.empty((layout.sets, layout.batch, circuit.states), layout.dtype)
-            xp.reshape(result, (layout.rows, -1))[...] = squares.T
-            if circuit.space == "unbunched":
-                result, self._sums = normalise(result, backend)
-        return result
+            return self._result(level)
 
     def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
-        layout, backend, xp, circuit = self._layout, self._backend, self._backend.xp, self._layout.circuit
+        backend, xp = self._backend, self._backend.xp
         with backend.operation("slos adjoint"):
-            if circuit.space == "unbunched":
-                grad = normalise_adjoint(grad, probabilities, self._sums, backend)
             above = self._levels.pop()
-            above *= 2 * self._bunching * xp.reshape(grad, (layout.rows, -1)).T
+            self._seed(above, grad, probabilities)
             both = xp.stack([self._light, xp.zeros_like(self._light)])
             v, grad_v = self._by_row(both[0]), self._by_row(both[1])
             for k, step in reversed(list(enumerate(self._steps))):
@@ -209,11 +151,4 @@ class ReferenceSimulator:
                     grad_v[:, mode, k] = xp.sum(xp.conj(level[parents]) * child, axis=0, dtype=xp.complex128)
                 above = below
         with backend.operation("mesh adjoint"):
-            grad_angles = xp.zeros_like(self._angles)
-            for mesh in reversed(range(circuit.meshes)):
-                if mesh == 0:
-                    encoded = both[:, :, :, : circuit.inputs]
-                    grad_inputs = xp.sum(xp.imag(encoded[1] * xp.conj(encoded[0])), axis=(0, 3))
-                    encoded *= xp.conj(self._phases)
-                self._undo_mesh(both, mesh, grad_angles)
-        return grad_angles, grad_inputs
+            return self._optics.undo(both)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from backends import Backend
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.circuit import Simulator
+from workloads.photonics.gpu.sizes import replay_bytes
 from workloads.photonics.reference import ReferenceSimulator, building_bytes, reference_bytes, table_bytes
 
 
@@ -25,8 +26,7 @@ def simulator_bytes(layout: Layout, kernel: str, backend: Backend) -> int:
     """The most that a simulator holds on its device, apart from its results."""
     if kernel == "reference":
         return reference_bytes(layout)
-    normalising = backend.on_gpu and layout.circuit.space == "unbunched"  # done by array code, in two temporaries
-    return layout.held_bytes() + 2 * normalising * layout.output_bytes
+    return layout.held_bytes() + (replay_bytes(layout) if backend.on_gpu else 0)
 
 
 def transient_bytes(layout: Layout, kernel: str, backend: Backend) -> int:

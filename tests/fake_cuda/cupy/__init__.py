@@ -2,9 +2,9 @@
 
 Like CuPy, it refuses to mix its arrays with NumPy's, so that a forgotten transfer shows.
 
-FAKE_CUDA_CACHE names a folder for what it compiles. Three more variables give it faults:
-FAKE_CUDA_FULL (no memory is left), FAKE_CUDA_TWO_PACKAGES (it warns as it is imported), and
-FAKE_CUDA_MISSING (runtime, nvrtc or cufft).
+FAKE_CUDA_CACHE names a folder for what it compiles. Four more variables give it faults:
+FAKE_CUDA_FULL (no memory is left), FAKE_CUDA_TWO_PACKAGES (it warns as it is imported),
+FAKE_CUDA_NO_GRAPHS (no graph can be recorded), and FAKE_CUDA_MISSING (runtime, nvrtc or cufft).
 """
 
 import ctypes
@@ -21,6 +21,7 @@ import numpy as np
 from cupy import cuda
 
 launched = []  # the names of the kernels that ran
+array_calls = []  # the names of the array functions that ran
 host_reads = []  # one entry for each wait on the device
 _SHIM = Path(__file__).parents[1] / "shim.h"
 _LETTERS = {"int32": "i", "int64": "q", "float32": "f", "float64": "d", "complex64": "c", "complex128": "z"}
@@ -45,6 +46,7 @@ def _on_device(value):
 
 def _wrapped(function):
     def call(*arguments, **options):
+        array_calls.append(function.__name__)
         return _on_device(function(*_bare(arguments), **{key: _bare(value) for key, value in options.items()}))
 
     return call

@@ -1,5 +1,6 @@
 """Devices, streams and events of the stand-in. All work is done at once, so only the calls are tested."""
 
+import os
 import time
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ runtime = SimpleNamespace(
 
 
 _captures = []
+replays = []  # for each launch of a graph, the number of its nodes
 
 
 def queued(work):
@@ -60,7 +62,15 @@ class Stream(_Scope):
 
     def end_capture(self):
         calls = _captures.pop()
-        return SimpleNamespace(launch=lambda: [call() for call in calls])
+        if os.environ.get("FAKE_CUDA_NO_GRAPHS"):
+            raise RuntimeError("cudaErrorStreamCaptureInvalidated: operation failed due to a previous error")
+
+        def launch():
+            replays.append(len(calls))
+            for call in calls:
+                call()
+
+        return SimpleNamespace(launch=launch)
 
     def record(self, event=None):
         event = event or Event()

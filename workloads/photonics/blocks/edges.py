@@ -1,4 +1,4 @@
-"""The format of the block tables. The kernels inline these numbers, and gpu/circuit.cu repeats them.
+"""The format of the block tables. The kernels inline these numbers, and gpu/slos.cu repeats them.
 
 A position counts outcomes over all levels. An edge leads to the level below (a parent) or above (a child). It is
 one integer: a position shifted left by `MODE_BITS`, and the mode of the photon that is taken or added. A head

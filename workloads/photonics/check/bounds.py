@@ -33,7 +33,7 @@ def check_probabilities(actual: Host, solution: Solution) -> float:
     """
     circuit, expected = solution.circuit, solution.probabilities
     epsilon = float(np.finfo(actual.dtype).eps) + _ORACLE_EPSILON
-    cells = circuit.photons * circuit.modes * circuit.meshes
+    cells = solution.cells_passed()
     top = np.maximum(expected.max(axis=1, keepdims=True), np.finfo(float).tiny)
     uniform = 1 / math.comb(circuit.modes + circuit.photons - 1, circuit.photons)
     noise = _NOISE_MARGIN * math.sqrt(cells) * epsilon * np.sqrt(np.maximum(top, uniform / solution.totals))

@@ -1,19 +1,23 @@
 """Probabilities and gradients in float64, for a few rows at a time.
 
 An outcome's probability is `p = |P|² / (F·Z)`, with `P` its permanent, `F` the product of the factorials of its
-occupations, and `Z` the sum that makes an unbunched distribution add up to 1 (in Fock space, `Z = 1`). If a
-loss has the gradient `g` for `p`, that for `P` is `2·P·(g - Σ g·p) / (F·Z)`, without the sum in Fock space.
+occupations and of the input's, and `Z` the sum that makes an unbunched distribution add up to 1 (in Fock space,
+`Z = 1`). If a loss has the gradient `g` for `p`, that for `P` is `2·P·(g - Σ g·p) / (F·Z)`, without the sum in
+Fock space.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from workloads.base import Host
+from workloads.photonics.check.elements import Path, path_bytes
 from workloads.photonics.check.optics import angle_gradient, source_columns
 from workloads.photonics.check.window import SomeOutcomes
 from workloads.photonics.circuit import Circuit
@@ -47,29 +51,42 @@ class Solution:
 
     def __init__(self, circuit: Circuit, expansion: Expansion, angles: Host, inputs: Host) -> None:
         self.circuit, self._expansion, self._angles, self._inputs = circuit, expansion, angles, inputs
-        self._light = source_columns(circuit, angles, inputs)
+        self._path = None if circuit.elements is None else Path(circuit, angles, inputs)
+        self._light = self._path.light if self._path else source_columns(circuit, angles, inputs)
+        self._input_factorials = float(math.prod(map(math.factorial, Counter(circuit.sources).values())))
         self._permanents = [np.ones((len(angles), 1), complex)]
         for k in range(1, circuit.photons + 1):
             self._permanents.append(expansion.expand(k, self._light[..., k - 1].copy(), self._permanents[-1]))
         self.probabilities = np.abs(self._permanents[-1])
         self.probabilities **= 2
         self.probabilities /= expansion.factorials
+        self.probabilities /= self._input_factorials
         self.totals = np.ones((len(angles), 1))
         if circuit.space == "unbunched":
             self.totals = np.maximum(self.probabilities.sum(axis=1, keepdims=True), np.finfo(float).tiny)
             self.probabilities /= self.totals
 
+    def cells_passed(self) -> float:
+        """By all the photons together, each of which rounds in every cell."""
+        circuit = self.circuit
+        return circuit.photons * (self._path.roundings() if self._path else circuit.modes * circuit.meshes)
+
     def gradient(self, g: Host) -> Host:
-        """Each row's gradient for its angles, from that for its probabilities. It uses up `g` and the solution."""
+        """Each row's gradient for its angles, from that for its probabilities. It uses up `g` and the solution.
+
+        In a general circuit, that for the inputs follows in the same row.
+        """
         if self.circuit.space == "unbunched":
             g -= np.einsum("rs,rs->r", g, self.probabilities)[:, None]
-        g *= 2 / self.totals
+        g *= 2 / self._input_factorials / self.totals
         g /= self._expansion.factorials
         grad, grad_light = self._permanents.pop(), np.empty_like(self._light)
         grad *= g
         for k in range(self.circuit.photons, 0, -1):
             column = self._light[..., k - 1].copy()
             grad_light[..., k - 1], grad = self._expansion.expand_adjoint(k, column, self._permanents.pop(), grad)
+        if self._path:
+            return self._path.gradient(grad_light)
         return angle_gradient(self.circuit, self._angles, self._inputs, self._light, grad_light)
 
 
@@ -81,14 +98,14 @@ class Chunks:
     rows: int
     threads: int
 
-    @property
+    @cached_property
     def _row_bytes(self) -> int:
         circuit = self.circuit
         sizes = circuit.level_sizes
         permanents = 16 * (sum(sizes) + max(sizes[:-1]))  # all levels, and the gradient of one
         probabilities = 2 * 8 * circuit.outputs  # and their gradient
         optics = 4 * 8 * math.prod(circuit.angle_shape) + 6 * 16 * circuit.modes * circuit.photons  # with temporaries
-        return permanents + probabilities + optics
+        return permanents + probabilities + optics + (path_bytes(circuit) if circuit.elements else 0)
 
     @property
     def _length(self) -> int:

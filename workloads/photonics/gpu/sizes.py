@@ -1,0 +1,17 @@
+"""The arrays that a simulator has only on a GPU. Planning reads this, so it loads no kernels."""
+
+import math
+
+from workloads.photonics.blocks.layout import Layout
+
+_WORTH_COPYING = 2**22  # bytes; a GPU copies so many in about the time of one launch
+
+
+def result_shape(layout: Layout) -> tuple[int, ...]:
+    return (layout.sets, layout.batch, layout.circuit.outputs, 2)[: 4 if layout.circuit.amplitudes else 3]
+
+
+def replay_bytes(layout: Layout) -> int:
+    """What the graphs' own arrays take, or 0 for a layout that is too large to gain from graphs."""
+    size = layout.itemsize * math.prod(result_shape(layout)) + layout.angle_bytes
+    return 2 * size if size <= _WORTH_COPYING else 0
