@@ -5,6 +5,7 @@ loss: adversarial # or energy, which needs no discriminator
 iterations: 1500
 batch: null # images in a step; null: 4 for adversarial, 64 for energy
 learning_rate: null # the generator's; null: 0.004 for adversarial, 0.01 for energy
+decay: 0.5 # the last share of the run, in which that rate falls linearly towards 0
 discriminator_rate: 0.0002 # the discriminator's learning rate
 latent_scale: null # the latent phases' standard deviation; null: 0.5
 modes: 8 # optical modes

@@ -28,6 +28,7 @@ class Recipe(NamedTuple):
     loss: str
     iterations: int
     learning_rate: float
+    decay: float
     discriminator_rate: float
     latent_scale: float
 
@@ -143,7 +144,8 @@ class Judge:
         return error
 
     def _check_iteration(self, iteration: int, audit: Audit, real_spread: float) -> float:
-        rate, steps = self._recipe.learning_rate, audit.generator
+        recipe, steps = self._recipe, audit.generator
+        rate = np.interp(iteration / recipe.iterations, (1 - recipe.decay, 1), (recipe.learning_rate, 0))
         counts = (len(steps), len(audit.discriminator))
         if counts != ((3, 1) if self._adversarial else (1, 0)):
             raise AssertionError(f"iteration {iteration}: the generator and the discriminator took {counts} steps")
@@ -154,7 +156,6 @@ class Judge:
             losses = [partial(cross_entropy, weights, label=0.9, kink=kink) for kink in KINKS]
         else:
             losses = [partial(energy, real=steps[0].real, real_spread=real_spread)]
-            rate *= np.interp(iteration / self._recipe.iterations, (0.5, 1), (1, 0))
         for number, step in enumerate(steps, iteration * len(steps) + 1):
             errors.append(self._check_generator(step, losses))
             _check_adam("generator", step.update, number, rate, self._betas)

@@ -39,12 +39,15 @@ class Trainer:
 
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
-        latents = self.recipe.latent_scale * self._rng.standard_normal(self._latents.shape)
+        recipe = self.recipe
+        latents = recipe.latent_scale * self._rng.standard_normal(self._latents.shape)
         self._backend.upload(latents.astype(self._pool.dtype), self._latents)
         self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self._real)
-        return self._steps(iteration)
+        left = 1 - iteration / recipe.iterations
+        self._adam.learning_rate = recipe.learning_rate * (left / recipe.decay if left < recipe.decay else 1)
+        return self._steps()
 
-    def _steps(self, iteration: int) -> tuple[Array, ...]:
+    def _steps(self) -> tuple[Array, ...]:
         raise NotImplementedError
 
     def _generator_loss(self, images: Array) -> tuple[Array, Array]:
@@ -79,7 +82,7 @@ class Trainer:
 
 
 class EnergyTrainer(Trainer):
-    """One step on the energy distance. The rate falls linearly towards 0 over the second half of the run."""
+    """One step on the energy distance."""
 
     loss_names, passes, betas = ("generator_loss",), 1, (BETA_1, BETA_2)
 
@@ -90,8 +93,7 @@ class EnergyTrainer(Trainer):
     def _generator_loss(self, images: Array) -> tuple[Array, Array]:
         return self._loss(images, self._real)
 
-    def _steps(self, iteration: int) -> tuple[Array, ...]:
-        self._adam.learning_rate = self.recipe.learning_rate * min(2 - 2 * iteration / self.recipe.iterations, 1)
+    def _steps(self) -> tuple[Array, ...]:
         return (self._step_generator(self._latents[0]),)
 
 
@@ -126,7 +128,7 @@ class AdversarialTrainer(Trainer):
             self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(self._real, fake, loss)))
         return loss
 
-    def _steps(self, iteration: int) -> tuple[Array, ...]:
+    def _steps(self) -> tuple[Array, ...]:
         discriminator_loss = self._step_discriminator(self._latents[0])
         losses = [self._step_generator(self._latents[i]) for i in range(1, self.passes)]
         return sum(losses) / len(losses), discriminator_loss

@@ -70,6 +70,7 @@ class QGANTraining:
         iterations: Each is a step of the generator; with `adversarial`, three, after one of the discriminator.
         batch: Generated images, and real ones, in a step.
         learning_rate: The generator's.
+        decay: The last share of the run, in which that rate falls linearly towards 0. MerLin's recipe has 0.
         discriminator_rate: The discriminator's learning rate.
         latent_scale: The standard deviation of the latent phases, in radians.
         modes, photons, space, heads, depth, kernel, dtype: As for `QGAN`.
@@ -90,6 +91,7 @@ class QGANTraining:
     iterations: int = 1500
     batch: int | None = None
     learning_rate: float | None = None
+    decay: float = 0.5
     discriminator_rate: float = 2e-4
     latent_scale: float | None = None
     modes: int = 8
@@ -131,13 +133,14 @@ class QGANTraining:
         crop = self.image_map.patch if self.kernel == "cropped" else None
         self.circuit = layer_circuit(self.modes, self.photons, self.space, self.depth, self.latent_dim, crop)
         self.layout = Layout(self.circuit, self.heads, self.batch, self.dtype)
-        self.recipe = Recipe(self.loss, self.iterations, self.learning_rate, self.discriminator_rate, self.latent_scale)
+        self.recipe = Recipe(*(getattr(self, name) for name in Recipe._fields))
 
     def _check_ranges(self) -> None:
         check_size(self)
         require_range(self, 1, math.inf, "iterations", "batch", "heads", "latent_dim", "depth")
         require_range(self, 1e-12, 100, "learning_rate", "discriminator_rate")
         require_range(self, 1e-3, 100, "latent_scale")
+        require_range(self, 0, 1, "decay")
         if self.input is None:
             require_range(self, 0, 9, "digit")
         if self.loss == "energy" and self.batch == 1:
