@@ -7,10 +7,9 @@ The structures arrive as plain tuples and are named inside, as numba's dispatche
 
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from backends.jit import inline, parallel, prange, routine, share
+from backends.jit import inline, routine, share
 from backends.simd import Vec, lanes, line, load_some, sqrt, total
+from backends.threads import threaded
 from workloads.base import Host
 from workloads.imaging.refining.pixels import Pixels, add_to, conj_times, dot, plus, product, read, scaled, write
 from workloads.imaging.refining.state import DARK, FLUX_PULL, MISFIT, POWER, PULL, STIFFNESS
@@ -55,8 +54,10 @@ def _ramp(ramps: Ramps, view: int, row: int, column: int) -> Pixels:
     return Pixels(across.re * re - across.im * im, across.re * im + across.im * re)
 
 
-@routine
-def _modulate_task(task: int, tasks: int, waves: Host, planes: Host, ramps: Ramps, overwrite: bool) -> None:
+@threaded
+def modulate(task: int, tasks: int, waves: Host, planes: Host, ramps_fields: Fields, overwrite: bool) -> None:
+    """Multiply the waves by `plane · ramp`, or overwrite them with it. One plane serves all modes, or each has one."""
+    ramps = Ramps(*ramps_fields)
     (_, modes, height, _), width = waves.shape, ramps.across.shape[1] // 2
     first, end = share(height, task, tasks)
     for view in range(len(ramps.down)):
@@ -70,17 +71,9 @@ def _modulate_task(task: int, tasks: int, waves: Host, planes: Host, ramps: Ramp
                     write(waves, at + i, factor, width - i)
 
 
-@parallel
-def modulate(tasks: int, waves: Host, planes: Host, ramps: Fields, overwrite: bool) -> None:
-    """Multiply the waves by `plane · ramp`, or overwrite them with it. One plane serves all modes, or each has one."""
-    for task in prange(tasks):
-        _modulate_task(np.intp(task), tasks, waves, planes, Ramps(*ramps), overwrite)
-
-
-@routine
-def _illuminate_task(
-    task: int, tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host
-) -> None:
+@threaded
+def illuminate(task: int, tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host) -> None:
+    """Move the shifted probes from `waves` to `probes`, leave `ψ` there, and add `f |x|²` to the probe's weight."""
     (height, width), columns = weight.shape, x.shape[2] // 2
     first, end = share(height, task, tasks)
     for view in range(len(corners)):
@@ -97,13 +90,6 @@ def _illuminate_task(
                     write(waves, at, product(probe, patch), count)
 
 
-@parallel
-def illuminate(tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host) -> None:
-    """Move the shifted probes from `waves` to `probes`, leave `ψ` there, and add `f |x|²` to the probe's weight."""
-    for task in prange(tasks):
-        _illuminate_task(np.intp(task), tasks, waves, probes, x, corners, flux, weight)
-
-
 @inline
 def _intensity(waves: Host, view: int, row: int, column: int, count: int) -> Vec:
     result = line(waves)
@@ -113,10 +99,13 @@ def _intensity(waves: Host, view: int, row: int, column: int, count: int) -> Vec
     return result
 
 
-@routine
-def _compare_task(task: int, waves: Host, views: Host, detector: Detector, background: Planes, sums: Host) -> None:
+@threaded
+def compare(task: int, tasks: int, waves: Host, views: Host, detector_fields: Fields, background_fields: Fields, sums: Host) -> None:
+    """Multiply the waves at the detector by `q`. `sums` has the shape `(tasks, views, SUMS)`."""
+    detector = Detector(*detector_fields)
+    background = Planes(*background_fields)
     (_, height, width), zeros = detector.amplitudes.shape, line(waves)
-    first, end = share(height, task, len(sums))
+    first, end = share(height, task, tasks)
     for view in range(len(views)):
         in_data, in_valid = views[view] * height * width, views[view] % len(detector.valid) * height * width
         for row in range(first, end):
@@ -138,13 +127,6 @@ def _compare_task(task: int, waves: Host, views: Host, detector: Detector, backg
             sums[task, view, MISFIT] += total(misfit)
             sums[task, view, FLUX_PULL] += total(flux_pull)
             sums[task, view, POWER] += total(power)
-
-
-@parallel
-def compare(tasks: int, waves: Host, views: Host, detector: Fields, background: Fields, sums: Host) -> None:
-    """Multiply the waves at the detector by `q`. `sums` has the shape `(tasks, views, SUMS)`."""
-    for task in prange(tasks):
-        _compare_task(np.intp(task), waves, views, Detector(*detector), Planes(*background), sums)
 
 
 @inline
@@ -179,25 +161,22 @@ def _pull_row(waves: Host, probes: Host, view: int, row: int, in_x: int, width: 
         sums[STIFFNESS + 1] += total(stiff_across) / 4
 
 
-@routine
-def _pull_object_task(task: int, waves: Host, probes: Host, corners: Host, width: int, x: Planes, sums: Host) -> None:
-    """The tasks take the object's rows in turn, which gives each an equal share of any patch."""
-    tasks, columns = len(sums), x.weight.shape[1]
+@threaded
+def pull_object(task: int, tasks: int, waves: Host, probes: Host, corners: Host, width: int, x_fields: Fields, sums: Host) -> None:
+    """From `Δ` in the waves, add to the pulls and weights of the object and the positions. It leaves `conj(x) Δ`."""
+    x = Planes(*x_fields)
+    # The tasks take the object's rows in turn, which gives each an equal share of any patch.
+    columns = x.weight.shape[1]
     for view in range(len(corners)):
         top, left = corners[view, 0], corners[view, 1]
         for row in range((task - top) % tasks, waves.shape[2], tasks):
             _pull_row(waves, probes, view, row, (top + row) * columns + left, width, x, sums[task, view])
 
 
-@parallel
-def pull_object(tasks: int, waves: Host, probes: Host, corners: Host, width: int, x: Fields, sums: Host) -> None:
-    """From `Δ` in the waves, add to the pulls and weights of the object and the positions. It leaves `conj(x) Δ`."""
-    for task in prange(tasks):
-        _pull_object_task(np.intp(task), waves, probes, corners, width, Planes(*x), sums)
-
-
-@routine
-def _pull_probe_task(task: int, tasks: int, waves: Host, ramps: Ramps, pull: Host) -> None:
+@threaded
+def pull_probe(task: int, tasks: int, waves: Host, ramps_fields: Fields, pull: Host) -> None:
+    """Add `Σ conj(ramp) · wave` over the views to `pull`, which has the shape `(1, modes, h, pitch)`."""
+    ramps = Ramps(*ramps_fields)
     (_, modes, height, _), width = waves.shape, ramps.across.shape[1] // 2
     first, end = share(height, task, tasks)
     for mode in range(modes):
@@ -211,15 +190,10 @@ def _pull_probe_task(task: int, tasks: int, waves: Host, ramps: Ramps, pull: Hos
                 write(pull, at + i, so_far, width - i)
 
 
-@parallel
-def pull_probe(tasks: int, waves: Host, ramps: Fields, pull: Host) -> None:
-    """Add `Σ conj(ramp) · wave` over the views to `pull`, which has the shape `(1, modes, h, pitch)`."""
-    for task in prange(tasks):
-        _pull_probe_task(np.intp(task), tasks, waves, Ramps(*ramps), pull)
-
-
-@routine
-def _descend_task(task: int, tasks: int, planes: Planes, length: float, momentum: float, least: float) -> None:
+@threaded
+def descend(task: int, tasks: int, planes_fields: Fields, length: float, momentum: float, least: float) -> None:
+    """`least` is added to all weights."""
+    planes = Planes(*planes_fields)
     zeros, size = line(planes.weight), planes.weight.size
     first, end = share(size, task, tasks)
     for plane in range(len(planes.value)):
@@ -229,10 +203,3 @@ def _descend_task(task: int, tasks: int, planes: Planes, length: float, momentum
             velocity = plus(scaled(read(planes.velocity, at, count), momentum), step)
             write(planes.velocity, at, velocity, count)
             write(planes.value, at, plus(read(planes.value, at, count), plus(step, scaled(velocity, momentum))), count)
-
-
-@parallel
-def descend(tasks: int, planes: Fields, length: float, momentum: float, least: float) -> None:
-    """`least` is added to all weights."""
-    for task in prange(tasks):
-        _descend_task(np.intp(task), tasks, Planes(*planes), length, momentum, least)

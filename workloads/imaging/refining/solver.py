@@ -98,7 +98,11 @@ class Solver:
             state.flux[views] *= (1 + pace.flux * np.minimum(ratio, 1)) ** 2
         if "background" in state.refine:
             background = state.background
-            background.value += pace.background * 2 * background.pull / background.weight
+            step = pace.background * 2 * background.pull / background.weight
+            background.velocity *= pace.momentum
+            background.velocity += step
+            background.value += step + pace.momentum * background.velocity
+            background.velocity *= background.value > 0
             background.value *= background.value > 0
         return sums[:, MISFIT]
 

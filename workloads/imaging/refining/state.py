@@ -108,8 +108,8 @@ class State:
 
     def halt(self) -> None:
         """Forget the momentum."""
-        self.object.velocity[...] = 0
-        self.probe.velocity[...] = 0
+        for unknown in (self.object, self.probe, self.background):
+            unknown.velocity[...] = 0
         self.drift[...] = 0
 
     def clear_sums(self) -> None:

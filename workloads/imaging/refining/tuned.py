@@ -10,7 +10,7 @@ import numpy as np
 
 from backends import Array
 from backends.fft import aligned_zeros
-from backends.jit import use_threads
+from backends.threads import use_threads
 from workloads.base import Host
 from workloads.imaging.refining import kernels
 from workloads.imaging.refining.state import DARK, DIM, SUMS, Placed, State, Unknown
@@ -62,7 +62,6 @@ class TunedSteps:
 
     def gather(self, placed: Placed) -> Host:
         state, native = self._state, self._state.backend.native
-        use_threads(self._tasks)
         sums = np.zeros((len(placed.views), SUMS))
         self._transform_probe(native(state.probe.value), self._source, state.probe_plan.forward)
         self._probe_pull.fill(0)
