@@ -26,9 +26,9 @@ def _distance(actual: Host, expected: Host, scale: Host) -> float:
     return float(np.linalg.norm(actual - expected) / max(float(np.linalg.norm(scale)), 1e-300))
 
 
-def check_fit(outputs: Model, reached: Estimate, solver: Solver) -> float:
+def check_fit(outputs: Model, start: Estimate, reached: Estimate, solver: Solver) -> float:
     state, scan = solver.state, outputs.scan
-    tolerance, held = FIT_TOLERANCE[state.dtype], normalised(reached, solver.start, state.refine)
+    tolerance, held = FIT_TOLERANCE[state.dtype], normalised(reached, start, state.refine)
     for name, given, own in zip(Estimate._fields, outputs.estimate, held, strict=True):
         if given.shape != own.shape:
             raise AssertionError(f"the output {name} has the shape {given.shape}, not {own.shape}")

@@ -72,7 +72,9 @@ def modulate(task: int, tasks: int, waves: Host, planes: Host, ramps_fields: Fie
 
 
 @threaded
-def illuminate(task: int, tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host) -> None:
+def illuminate(
+    task: int, tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host
+) -> None:
     """Move the shifted probes from `waves` to `probes`, leave `ψ` there, and add `f |x|²` to the probe's weight."""
     (height, width), columns = weight.shape, x.shape[2] // 2
     first, end = share(height, task, tasks)
@@ -100,7 +102,9 @@ def _intensity(waves: Host, view: int, row: int, column: int, count: int) -> Vec
 
 
 @threaded
-def compare(task: int, tasks: int, waves: Host, views: Host, detector_fields: Fields, background_fields: Fields, sums: Host) -> None:
+def compare(
+    task: int, tasks: int, waves: Host, views: Host, detector_fields: Fields, background_fields: Fields, sums: Host
+) -> None:
     """Multiply the waves at the detector by `q`. `sums` has the shape `(tasks, views, SUMS)`."""
     detector = Detector(*detector_fields)
     background = Planes(*background_fields)
@@ -162,7 +166,9 @@ def _pull_row(waves: Host, probes: Host, view: int, row: int, in_x: int, width: 
 
 
 @threaded
-def pull_object(task: int, tasks: int, waves: Host, probes: Host, corners: Host, width: int, x_fields: Fields, sums: Host) -> None:
+def pull_object(
+    task: int, tasks: int, waves: Host, probes: Host, corners: Host, width: int, x_fields: Fields, sums: Host
+) -> None:
     """From `Δ` in the waves, add to the pulls and weights of the object and the positions. It leaves `conj(x) Δ`."""
     x = Planes(*x_fields)
     # The tasks take the object's rows in turn, which gives each an equal share of any patch.

@@ -1,53 +1,66 @@
-"""How many batches an iteration has, and how long their steps are."""
+"""How many batches an iteration has, and how long their steps are.
 
-from typing import NamedTuple
+Many small batches converge in few iterations, and their noise shakes the estimate out of false minima. It also keeps
+the residual above its minimum, so the batches grow when it stalls, and towards the end. The last is the whole scan.
+"""
 
-import numpy as np
+import math
+from typing import NamedTuple, Self
 
-from workloads.imaging.refining.model import Model
-
-MOST_BATCHES = 10
-VIEWS_A_PIXEL = 2
-WARM_UP = 2
-STALLED = 0.97
-ROSE = 1.02
+MOST_BATCHES = 12
+LEAST_VIEWS = 4  # of a batch
+WARM_UP = 1  # iterations in which positions and background stay, since the object is still blank
+COOLING = 0.3  # the share of the iterations in which the batches grow to the whole scan
+PATIENCE = 6  # iterations without a new least residual, after which the batches double
+RISE = 1.1  # of the residual in one iteration, which sets off the safeguard
+CAUTION = 0.8  # the safeguard's factor on the pace
 
 
 class Pace(NamedTuple):
     """The lengths of the steps, and the shares of their velocities that the unknowns keep."""
 
-    object: float = 0.7
-    probe: float = 0.3
-    positions: float = 1.0
-    background: float = 0.25
+    object: float = 0.5
+    probe: float = 0.5
+    positions: float = 1.2
+    background: float = 0.5
     flux: float = 0.2
-    momentum: float = 0.8  # of the object and the probe
-    drift: float = 0.5  # the momentum of the positions
+    momentum: float = 0.8  # of the object, the probe and the background
+    drift: float = 0.4  # the momentum of the positions, which take only one step an iteration
+
+    def slowed(self) -> Self:
+        return self._make(CAUTION * value for value in self)
 
 
 PACE = Pace()
 
 
-def first_batches(model: Model) -> int:
-    light = model.illumination()
-    overlap = np.sum(light**2) / np.sum(model.illumination(power=2))
-    return int(np.clip(overlap / VIEWS_A_PIXEL, 1, MOST_BATCHES))
+def first_batches(views: int) -> int:
+    return min(max(views // LEAST_VIEWS, 1), MOST_BATCHES)
 
 
 class Schedule:
-    def __init__(self, batches: int, iterations: int) -> None:
-        self.batches, self._left, self._done, self._pace, self._last = batches, iterations, 0, PACE, np.inf
+    def __init__(self, views: int, iterations: float) -> None:
+        """With endless `iterations`, the batches grow only when the residual stalls."""
+        self._iterations, self._batches, self._pace = iterations, first_batches(views), PACE
+        self._done, self._least, self._waited = 0, math.inf, 0
+
+    @property
+    def batches(self) -> int:
+        left = 1 - (self._done + 1) / self._iterations
+        return min(round(MOST_BATCHES ** (left / COOLING)), self._batches)
 
     @property
     def pace(self) -> Pace:
         return self._pace if self._done >= WARM_UP else self._pace._replace(positions=0, background=0)
 
     def advance(self, residual: float) -> bool:
-        rose, stalled = residual > ROSE * self._last, residual > STALLED * self._last
-        self._last, self._left, self._done = residual, self._left - 1, self._done + 1
-        if rose and self.batches == 1:
-            self._pace = Pace(*(0.8 * length for length in self._pace[:5]), *self._pace[5:])
-        if stalled:
-            self.batches = (self.batches + 1) // 2
-        self.batches = max(min(self.batches, self._left - 1), 1)
+        """Take an iteration's residual. Returns whether it rose, so that the velocities must be dropped."""
+        rose = residual > RISE * self._least
+        self._done += 1
+        self._waited = 0 if residual < self._least else self._waited + 1
+        self._least = residual if rose else min(self._least, residual)
+        if rose:
+            self._pace = self._pace.slowed()
+        if self._waited == PATIENCE:
+            self._batches, self._waited = math.ceil(self._batches / 2), 0
         return rose

@@ -8,7 +8,6 @@ import numpy as np
 
 from backends import Backend
 from workloads.base import Host
-from workloads.imaging.refining.model import Model
 from workloads.imaging.refining.reference import ReferenceSteps
 from workloads.imaging.refining.scan import Estimate, Kernel, Options, Scan
 from workloads.imaging.refining.schedule import Pace, Schedule, first_batches
@@ -46,18 +45,17 @@ def load_kernels(kernel: Kernel) -> Callable[[State], Steps]:
 
 
 class Solver:
-    def __init__(self, scan: Scan, options: Options, start: Estimate, backend: Backend, seed: int) -> None:
-        self.start, self._seed, self._views = start, seed, scan.views
-        self._batches = first_batches(Model(scan, start))
-        self.state = State(scan, options, backend, math.ceil(scan.views / self._batches))
+    def __init__(self, scan: Scan, options: Options, backend: Backend, seed: int) -> None:
+        self._seed, self._views = seed, scan.views
+        self.state = State(scan, options, backend, math.ceil(scan.views / first_batches(scan.views)))
         self.steps = load_kernels(options.kernel)(self.state)
         self.visits = np.zeros(scan.views, int)  # of each view, in the latest solve
 
-    def solve(self, iterations: int, watch: Callable[[float], None] = lambda residual: None) -> Estimate:
+    def solve(self, start: Estimate, iterations: int, watch: Callable[[float], None], cooling: bool = True) -> Estimate:
         """`watch` gets each iteration's residual, in which a view counts as it was just before its batch's update."""
-        state, schedule = self.state, Schedule(self._batches, iterations)
+        state, schedule = self.state, Schedule(self._views, iterations if cooling else math.inf)
         order = np.random.default_rng(self._seed)
-        state.load(self.start)
+        state.load(start)
         self.visits[...] = 0
         for _ in range(iterations):
             misfit, pace = 0.0, schedule.pace
@@ -65,21 +63,12 @@ class Solver:
                 misfit += self.update(views, pace).sum()
                 self.visits[views] += 1
             if "positions" in state.refine:  # moving them all only moves the object
-                state.positions -= np.mean(state.positions - self.start.positions, axis=0)
+                state.positions -= np.mean(state.positions - start.positions, axis=0)
             residual = math.sqrt(misfit / state.energy)
             if schedule.advance(residual):
                 state.halt()
             watch(residual)
         return state.estimate()
-
-    def fft_share(self) -> float:
-        """Of the time of an iteration."""
-        backend = self.state.backend
-        self.state.load(self.start)
-        with backend.breakdown() as seconds, backend.operation("all"):
-            for views in np.array_split(np.arange(self._views), self._batches):
-                self.update(views, Pace())
-        return seconds["fft"] / seconds["all"]
 
     def gather(self, views: Host) -> Host:
         self.state.clear_sums()

@@ -17,7 +17,7 @@ from workloads.imaging.refining.scan import Estimate, Options, Scan
 from workloads.imaging.state import NEGLIGIBLE
 
 DARK = 1e-12  # is added to a², so that nothing is divided by zero
-DIM = 0.02  # of the highest weight, is added to all weights: a pixel with less light takes shorter steps
+DIM = 0.05  # of the highest weight, is added to all weights: a pixel with less light takes shorter steps
 BORDER = 1  # pixels around the object, which give the slopes at its edges
 CACHED_PIXELS = 2**16  # of the waves that a thread works on at a time
 GPU_PIXELS = 2**23  # and a GPU

@@ -10,6 +10,7 @@ from workloads.base import Host, Metrics, Outputs, Phase
 from workloads.imaging.refining.alignment import aligned, levelled, normalised
 from workloads.imaging.refining.check import check_fit, check_steps
 from workloads.imaging.refining.model import Model, energies
+from workloads.imaging.refining.previews import first_probe
 from workloads.imaging.refining.scan import Estimate, Options, Scan
 from workloads.imaging.refining.solver import Solver, unsupported
 from workloads.imaging.refining.start import first_estimate
@@ -43,32 +44,37 @@ class RefiningTrial:
         if reason := unsupported(options.kernel, backend):
             raise Unavailable(reason)
         self.scan, self.options, self._seed = scan, options.settled(scan), int(rng.integers(2**63))
-        start = first_estimate(scan, self.options.probe_modes)
-        self.solver = Solver(scan, self.options, start, backend, self._seed)
-        self._reached, self._residuals = start, [math.nan]
+        self.start = first_estimate(scan, first_probe(scan, options.kernel, backend), self.options.probe_modes)
+        self.solver = Solver(scan, self.options, backend, self._seed)
+        self._reached, self._residuals, self._visits = self.start, [math.nan], np.zeros(scan.views, int)
 
     def __call__(self, phase: Phase) -> dict[str, Host]:
         self._residuals, refine = [], self.options.refine
         with phase("solve"):
-            self._reached = self.solver.solve(self.options.iterations, self._residuals.append)
-            outputs = normalised(self._reached, self.solver.start, refine)._asdict()
+            self._reached = self.solver.solve(self.start, self.options.iterations, self._residuals.append)
+            outputs = normalised(self._reached, self.start, refine)._asdict()
+        self._visits = self.solver.visits.copy()
         return {name: array for name, array in outputs.items() if name not in ("background", "flux") or name in refine}
 
     def _model(self, outputs: Outputs) -> Model:
-        arrays = self.solver.start._asdict() | dict(outputs)
+        arrays = self.start._asdict() | dict(outputs)
         return Model(self.scan, Estimate(*(arrays[name] for name in Estimate._fields)))
 
     def check(self, outputs: Outputs) -> Metrics:
         """`outputs` are those of the latest call."""
-        if (self.solver.visits != self.options.iterations).any():
+        if (self._visits != self.options.iterations).any():
             raise AssertionError(f"the solver did not visit each view {self.options.iterations} times")
         model, rng = self._model(outputs), np.random.default_rng(self._seed)
-        return {"check_error": max(check_fit(model, self._reached, self.solver), check_steps(model, self.solver, rng))}
+        return {
+            "check_error": max(
+                check_fit(model, self.start, self._reached, self.solver), check_steps(model, self.solver, rng)
+            )
+        }
 
     def metrics(self, outputs: Outputs, timings: Mapping[str, float]) -> Metrics:
         """The residual's first and last points score the start and `outputs`. Those between are the solver's own."""
         scan, energy = self.scan, energies(self.scan).sum()
-        models = Model(scan, self.solver.start), self._model(outputs)
+        models = Model(scan, self.start), self._model(outputs)
         first, last = (math.sqrt(model.misfits().sum() / energy) for model in models)
         pixels = sum(np.count_nonzero(scan.valid_pixels(view)) for view in range(scan.views))
         return {
@@ -76,8 +82,15 @@ class RefiningTrial:
             "residual_floor": math.sqrt(scan.noise_variance * pixels / energy),
             **({} if scan.truth is None else {"nmse": self._nmse(outputs, scan.truth)}),
             "time_per_iteration_s": timings["solve"] / self.options.iterations,
-            "fft_share": self.solver.fft_share(),
+            "fft_share": self._fft_share(),
         }
+
+    def _fft_share(self) -> float:
+        """Of the time of one iteration."""
+        backend = self.solver.state.backend
+        with backend.breakdown() as seconds, backend.operation("iteration"):
+            self.solver.solve(self.start, 1, lambda residual: None, cooling=False)
+        return seconds["fft"] / seconds["iteration"]
 
     def _nmse(self, outputs: Outputs, truth: Host) -> float | None:
         region = self.region(outputs)
