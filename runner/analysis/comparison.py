@@ -9,11 +9,13 @@ from runner.analysis import stats
 from runner.analysis.stats import process_medians
 from runner.study import axes
 from runner.study.schema import Params, Record, Results, total_of
+from runner.study.settings import is_once
 from runner.support import units
 
 ERROR_METRICS = ("nmse", "residual", "error")
 _NOTABLE_PACE = 0.02
 _MEMORY_NOISE = 2 * units.MIB  # resident pages differ by up to this much between equal runs
+_HIGH_WATER_NOISE = 16 * units.MIB  # the mark alone also sees libraries and what the allocator keeps
 _ROUNDING = {"float64": 1e-12, "float32": 1e-6}  # errors below this differ by the order of additions alone
 
 
@@ -67,6 +69,15 @@ def _change(before: float, after: float, threshold: float, noise: float) -> Chan
     }
 
 
+def _memory_change(a: Record, b: Record, threshold: float) -> Change:
+    """A high-water mark is held only against another, and only if neither takes in a compiler's memory."""
+    once = [is_once(case["measure"]) for case in (a, b)]
+    if any(once) and (not all(once) or a["metrics"].get("compile_s") or b["metrics"].get("compile_s")):
+        return {}
+    noise = _HIGH_WATER_NOISE if any(once) else _MEMORY_NOISE
+    return _change(a["memory"]["peak_bytes"] or 0, b["memory"]["peak_bytes"] or 0, threshold, noise)
+
+
 def _paces(a: Record, b: Record) -> list[list[float]] | None:
     """Each process's pace, if a difference can only be the machine's: the case's own threads also slow the loop."""
     sides = a["processes"], b["processes"]
@@ -93,12 +104,13 @@ def judge(
     ratio = ratio_of(a, b)
     verdict = time_verdict(ratio, threshold)
     if ratio.interval is None:
-        changes.append("one process says nothing of the spread; run both sides with measure=thorough")
+        more = "measure.processes=5" if is_once(b["measure"]) else "measure=thorough"
+        changes.append(f"one process says nothing of the spread; run both sides with {more}")
     elif verdict == "inconclusive":
         changes.append(f"the interval is too wide; {cure}")
     medians = total_of(a)["median_s"], total_of(b)["median_s"]
     finding = Finding(name, verdict, "; ".join(changes), *medians, ratio.value, ratio.interval)
-    finding.memory = _change(a["memory"]["peak_bytes"] or 0, b["memory"]["peak_bytes"] or 0, threshold, _MEMORY_NOISE)
+    finding.memory = _memory_change(a, b, threshold)
     noise = _ROUNDING.get(str(a["params"].get("workload.dtype")), _ROUNDING["float64"])
     for metric in a["presentation"].get("error_metrics", ERROR_METRICS):
         if a["metrics"].get(metric) is not None and b["metrics"].get(metric) is not None:
@@ -167,7 +179,7 @@ def _across_studies(a: Record, b: Record, threshold: float, comparisons: int, al
         sides = process_medians(total_of(a)), process_medians(total_of(b))
         return stats.ratio_at_equal_pace(sides, paces, comparisons) if paces else stats.ratio(*sides, comparisons)
 
-    many = timed and min(len(a["processes"]), len(b["processes"])) >= 8
+    many = timed and min(len(a["processes"]), len(b["processes"])) >= (1 if is_once(b["measure"]) else 8)
     finding = judge(
         a, b, threshold, ratio_of, "raise measure.processes, or use `gate`" if many else "use measure=thorough"
     )

@@ -9,10 +9,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from runner.study import axes
-from runner.study.schema import Mean, Params, Record, Replicates, Results, measured
+from runner.study.schema import Mean, Params, Record, Replicates, Results, measured, total_of
 from runner.support.intervals import ALPHA
 
 TIME = "time"  # the median of a call, wherever a metric can be named
+_MEASURED_BY_US = ("operation_s/", "compile_s", "planning_s")
 
 
 def value_of(record: Record, metric: str) -> float | None:
@@ -69,6 +70,9 @@ class Setting(NamedTuple):
     def mean(self, metric: str) -> Mean | None:
         return self.mean_by(lambda record: value_of(record, metric))
 
+    def mean_time(self) -> Mean:
+        return mean_of([total_of(record)["median_s"] for record in measured(self.records)])
+
     def mean_by(self, read: Callable[[Record], float | None]) -> Mean | None:
         values = [value for value in map(read, measured(self.records)) if value is not None and math.isfinite(value)]
         return mean_of(values) if values else None
@@ -102,22 +106,35 @@ def replicated(results: Results) -> list[Setting]:
     return settings if any(setting.records[1:] for setting in settings) else []
 
 
+def axis_beside_seed(results: Results) -> str | None:
+    """The sweep's axis. Nothing grows with the seed, so that gives way to the numeric key with the most values."""
+    if results["x_axis"] != "seed":
+        return results["x_axis"]
+    rows = [without_seed(case["params"]) for case in results["cases"]]
+    numeric = [key for key in results["axes"] if all(axes.is_number(row.get(key)) for row in rows)]
+    return max(numeric, key=lambda key: axes.distinct(rows, [key]), default=None)
+
+
 def across_settings(results: Results, settings: Sequence[Setting]) -> Results:
     """The study without its axis of seeds: each setting is there by its first case, under its own name."""
-    keys, x = [key for key in results["axes"] if key != "seed"], results["x_axis"]
-    rows = [setting.params for setting in settings]
-    if x == "seed":
-        numeric = [key for key in keys if all(axes.is_number(row.get(key)) for row in rows)]
-        x = max(numeric, key=lambda key: axes.distinct(rows, [key]), default=None)
-    return {**results, "axes": keys, "x_axis": x, "cases": [{**s.first, "name": s.name} for s in settings]}
+    cases: list[Record] = [{**setting.first, "name": setting.name} for setting in settings]
+    keys = [key for key in results["axes"] if key != "seed"]
+    return {**results, "axes": keys, "x_axis": axis_beside_seed(results), "cases": cases}
+
+
+def telling_metrics(settings: Sequence[Setting]) -> list[str]:
+    """The headline metrics; or, without any, the workload's own that change with the seed."""
+    cases = [case for setting in settings for case in measured(setting.records)]
+    headline = [name for case in cases for name in case["presentation"].get("headline", {}) if name in case["metrics"]]
+    own = (name for name in metric_names(cases) if name != TIME and not name.startswith(_MEASURED_BY_US))
+    varied = (name for name in own if any(len(set(setting.by_seed(name).values())) > 1 for setting in settings))
+    return list(dict.fromkeys(headline or varied))
 
 
 def summaries(results: Results) -> list[Replicates]:
     found = []
     for setting in replicated(results):
-        time = setting.mean_by(lambda record: record["total"] and record["total"]["median_s"])
         means = {name: setting.mean(name) for record in measured(setting.records) for name in record["metrics"]}
-        assert time
         ids, metrics = [record["id"] for record in setting.records], {k: mean for k, mean in means.items() if mean}
-        found.append(Replicates(name=setting.name, cases=ids, time_s=time, metrics=metrics))
+        found.append(Replicates(name=setting.name, cases=ids, time_s=setting.mean_time(), metrics=metrics))
     return found

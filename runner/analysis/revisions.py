@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.analysis.comparison import Finding, judge, match, time_verdict, unmatched
 from runner.analysis.pairing import LOOKS, Pairing
+from runner.analysis.seed_comparison import Shift, shifts
 from runner.analysis.stats import Ratio
 from runner.study import axes
 from runner.study.schema import Record, Results, measured
@@ -35,10 +36,22 @@ def decided(records: list[Record], comparisons: int) -> set[str]:
     return ids
 
 
-def gate_findings(results: Results, threshold: float) -> list[Finding]:
-    """The working tree against the revision, case by case."""
+def _without_revision(results: Results) -> Results:
     keys = [key for key in results["axes"] if key != "revision"]
     named: list[Record] = [{**case, "name": axes.case_name(case["params"], keys)} for case in results["cases"]]
+    return {**results, "axes": keys, "cases": named}
+
+
+def gate_shifts(results: Results) -> list[Shift]:
+    """The working tree against the revision, over seeds."""
+    named = _without_revision(results)
+    before, after = _sides(named["cases"])
+    return shifts({**named, "cases": before}, {**named, "cases": after})
+
+
+def gate_findings(results: Results, threshold: float) -> list[Finding]:
+    """The working tree against the revision, case by case."""
+    named = _without_revision(results)["cases"]
     pairs, only_before, only_after = match(*_sides(named))
     pairing, comparisons = Pairing(measured(named)), max(results["planned"] // 2, 1)
     findings = [

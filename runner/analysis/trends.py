@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 
 from runner.analysis.pairing import Pairing
 from runner.analysis.ranking import Entry
+from runner.analysis.replicates import axis_beside_seed
 from runner.analysis.stats import Ratio
 from runner.study import axes
 from runner.study.schema import Record, Results, measured, total_of
@@ -55,7 +56,7 @@ class Growth(NamedTuple):
 
 def growths(results: Results) -> list[Growth]:
     """From end to end of each line along the sweep's axis; without an axis, from the quickest case to the slowest."""
-    cases, x = measured(results["cases"]), results["x_axis"] or ""
+    cases, x = measured(results["cases"]), axis_beside_seed(results) or ""
     lines = axes.series([case for case in cases if x in case["params"]], results["axes"], x)
     lines = {label: line for label, line in lines.items() if len(line) > 1}
     for line in lines.values():

@@ -1,6 +1,7 @@
 """Say, for each case that two studies share, whether B is faster or slower than A. Exits 1 on a regression."""
 
 from runner.analysis.comparison import compare
+from runner.analysis.seed_comparison import shifts
 from runner.commands import Parser, parse_threshold
 from runner.commands.sources import find_results
 from runner.report.verdicts import Verdicts
@@ -18,6 +19,7 @@ def main(arguments: list[str]) -> int:
     threshold = parse_threshold(args.threshold)
     before, after = (find_results(source, args.tracking_uri) for source in (args.A, args.B))
     findings = compare(before, after, threshold, allow_for_pace=not args.raw)
-    verdicts = Verdicts(findings, threshold, environment.differences(before["environment"], after["environment"]))
+    differences = environment.differences(before["environment"], after["environment"])
+    verdicts = Verdicts(findings, threshold, differences, shifts=shifts(before, after))
     verdicts.show(args.format)
     return verdicts.exit_code(args.strict)

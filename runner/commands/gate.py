@@ -4,7 +4,7 @@ import re
 import sys
 from contextlib import redirect_stdout
 
-from runner.analysis.revisions import gate_findings
+from runner.analysis.revisions import gate_findings, gate_shifts
 from runner.commands import Parser, parse_threshold
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
@@ -55,9 +55,8 @@ def main(arguments: list[str]) -> int:
     results = study.results()
     revision = next(case["revision"] for case in study.plan["cases"] if "revision" in case)
     sides = f"A is {args.revision} ({revision['commit'][:7]}), and B is the working tree"
-    verdicts = Verdicts(
-        gate_findings(results, threshold), threshold, [], f"{sides}. The study is {short(study.folder)}."
-    )
+    remark = f"{sides}. The study is {short(study.folder)}."
+    verdicts = Verdicts(gate_findings(results, threshold), threshold, [], remark, gate_shifts(results))
     with redirect_stdout(sys.stderr):
         console.show_remarks(remarks(measured(results["cases"])))
     verdicts.show(args.format)

@@ -112,5 +112,7 @@ class Progress:
         self._study.save_record(record)
         shutil.rmtree(self._store, ignore_errors=True)
         with suppress(FileNotFoundError):
-            self._journal.replace(self.entrant.folder / "curves.tsv")
+            if record.get("logged"):
+                self._journal.replace(self.entrant.folder / "curves.tsv")
+            self._journal.unlink()
         return record

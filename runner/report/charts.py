@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from runner.analysis.quality import headline_of
+from runner.analysis.replicates import Setting, across_settings, replicated
 from runner.report.plots import MOST_LINES, MOST_ROWS, Mark, Plot, Row, RowPlot, colour, line_plot, scale_of, stacked
 from runner.report.scales import Scale, name_axis, number_axis, quantity_text
-from runner.report.sentences import shorten, some_of
 from runner.report.table import phase_names
+from runner.report.wording import shorten, some_of
 from runner.study import axes
 from runner.study.schema import Record, Results, Timing, measured
 
 _MOST_PHASES = 8
 _WITH_INTERVAL = "Bars are 95% intervals."
+_OVER_SEEDS = "Dots are means over seeds."
 Point = tuple[float | None, list[float] | None]  # a value and its interval
 
 
@@ -23,6 +26,12 @@ class Quantity:
     unit: str
     read: Callable[[Record], Point]
     size: Callable[[Record], float] = lambda case: 1
+
+    def over_seeds(self, settings: Sequence[Setting]) -> "Quantity":
+        """It reads a setting's first case as the mean of all its replicates."""
+        means = {setting.first["id"]: setting.mean_by(lambda case: self.read(case)[0]) for setting in settings}
+        points: dict[str, Point] = {key: (mean["mean"], mean["interval"]) for key, mean in means.items() if mean}
+        return replace(self, read=lambda case: points.get(case["id"], (None, None)))
 
     def mark(self, case: Record) -> Mark | None:
         value, interval = self.read(case)
@@ -113,6 +122,9 @@ def _rows(name: str, title: str, results: Results, cases: list[Record], quantiti
 
 def _chart(name: str, title: str, results: Results, quantities: list[Quantity], *notes: str) -> Iterator[Plot]:
     """Nothing, if there is nothing to see: no value, or only zeros."""
+    if len(settings := replicated(results)) > 1:
+        results, notes = across_settings(results, settings), (*notes, _OVER_SEEDS)
+        quantities = [quantity.over_seeds(settings) for quantity in quantities]
     cases = [case for case in measured(results["cases"]) if quantities[0].read(case)[0] is not None]
     points = [quantities[0].read(case) for case in cases]
     if not any(value and math.isfinite(value) for value, _ in points):
@@ -190,7 +202,9 @@ def _memory_charts(results: Results, cases: list[Record]) -> Iterator[Plot]:
 def study_charts(results: Results) -> Iterator[Plot]:
     cases = measured(results["cases"])
     yield from _time_charts(results, cases)
-    for name, unit in {k: v for case in cases for k, v in case["presentation"].get("plots", {}).items()}.items():
+    plotted = {name: "" for name, direction in headline_of(cases).items() if direction and cases[1:]}
+    plotted |= {name: unit for case in cases for name, unit in case["presentation"].get("plots", {}).items()}
+    for name, unit in plotted.items():
         metric = _metric(name, unit)
         title = metric.label[:1].upper() + metric.label[1:] + ("" if unit in ("", "s", "B") else f" ({unit})")
         yield from _chart(name, title, results, [metric])

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runner.report.sentences import Statement, some_of
 from runner.report.table import Grid
+from runner.report.wording import Statement, some_of
 from runner.study.schema import GOOD, Record, total_of
 from runner.support import units
 
@@ -83,6 +83,13 @@ class Tally:
         elif time.monotonic() >= self._next_line.get(name, 0):
             self._next_line[name] = time.monotonic() + _SECONDS_BETWEEN_LINES
             print(f"{name}: {latest}", file=sys.stderr)
+
+    def compiling(self, name: str) -> None:
+        text = f"{name}: compiling kernels (first run only)"
+        if self._bar:
+            self.activity(text)
+        else:
+            print(text, file=sys.stderr)
 
     def finished(self, record: Record) -> None:
         self._done += 1

@@ -1,4 +1,4 @@
-"""Plots of what happens inside cases: curves, operations, and the return on planning."""
+"""Plots of what happens inside cases: operations, and the return on planning."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,12 @@ import numpy as np
 
 from runner.report.charts import case_label
 from runner.report.plots import Mark, Plot, Row, RowPlot, colour, line_plot, spread
-from runner.report.scales import Scale, log_axis, number_axis
+from runner.report.scales import Scale, log_axis
 from runner.study import axes
 from runner.study.schema import Record, Results, measured
 from runner.support import units
 
-_MOST_CASES, _MOST_STEPS = 24, 500
+_MOST_CASES = 24
 _OPERATION = "operation_s/"
 
 
@@ -39,21 +39,6 @@ def step_marks(values: Sequence[float | None], step: str, name: str) -> list[Mar
     return [
         Mark(value, None, f"{step} {index}, {name}: {value:.4g}", index, needs_label=True) for index, value in finite
     ]
-
-
-def _curve(results: Results, name: str) -> Plot:
-    having = [case for case in measured(results["cases"]) if name in case["curves"]]
-    cases, step = across_backends(having, _MOST_CASES), having[0]["presentation"].get("step", "step")
-    lines = {
-        case_label(case, results["axes"]): spread(step_marks(case["curves"][name], step, name), _MOST_STEPS)
-        for case in cases
-    }
-    steps = max(len(case["curves"][name]) for case in cases)
-    axis = number_axis(range(max(steps, 1)), step)
-    plot = line_plot(f"{name}_curve", f"{name} by {step}", "", axis, {"": lines}, dots=steps < 3)
-    plot.notes += choice_notes(len(cases), len(having))
-    plot.notes += [f"Drawn through {_MOST_STEPS} of {steps:,} points."] if steps > _MOST_STEPS else []
-    return plot
 
 
 def _operations(results: Results, profiled: list[Record]) -> Plot:
@@ -113,7 +98,5 @@ def detail_charts(results: Results) -> Iterator[Plot]:
             rivals.setdefault(axes.text(case["params"] | {"backend.planner": None}), []).append(case)
     if groups := [group for group in rivals.values() if len(group) > 1]:
         yield _payoff(results, groups)
-    for name in dict.fromkeys(name for case in cases for name in case["curves"]):
-        yield _curve(results, name)
     if profiled := [case for case in cases if any(key.startswith(_OPERATION) for key in case["metrics"])]:
         yield _operations(results, profiled)

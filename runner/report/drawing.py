@@ -15,7 +15,7 @@ from runner.report.gallery import Gallery, gallery
 from runner.report.overlay import Overlay
 from runner.report.pictures import sheet
 from runner.study.schema import Record, Results
-from runner.support.storage import replacing
+from runner.support.storage import replacing, write_text
 
 _HEADER_BYTES = 2048  # a file's metadata lies within so many
 
@@ -59,6 +59,8 @@ def _stem(name: str, taken: set[str]) -> str:
 
 
 def draw_pictures(case: Record, path: Path) -> None:
+    if all(picture["kind"] == "drawing" for picture in case["pictures"]):
+        return
     with _style():
         _save_png(sheet_figure(sheet(case)), path, _stem(f"pictures_{case['name']}", set()))
 
@@ -84,6 +86,9 @@ def draw_study(results: Results, folder: Path, overlay: Overlay | None = None, r
                     file.write(drawn.read_bytes())
             else:
                 _save_png(sheet_figure(pictures), plots / f"{stem}.png", stem)
+    for case, drawing in shown.drawings:
+        stem = _stem(f"drawing_{drawing['name']}_{case['name']}", stems)
+        write_text(plots / f"{stem}.svg", drawing["svg"].replace("<svg", f"<!-- {_signature(stem)} --><svg", 1))
     for path in plots.glob("*"):
         if path.stem not in stems and _signed(path, path.stem):
             path.unlink()

@@ -9,13 +9,15 @@ import unicodedata
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D
 
+from runner.report.annotations import ArrowField, ScaleBar, aspect_of, scale_bar
 from runner.report.pictures import Sheet, Strip
-from runner.report.plots import COLOURS, LinePlot, Panel, Plot, RowPlot
-from runner.report.sentences import shorten
+from runner.report.plots import BLUE, COLOURS, LinePlot, Panel, Plot, RowPlot
+from runner.report.wording import shorten
 
 SETTINGS: Any = {
     "font.size": 9.5,
@@ -67,6 +69,12 @@ class _Canvas:
             self.text(x + 0.18, top, label)
             x += 0.35 + _inches(label)
         return top + _LINE if colours else top
+
+    def scale_bar(self, left: float, top: float, picture_width: float, bar: ScaleBar) -> None:
+        end = left + bar.share * picture_width
+        style: Any = {"color": "black", "linewidth": 3, "solid_capstyle": "butt", "transform": self._transform}
+        self._figure.add_artist(Line2D([left, end], [top + 0.1] * 2, **style))
+        self.text(end + 0.06, top + 0.04, bar.text)
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
         self._boxes.append((axes := self._figure.add_axes((0, 0, 1, 1)), (left, top, width, height)))
@@ -172,16 +180,21 @@ def plot_figure(plot: Plot, study: str) -> Figure:
 
 def _draw_strip(canvas: _Canvas, strip: Strip, columns: int) -> None:
     cell = (canvas.width - _EDGE) / columns
-    side = min(cell - _EDGE, 3.3)
-    height = side * min(max(0.2, *(image["shape"][0] / image["shape"][1] for image in strip.images)), 1.2)
+    tallest = max(0.2, *map(aspect_of, strip.images))
+    side = min(cell - _EDGE, 3.3 / min(tallest, 1))
+    height = side * min(tallest, 1.2)
+    pitch = height + 0.3 + _LINE * any(map(scale_bar, strip.images))
     for index, image in enumerate(strip.images):
-        left, top = _EDGE + index % columns * cell, canvas.top + 0.05 + index // columns * (height + 0.3)
+        left, top = _EDGE + index % columns * cell, canvas.top + 0.05 + index // columns * pitch
         canvas.text(left, top, shorten(image["name"], int(cell / _LETTER)))
         axes = canvas.axes(left, top + _LINE, side, height)
-        axes.imshow(strip.pixels(image), interpolation="nearest")
-        axes.set_anchor("W")
+        axes.imshow(strip.pixels(image), interpolation="nearest", extent=(0, 1, 0, aspect_of(image)))
+        axes.set_anchor("NW")
         axes.set_axis_off()
-    canvas.top += 0.05 + math.ceil(len(strip.images) / columns) * (height + 0.3)
+        if bar := scale_bar(image):
+            width = min(side, height / aspect_of(image))
+            canvas.scale_bar(left, top + _LINE + width * aspect_of(image), width, bar)
+    canvas.top += 0.05 + math.ceil(len(strip.images) / columns) * pitch
     low, high = strip.ends()
     left = _EDGE + _inches(low) + 0.1
     canvas.text(_EDGE, canvas.top, low)
@@ -192,11 +205,25 @@ def _draw_strip(canvas: _Canvas, strip: Strip, columns: int) -> None:
     canvas.top += 0.3
 
 
+def _draw_arrows(canvas: _Canvas, field: ArrowField) -> None:
+    canvas.paragraph(field.caption)
+    width = 3.3 / max(field.aspect, 0.5)
+    axes = canvas.axes(_EDGE, canvas.top, width, width * field.aspect)
+    axes.set(xlim=(0, 1), ylim=(field.aspect, 0), xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="#dde2e8")
+    axes.scatter(field.strokes[:, 0, 0], field.strokes[:, 0, 1], 4, "black", linewidths=0)
+    axes.add_collection(LineCollection(list(field.strokes), colors=BLUE, linewidths=0.9))
+    canvas.scale_bar(_EDGE, canvas.top + width * field.aspect, width, field.bar)
+    canvas.top += width * field.aspect + 0.35
+
+
 def sheet_figure(sheet: Sheet) -> Figure:
     canvas = _Canvas(_WIDTH)
     canvas.paragraph(shorten(sheet.case["name"], 150), weight="bold")
     for strip in sheet.strips:
         _draw_strip(canvas, strip, min(max(len(other.images) for other in sheet.strips), 4))
+    for field in sheet.arrows:
+        _draw_arrows(canvas, field)
     if sheet.lines:
         _draw_lines(canvas, sheet.lines)
     return canvas.finish(sheet.lines.notes if sheet.lines else [])

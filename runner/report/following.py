@@ -35,16 +35,23 @@ class _Follower:
         step = f"{case['presentation'].get('step', 'step')} {max(point.step for point in shown):,}"
         self._tally.curves(case["name"], ", ".join([step, *(f"{point.name} {point.value:.4g}" for point in shown)]))
 
+    def _tell(self, case_id: str, reader: JournalReader, news: list[LoggedPoint]) -> None:
+        for case in (case for case in self._study.plan["cases"] if case["id"] == case_id):
+            if news:
+                self._show(case, news)
+            if news and self._listener:
+                self._listener(case, reader.attempt, news)
+            if reader.is_compiling:
+                self._tally.compiling(case["name"])
+
     def _poll(self) -> None:
         """A call that has returned is left to its record, so that nothing disturbs the samples that follow it."""
         paths = (self._study.folder / JOURNALS).glob("*.tsv")
         self._readers = {path: self._readers.get(path) or JournalReader(path) for path in paths}
         for path, reader in self._readers.items():
-            if (news := reader.news()) and not reader.has_ended and path.stem not in self._study.records:
-                for case in (case for case in self._study.plan["cases"] if case["id"] == path.stem):
-                    self._show(case, news)
-                    if self._listener:
-                        self._listener(case, reader.attempt, news)
+            news = reader.news()
+            if (news or reader.is_compiling) and not reader.has_ended and path.stem not in self._study.records:
+                self._tell(path.stem, reader, news)
 
     def run(self) -> None:
         pause, stopped = float(_POLL_SECONDS), False

@@ -3,7 +3,8 @@
 from runner.analysis.revisions import History
 from runner.report.plots import Mark, Plot, line_plot
 from runner.report.scales import name_axis
-from runner.report.sentences import shorten, step_text
+from runner.report.sentences import step_text
+from runner.report.wording import shorten
 from runner.study import axes
 from runner.study.schema import Record
 from runner.support import units

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from runner.analysis.pairing import with_relative
 from runner.report import console, search, table
+from runner.report.seeds import over_seeds
 from runner.report.sentences import answer, headline, remarks
 from runner.study.folder import Study
 from runner.study.schema import GOOD, Case
@@ -29,7 +30,7 @@ def show_plan(cases: Sequence[Case]) -> None:
 
 def show_outcome(study: Study, mlflow_directions: str | None) -> None:
     results, folder = with_relative(study.results()), short(study.folder)
-    for grid in [table.summary(results), *table.pivots(results)] if results["cases"] else []:
+    for grid in [table.summary(results), *over_seeds(results), *table.pivots(results)] if results["cases"] else []:
         console.show(grid)
     statements = answer(results)
     console.show_remarks(remarks(results["cases"], but_for=statements))

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from runner.analysis.comparison import Finding, compare
+from runner.analysis.seed_comparison import shifts
 from runner.report.plots import BLUE, GREEN, GREY, MOST_ROWS, RED, Mark, Plot, Row, RowPlot, scale_of
-from runner.report.sentences import Statement, at_most, failures, short_names, shorten
+from runner.report.sentences import failures, warnings
 from runner.report.verdicts import Verdicts, other_changes
+from runner.report.wording import Statement, at_most, short_names, shorten
 from runner.study import axes, environment
 from runner.study.schema import GOOD, Record, Results
 from runner.support import units
@@ -139,7 +141,7 @@ class Overlay:
         statements = [statement for comparison in self.comparisons for statement in comparison.answer()]
         if self.comparisons[1:]:
             statements.sort(key=lambda statement: statement.tone != "bad")
-        return statements + failures(self._unexplained())
+        return statements + failures(self._unexplained()) + warnings(self.results["cases"])
 
     def _unexplained(self) -> list[Record]:
         """The later studies' cases, but for those that a verdict calls broken."""
@@ -160,6 +162,7 @@ def overlay(studies: list[Results], threshold: float) -> Overlay:
             threshold,
             environment.differences(first["environment"], other["environment"]),
             f"A is {first['name']}, and B is {other['name']}.",
+            shifts(first, other),
         )
         comparisons.append(Comparison(first["name"], other["name"], verdicts))
     return Overlay(named, _merged(named), comparisons)

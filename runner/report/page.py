@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.analysis.revisions import histories
-from runner.report import search, shapes, table
+from runner.report import annotations, search, shapes, table
 from runner.report.overlay import Overlay
 from runner.report.plots import RowPlot
-from runner.report.sentences import answer, headline, remarks, short_names, shorten
+from runner.report.seeds import over_seeds
+from runner.report.sentences import answer, headline, remarks
 from runner.report.table import Grid
+from runner.report.wording import short_names, shorten
 from runner.study import axes
 from runner.study.schema import GOOD, Results
 from runner.support import units
@@ -43,6 +45,10 @@ def _data_uri(pixels: Host) -> str:
     return f"data:image/png;base64,{base64.b64encode(png(pixels)).decode()}"
 
 
+def _svg_uri(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode(errors='replace')).decode()}"
+
+
 def templates() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -53,8 +59,8 @@ def templates() -> "Environment":
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    environment.globals |= {"shapes": shapes}
-    environment.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri}
+    environment.globals |= {"shapes": shapes, "annotations": annotations}
+    environment.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri, "svg_uri": _svg_uri}
     environment.tests["rows"] = lambda plot: isinstance(plot, RowPlot)
     return environment
 
@@ -72,6 +78,7 @@ def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay:
             gallery=gallery,
             comparisons=overlay.comparisons if overlay else [],
             summary=table.page_summary(results, ranked=not overlay and not found),
+            over_seeds=over_seeds(results),
             row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
             grids=[*table.steps(found), *table.pivots(results), *table.memory(results)],
             remarks=remarks(cases),

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image as Bitmap
 
+from runner.report.annotations import ArrowField, arrow_field
 from runner.report.details import step_marks
 from runner.report.plots import LinePlot, line_plot
 from runner.report.scales import number_axis
@@ -42,6 +43,7 @@ class Strip(NamedTuple):
 class Sheet(NamedTuple):
     case: Record
     strips: list[Strip]
+    arrows: list[ArrowField]
     lines: LinePlot | None
 
 
@@ -70,10 +72,11 @@ def _strips(images: list[Image]) -> list[Strip]:
 
 def sheet(case: Record) -> Sheet:
     strips = _strips([picture for picture in case["pictures"] if picture["kind"] in ("image", "amplitude", "phase")])
+    arrows = [arrow_field(picture) for picture in case["pictures"] if picture["kind"] == "arrows"]
     values = {picture["name"]: picture["values"] for picture in case["pictures"] if picture["kind"] == "line"}
     if not values:
-        return Sheet(case, strips, None)
+        return Sheet(case, strips, arrows, None)
     count = max(map(len, values.values()))
     lines = {name: step_marks(line, "index", "value") for name, line in values.items()}
     axis = number_axis(range(count), "index")
-    return Sheet(case, strips, line_plot("", "", "", axis, {"": lines}, dots=count <= _MOST_DOTS))
+    return Sheet(case, strips, arrows, line_plot("", "", "", axis, {"": lines}, dots=count <= _MOST_DOTS))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from runner.report.scales import Scale, value_scale
-from runner.report.sentences import short_names
+from runner.report.wording import short_names
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart, and then darker shades for bars.
 BLUE, RED, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#999999"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from runner.report.sentences import short_names
+from runner.report.wording import short_names
 from runner.support import units
 
 _LOG_SPAN = 20  # an axis whose values differ by more than this factor is logarithmic
@@ -114,7 +114,8 @@ def number_axis(values: Sequence[float], title: str) -> Scale:
     values = sorted(set(values))
     low, high = values[0], values[-1]
     doubling = len(values) > 2 and low > 0 and all(b >= 1.9 * a for a, b in pairwise(values))
-    if doubling:
+    scattered = len(values) > 2 and 0 < _LOG_SPAN * low < high and values[len(values) // 2] < high / 4
+    if doubling or (scattered and not isinstance(high, int)):  # such as the learning rates of a search
         scale = _log_scale(low, high, "", title)
     else:
         margin = _MARGIN * (high - low) or abs(low) or 1

@@ -7,7 +7,7 @@ from runner.analysis.trials import Scored, best_so_far, in_order, ranked
 from runner.report.plots import BLUE, RED, Line, LinePlot, Mark, Panel, Plot, scale_of
 from runner.report.scales import Scale, log_axis, name_axis, number_axis
 from runner.report.search import score_text, trial_label
-from runner.report.sentences import shorten
+from runner.report.wording import shorten
 from runner.study import axes
 from runner.study.schema import Search
 from runner.support import units

@@ -2,52 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
 
+from runner.analysis.quality import headline_contests, is_about_quality
 from runner.analysis.ranking import Entry, rank
+from runner.analysis.replicates import TIME, Setting, replicated
 from runner.analysis.revisions import History, Step, histories
 from runner.analysis.trends import Growth, Reign, growths, reigns, setting_keys, setting_of
 from runner.report import search
+from runner.report.merits import merits
+from runner.report.seeds import mean_text
+from runner.report.wording import MOST_STATEMENTS, Statement, at_most, shorten, some_of
 from runner.study import axes
 from runner.study.schema import GOOD, Record, Results, Search, measured, total_of
 from runner.support import units
 
-_MOST_NAMED, _MOST_STATEMENTS, _MOST_STEPS = 3, 3, 6
-_LONGEST_NAME, _LONGEST_REASON = 80, 200
+_MOST_STEPS = 6
+_LONGEST_REASON = 200
 _BY_CHANCE = "with one process a case, that may be chance"
 _WENT_WRONG = {"incorrect": "gave a wrong answer", "timeout": "timed out", "out_of_memory": "ran out of memory"}
-
-
-class Statement(NamedTuple):
-    """`bad` is a failure or a slowdown, `good` a winner or a gain, and `aside` says what was left out."""
-
-    tone: Literal["bad", "good", "plain", "aside"]
-    text: str
-
-
-def shorten(text: str, most: int = _LONGEST_NAME) -> str:
-    """On one line, and without its middle if it is too long: names tend to differ at their ends."""
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
-
-
-def short_names(names: Sequence[str], most: int) -> list[str]:
-    """Those that would be equal get their number in the list."""
-    short = [shorten(name, most) for name in names]
-    uses = Counter(short)
-    return [name if uses[name] == 1 else f"{name} ({number})" for number, name in enumerate(short, 1)]
-
-
-def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shorten, names[:most])) + rest
-
-
-def at_most(statements: list[Statement], noun: str, where: str, most: int = _MOST_STATEMENTS) -> list[Statement]:
-    """`where` says where the others are. To say that one is missing would be no shorter than it is."""
-    if len(statements) <= most + 1:
-        return statements
-    return [*statements[:most], Statement("aside", f"{len(statements) - most:,} more {noun} are {where}.")]
 
 
 def headline(results: Results) -> str:
@@ -69,6 +41,15 @@ def failures(cases: list[Record]) -> list[Statement]:
         for (status, reason), who in names.items()
     ]
     return at_most(statements, "reasons", "in the report's notes")
+
+
+def warnings(cases: list[Record]) -> list[Statement]:
+    names: dict[str, list[str]] = {}
+    for case in cases:
+        for text in case.get("warnings", []):
+            names.setdefault(text, []).append(case["name"])
+    statements = [Statement("warning", f"Warning for {some_of(who)}: {text}") for text, who in names.items()]
+    return at_most(statements, "warnings", "among the notes")
 
 
 def step_text(history: History, step: Step) -> str:
@@ -159,7 +140,7 @@ def _growth(growth: Growth, varied: list[str]) -> Statement:
 
 def _growths(results: Results) -> Iterator[Statement]:
     found = growths(results)
-    many = len(found) > _MOST_STATEMENTS
+    many = len(found) > MOST_STATEMENTS
     for growth in [pick(found, key=lambda growth: growth.ratio.value) for pick in (max, min)] if many else found:
         yield _growth(growth, results["axes"])
     if many:
@@ -178,38 +159,54 @@ def _searched(found: Search) -> list[Statement]:
     return [verdict, *(Statement("aside", text) for text in search.asides(found))]
 
 
-def _findings(results: Results) -> list[Statement]:
-    if "search" in results:
-        return _searched(results["search"])
+def _over_seeds(setting: Setting) -> Statement:
+    mean = setting.mean_time()
+    seeds = units.count(mean["count"], "seed")
+    return Statement("plain", f"{shorten(setting.name)} takes {mean_text(mean, TIME)}, over {seeds}.")
+
+
+def _speed(results: Results, with_growth: bool) -> list[Statement]:
     cases = measured(results["cases"])
-    if found := histories(results):
-        return _steps(found)
     if len(cases) == 1:
         return [_alone(cases[0])]
+    if len(settings := replicated(results)) == 1:
+        return [_over_seeds(settings[0])]
     contests = [entries for entries in rank(cases) if len(entries) > 1]
-    statements = _winners(contests, results["axes"]) if contests else list(_growths(results))
+    statements = _winners(contests, results["axes"]) if contests else list(_growths(results)) if with_growth else []
     if unranked := sum(not c["verified"] for rivals in axes.group_by_problem(cases) if rivals[1:] for c in rivals):
         statements.append(Statement("aside", f"Not ranked, for want of a check: {units.count(unranked, 'case')}."))
     return statements
 
 
+def _findings(results: Results) -> list[Statement]:
+    if "search" in results:
+        return _searched(results["search"])
+    if found := histories(results):
+        return _steps(found)
+    contests = headline_contests(results)
+    if is_about_quality(contests):
+        return merits(contests, leading=True) + _speed(results, with_growth=False)
+    return _speed(results, with_growth=True) + merits(contests, leading=False)
+
+
 def answer(results: Results) -> list[Statement]:
-    """A few statements, to be shown whole: what failed, then what got slower, and what won or how the time grows."""
-    return failures(results["cases"]) + _findings(results)
+    """A few statements, to be shown whole: failures and warnings, then what got slower, what won or how times grow."""
+    return failures(results["cases"]) + warnings(results["cases"]) + _findings(results)
 
 
 def remarks(cases: list[Record], but_for: Sequence[Statement] = ()) -> list[tuple[str, list[str]]]:
     """Each reason and note once, with the cases that it is about: failures, then skips, then the rest.
 
-    A failure's reason that `but_for` gives in full is left out.
+    A failure's reason or a warning that `but_for` gives in full is left out.
     """
     told = tuple(statement.text for statement in but_for if statement.tone == "bad")
+    warned = {statement.text for statement in but_for if statement.tone == "warning"}
     found: dict[str, list[str]] = {}
     for case in sorted(cases, key=lambda case: (case["status"] == "ok", case["status"] == "skipped")):
         untold = case["reason"] and not any(text.endswith(f": {case['reason']}") for text in told)
         texts = [f"{case['status']}, {case['reason']}"] if untold else []
         if case["contended"] and case["status"] == "ok":
             texts.append("Timed without taking turns (measure.lock=false).")
-        for text in texts + case["notes"]:
+        for text in texts + [note for note in case["notes"] if not any(w.endswith(f": {note}") for w in warned)]:
             found.setdefault(text, []).append(case["name"])
     return list(found.items())

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from runner.report.plots import Line, LinePlot, Mark, Panel, Row, RowPlot
+from runner.report.annotations import ArrowField
+from runner.report.plots import BLUE, Line, LinePlot, Mark, Panel, Row, RowPlot
 
 _DOT = 7  # pixels
 Tip = tuple[float, float, str]  # where a mark is, and what it says
@@ -48,6 +49,12 @@ def _add_line(drawing: Drawing, plot: LinePlot, line: Line) -> None:
         drawing.tips.append((x, y, f"{line.label}\n{mark.tip}".strip() if mark.needs_label else mark.tip))
         if mark.badge:
             drawing.badges.append((x, y, mark.badge))
+
+
+def arrow_strokes(field: ArrowField) -> list[Stroke]:
+    arrows = [[f"{_percent(x)} {_percent(y / field.aspect)}" for x, y in arrow] for arrow in field.strokes.tolist()]
+    starts = Stroke("dots", "#000000", 2.5, "".join(f"M{arrow[0]}h.001" for arrow in arrows))
+    return [starts, Stroke("line", BLUE, 1.2, "".join(f"M{'L'.join(arrow)}" for arrow in arrows))]
 
 
 def panel_drawing(plot: LinePlot, panel: Panel) -> Drawing:

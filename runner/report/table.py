@@ -4,13 +4,17 @@ import re
 from dataclasses import dataclass
 
 from runner.analysis.phases import parts_of_the_median
+from runner.analysis.quality import headline_of
 from runner.analysis.ranking import rank
+from runner.analysis.replicates import value_of
 from runner.analysis.revisions import History
 from runner.study import axes
 from runner.study.schema import Memory, Record, Results, measured, total_of
+from runner.study.settings import is_once
 from runner.support import units
 
 _MOST_PHASES = 3
+_NUMERIC = re.compile(r"[-+\d]|unknown|not finite|baseline|$")
 _MEMORY_NAMES = {
     "setup_bytes": "after set-up",
     "peak_delta_bytes": "added by a call",
@@ -33,7 +37,7 @@ class Grid:
     def numeric_columns(self) -> list[bool]:
         """Which to align right. The first names the rows."""
         columns = range(len(self.headers))
-        return [i > 0 and all(re.match(r"[-+\d]|unknown|baseline|$", row[i]) for row in self.rows) for i in columns]
+        return [i > 0 and all(_NUMERIC.match(row[i]) for row in self.rows) for i in columns]
 
     def markdown(self) -> str:
         rule = ["---:" if numeric else "---" for numeric in self.numeric_columns()]
@@ -46,6 +50,20 @@ def phase_names(cases: list[Record]) -> list[str]:
     return list(dict.fromkeys(name for case in cases for name in case["phases"]))
 
 
+def metric_header(name: str, cases: list[Record]) -> str:
+    """With an arrow to the better side."""
+    return name + {"maximize": " ↑", "minimize": " ↓", None: ""}.get(headline_of(cases).get(name), "")
+
+
+def _headline_names(cases: list[Record]) -> list[str]:
+    return [name for name in headline_of(cases) if any(name in case["metrics"] for case in cases)]
+
+
+def _metric_cell(case: Record, name: str) -> str:
+    value = value_of(case, name)
+    return units.number(value) if value is not None else "not finite" if name in case["metrics"] else ""
+
+
 def _relative_cells(case: Record) -> list[str]:
     if (relative := case.get("relative")) is None:
         return ["", ""]
@@ -55,32 +73,35 @@ def _relative_cells(case: Record) -> list[str]:
 
 
 def summary(results: Results) -> Grid:
-    """The phases are their parts of the median call, so a row adds up."""
+    """The phases are their parts of the median call, so a row adds up. A single call has no intervals."""
     cases, timed = results["cases"], measured(results["cases"])
     parts = {case["id"]: parts_of_the_median(case) for case in timed}
     phases = phase_names(cases)
     phases = phases if 1 < len(phases) <= _MOST_PHASES else []
     troubled = len(timed) < len(cases)
     has_ratios = any("relative" in case and case["relative"]["to"] != case["id"] for case in cases)
-    rows = []
+    is_bare = bool(timed) and all(is_once(case["measure"]) and not total_of(case)["interval_s"] for case in timed)
+    metrics, rows = _headline_names(cases), []
     for case in cases:
         total = case["total"]
         rows.append(
             [
                 case["name"],
                 *([case["status"]] if troubled else []),
+                *(_metric_cell(case, name) for name in metrics),
                 *(units.duration(parts.get(case["id"], {}).get(name)) for name in phases),
                 units.duration(total["median_s"]) if total else "",
-                units.interval(total["interval_s"]) if total else "",
-                *(_relative_cells(case) if has_ratios else []),
+                *([] if is_bare else [units.interval(total["interval_s"]) if total else ""]),
+                *(_relative_cells(case)[: 1 if is_bare else 2] if has_ratios else []),
                 units.size(case["memory"]["peak_bytes"]),
                 "yes" if case["verified"] else "no" if total or case["status"] == "incorrect" else "",
             ]
         )
-    times = [*phases, "median", "95% interval", *(["relative", "interval"] if has_ratios else [])]
+    times, ratios = (["time"], ["relative"]) if is_bare else (["median", "95% interval"], ["relative", "interval"])
+    figures = [*(metric_header(name, cases) for name in metrics), *phases, *times, *(ratios if has_ratios else [])]
     overlap = phases and any(sum(parts[case["id"]].values()) > 1.01 * total_of(case)["median_s"] for case in timed)
     note = "A phase that lies inside another counts in both, and once in the median." if overlap else ""
-    return Grid(["case", *(["status"] if troubled else []), *times, "memory", "verified"], rows, note=note)
+    return Grid(["case", *(["status"] if troubled else []), *figures, "memory", "verified"], rows, note=note)
 
 
 def page_summary(results: Results, ranked: bool) -> Grid:
@@ -88,7 +109,8 @@ def page_summary(results: Results, ranked: bool) -> Grid:
     grid = summary(results)
     contests = [entries for entries in rank(results["cases"]) if len(entries) > 1] if ranked else []
     standings = {entry.record["id"]: entry.standing for entries in contests for entry in entries}
-    start, median = 2 if grid.headers[1] == "status" else 1, len(grid.headers) - grid.headers[::-1].index("median") - 1
+    start = 1 + (grid.headers[1] == "status") + len(_headline_names(results["cases"]))
+    median = max(place for place, header in enumerate(grid.headers) if header in ("median", "time"))
     cells = ["standing", *(standings.get(case["id"], "") for case in results["cases"])]
     for row, standing in zip([grid.headers, *grid.rows], cells, strict=True):
         row[start:] = [row[median], *([standing] if standings else []), *row[median + 1 :], *row[start:median]]

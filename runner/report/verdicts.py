@@ -1,11 +1,13 @@
 """The findings of `compare` and `gate`, as a table, Markdown or JSON."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from runner.analysis.comparison import Finding
+from runner.analysis.seed_comparison import Shift
 from runner.report import console
+from runner.report.seeds import shifts_grid
 from runner.report.table import Grid, markdown_text
 from runner.support import units
 
@@ -50,6 +52,7 @@ class Verdicts:
     threshold: float
     environment_differences: list[str]
     remark: str = ""  # what A and B are, where the user did not name both
+    shifts: list[Shift] = field(default_factory=list)
 
     def _count(self, *verdicts: str) -> int:
         return sum(finding.verdict in verdicts for finding in self.findings)
@@ -80,6 +83,9 @@ class Verdicts:
             ["case", "A", "B", "B/A", "interval", "verdict", "memory", "accuracy"], list(map(_row, self.findings))
         )
 
+    def over_seeds(self) -> list[Grid]:
+        return [shifts_grid(self.shifts)] if self.shifts else []
+
     def details(self) -> dict[str, list[str]]:
         """Each remark once, with the cases that it is about."""
         details: dict[str, list[str]] = {}
@@ -97,11 +103,13 @@ class Verdicts:
                 "environment_differences": self.environment_differences,
                 "cases": [asdict(finding) | {"regression": finding.regression} for finding in self.findings],
             }
+            whole |= {"replicates": list(map(asdict, self.shifts))} if self.shifts else {}
             print(json.dumps(whole, indent=1))
         elif form == "markdown":
             lines = [f"{', '.join(names)}: {text}" for text, names in details.items()] + self.closing_lines()
-            print(grid.markdown(), *map(markdown_text, lines), sep="\n\n")
+            print(*(table.markdown() for table in [grid, *self.over_seeds()]), *map(markdown_text, lines), sep="\n\n")
         else:
-            console.show(grid)
+            for table in [grid, *self.over_seeds()]:
+                console.show(table)
             console.show_remarks(details.items())
             console.say("\n".join(self.closing_lines()))

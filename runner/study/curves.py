@@ -1,7 +1,7 @@
 """The points that a trial logs, and the journal in which they outlive their worker.
 
 A journal is text. Its first line names the attempt. Each further one has a point's curve, step, seconds and value,
-between tabs. An empty line says that the call has returned.
+between tabs. One line may say that kernels are being compiled, and an empty one says that the call has returned.
 """
 
 from array import array
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from runner.study.schema import Logged, Record
 
 MOST_POINTS = 10_000  # of a curve in a record; its journal has all
+COMPILING = b"# compiling"
 
 
 class LoggedPoint(NamedTuple):
@@ -58,7 +59,7 @@ def _points(lines: Iterable[bytes]) -> Iterable[LoggedPoint]:
         try:
             name, step, seconds, value = line.split(b"\t")
             yield LoggedPoint(name.decode(), int(step), float(seconds), float(value))
-        except ValueError:  # the first line, the empty one, or one that a full disk has torn
+        except ValueError:  # a line that holds no point, or one that a full disk has torn
             continue
 
 
@@ -68,7 +69,7 @@ class JournalReader:
     def __init__(self, path: Path) -> None:
         self._path, self._offset = path, 0
         self.attempt = b""
-        self.has_ended = False
+        self.has_ended = self.is_compiling = False
 
     def news(self) -> list[LoggedPoint]:
         """The points since the last reading; all of them if another attempt has replaced the file."""
@@ -82,6 +83,7 @@ class JournalReader:
         except FileNotFoundError:
             return []
         self.has_ended |= b"" in lines
+        self.is_compiling = lines[-1:] == [COMPILING]
         return list(_points(lines))
 
 

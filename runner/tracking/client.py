@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from runner.report.sentences import shorten
+from runner.report.wording import shorten
 from runner.support.redaction import without_hidden
 from runner.tracking import store, tables
 from runner.tracking.keys import distinct_keys

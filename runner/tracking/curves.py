@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from runner.analysis.quality import headline_contests, headline_of
+from runner.analysis.replicates import Setting, across_settings, settings_of
 from runner.study import axes
 from runner.study.schema import Params, Record, Results, measured
 from runner.tracking.choice import best_cases
@@ -71,6 +73,37 @@ def _points(lines: dict[str, list[Record]], along: str, steps: dict[str, int]) -
                 yield Point(" ".join(filter(None, [key, along, shown])), value, steps.get(case["id"], 0))
 
 
+def _means(setting: Setting, suffix: str, step: int) -> Iterator[Point]:
+    for name in headline_of(setting.records):
+        if mean := setting.mean(name):
+            yield Point(f"{name} {suffix}".strip(), mean["mean"], step)
+            for side, bound in zip(("low", "high"), mean["interval"] or (), strict=False):
+                yield Point(f"interval/{name}_{side} {suffix}".strip(), bound, step)
+
+
+def _words(params: Params, keys: list[str]) -> str:
+    return axes.label(params, keys).replace("=", " ").replace("/", " ")
+
+
+def _headline_figures(results: Results, planned: list[Params]) -> Iterator[Point]:
+    """The best mean of each headline metric, and each setting's means: along the axis, or under its own name."""
+    contests, settings = headline_contests(results), settings_of(results)
+    yield from (Point(f"best/{own.metric}", own.placings[0].mean["mean"]) for own in contests)
+    pooled = across_settings(results, settings)
+    x, keys = pooled["x_axis"] or "", pooled["axes"]
+    values = [params[x] for params in planned if x in params]
+    if len(values) == len(planned) and "search" not in results and (scale := scale_of(x, values)):
+        others = axes.across(pooled["cases"], keys, x)
+        for setting in settings:
+            suffix = f"by {axes.short(x)} {_words(setting.params, others)}"
+            yield from _means(setting, suffix, scale.steps[axes.text(setting.params[x])])
+        return
+    if contests and settings[_MOST_FIGURES:]:
+        settings = [placing.setting for placing in contests[0].placings]
+    for setting in settings[:_MOST_FIGURES]:
+        yield from _means(setting, _words(setting.params, keys), 0)
+
+
 def study_curves(results: Results, planned: list[Params]) -> Curves:
     """The scale rests on all the `planned` cases, so that it holds when `resume` adds points."""
     x, cases = results["x_axis"] or "", measured(results["cases"])
@@ -86,6 +119,7 @@ def study_curves(results: Results, planned: list[Params]) -> Curves:
             notes.append(f"This run's curves go by {axes.short(x)} {scale.words}.")
         if faithful:
             apart = {key: case for key, case in apart.items() if key not in steps}
+    points += _headline_figures(results, planned) if headline_of(cases) else ()
     chosen = best_cases(list(apart.values()), _MOST_FIGURES)
     points += _points({apart[key]["name"]: [apart[key]] for key in chosen.ids}, "", {})
     if chosen.cut:

@@ -1,9 +1,12 @@
 """The descriptions of runs, in the Markdown of MLflow's UI."""
 
 import re
+from collections.abc import Iterator
 
-from runner.report.sentences import answer, headline, remarks, shorten, some_of
+from runner.report.seeds import over_seeds
+from runner.report.sentences import answer, headline, remarks
 from runner.report.table import Grid, summary
+from runner.report.wording import shorten, some_of
 from runner.study.schema import GOOD, Record, Results, measured, total_of
 from runner.support import units
 from runner.tracking.choice import best_cases
@@ -36,7 +39,8 @@ def of_case(case: Record) -> str:
     if case["status"] == "ok":
         total, verified = total_of(case), "verified" if case["verified"] else "not verified"
         facts = f"{units.duration(total['median_s'])} a call (95% interval: {units.interval(total['interval_s'])})"
-        texts = [f"{facts}, {units.size(case['memory']['peak_bytes'])}, {verified}.", *case["notes"]]
+        texts = [f"{facts}, {units.size(case['memory']['peak_bytes'])}, {verified}."]
+        texts += (f"Warning: {note}" if note in case.get("warnings", []) else note for note in case["notes"])
     else:
         texts = [shorten(f"{case['status']}: {case['reason']}", LONGEST_TAG // 5)]
     return _within_a_tag(list(map(_text, texts)), "the study's results.json")
@@ -65,6 +69,12 @@ def _table(results: Results) -> list[str]:
     return [_markdown(grid), *map(_text, below)]
 
 
+def _seed_table(results: Results) -> Iterator[str]:
+    for grid in over_seeds(results):
+        cut = f" These are the first {_MOST_ROWS} of {len(grid.rows):,} settings." if grid.rows[_MOST_ROWS:] else ""
+        yield from (_markdown(Grid(grid.headers, grid.rows[:_MOST_ROWS])), _text(grid.note + cut))
+
+
 def _remarks(cases: list[Record]) -> list[str]:
     """Skips and notes. The reasons of failures are in the answer, and so are those of skips if nothing ran."""
     something_ran = any(case["status"] != "skipped" for case in cases)
@@ -83,5 +93,5 @@ def of_study(results: Results, about_metrics: list[str]) -> str:
     """The UI shows the first three lines or so, until it is asked for more."""
     paragraphs = [_text(text) if tone == "aside" else f"**{_text(text)}**" for tone, text in answer(results)]
     paragraphs.append(_text(" ".join([f"{headline(results)}.", "The report is under Artifacts.", *about_metrics])))
-    paragraphs += [*_table(results), *_remarks(results["cases"])]
+    paragraphs += [*_seed_table(results), *_table(results), *_remarks(results["cases"])]
     return _within_a_tag(paragraphs, "report.html under Artifacts")

@@ -4,7 +4,7 @@ from collections.abc import Container
 from datetime import datetime
 from itertools import count
 
-from runner.report.sentences import shorten
+from runner.report.wording import shorten
 from runner.study import axes
 from runner.study.schema import Identity, Summary
 

@@ -70,6 +70,8 @@ class CaseWorker:
         if not case["checked"]:  # a plan of format 1 holds its values as they were typed
             case["workload"], case["backend"] = checked(case["workload"], {}), checked(case["backend"], {})
         self._case: Case = case
+        self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
+        getattr(one_off_costs, "watchers", []).append(self._logbook.note_cost)  # earlier revisions have none
         self._backend = backend = build_backend(case["backend"])
         backend.open()
         if reason := refusal(case, machine.available_memory, backend.available_memory):
@@ -78,7 +80,6 @@ class CaseWorker:
         preloadable.note_own_modules()
         call_hook(self._workload, "load_kernels", backend=backend)
         libraries = preloadable.found()
-        self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
         self._sampler = self._set_up(case)
         settles_after = self._sampler.warm_up(task["settles_after"])
         return {

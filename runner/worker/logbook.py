@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.study.curves import Curve, journal_line
+from runner.study.curves import COMPILING, Curve, journal_line
 
 _LONGEST_NAME = 200
 
@@ -38,6 +38,7 @@ class Logbook:
         self.curves: dict[str, Curve] = {}
         self._journal = journal
         self._descriptor: int | None = None
+        self._has_compiled = False
 
     def add(self, name: str, value: Any, step: int | None, seconds: float) -> None:
         if not isinstance(name, str) or name not in self.curves:
@@ -50,6 +51,12 @@ class Logbook:
         curve.add(step, seconds, number)
         if self._journal:
             self._write(self._journal, journal_line(name, step, seconds, number))
+
+    def note_cost(self, name: str) -> None:
+        """A watcher of `one_off_costs`."""
+        if name == "compile_s" and self._journal and not self._has_compiled:
+            self._has_compiled = True
+            self._write(self._journal, COMPILING + b"\n")
 
     @staticmethod
     def _check_name(name: object) -> None:

@@ -7,6 +7,7 @@ from time import perf_counter, process_time
 from typing import Any
 
 from backends import Backend
+from backends.clock import Clock, one_off_costs
 from runner.study.schema import Process, Times
 from runner.worker.logbook import Logbook
 from runner.worker.memory import HighWater
@@ -15,6 +16,26 @@ from runner.worker.profiling import Profile
 from runner.worker.timing import WHOLE, PhaseTimer
 from workloads import Trial
 
+_LEAST_SECONDS = 1e-9
+
+
+def _compiling() -> float:
+    """The seconds that this process has spent on it so far."""
+    return one_off_costs.seconds.get("compile_s", 0.0)
+
+
+class _WithoutCompiling:
+    """A clock that stands still while kernels compile, since no warm-up has done that."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def start(self, name: str) -> tuple[float, Any]:
+        return _compiling(), self._clock.start(name)
+
+    def stop(self, mark: tuple[float, Any]) -> float:
+        return max(self._clock.stop(mark[1]) - (_compiling() - mark[0]), _LEAST_SECONDS)
+
 
 class SingleCall:
     """It stands in for a `Sampler`. `high_water` has watched since before the set-up."""
@@ -22,8 +43,9 @@ class SingleCall:
     call_s = 0.0  # not known beforehand
 
     def __init__(self, trial: Trial, backend: Backend, logbook: Logbook, high_water: HighWater, profile: bool) -> None:
-        self._trial, self._clock, self._logbook, self._high_water = trial, backend.clock(), logbook, high_water
-        self._timer = PhaseTimer(self._clock, logbook)
+        self._trial, self._logbook, self._high_water = trial, logbook, high_water
+        self._clock = _WithoutCompiling(backend.clock())
+        self._timer = PhaseTimer(self._clock, logbook, lambda: perf_counter() - _compiling())
         self.profile = Profile(backend) if profile else None
         self.outputs: Mapping[str, Any] | None = None
 
@@ -33,7 +55,7 @@ class SingleCall:
         return 1
 
     def sample_alone(self) -> None:
-        timer, wall, cpu = self._timer, perf_counter(), process_time()
+        timer, wall, cpu, compiled = self._timer, perf_counter(), process_time(), _compiling()
         with self.profile.of_one_call(timer) if self.profile else nullcontext():
             timer.begin_call()
             mark = self._clock.start(WHOLE)
@@ -42,6 +64,7 @@ class SingleCall:
             if not timer.seconds:
                 timer.seconds[WHOLE] = timer.total = whole
         self._own_cores = (process_time() - cpu) / max(perf_counter() - wall, 1e-9)
+        self._first_call_s = timer.total + _compiling() - compiled
         self.memory = self._high_water.close()
         self._logbook.end_journal()
 
@@ -60,7 +83,7 @@ class SingleCall:
         pace.take()
         process = Process(
             setup_s=setup_s,
-            first_call_s=self._timer.total,
+            first_call_s=self._first_call_s,
             one_off=one_off,
             warmups=0,
             calls_per_sample=1,

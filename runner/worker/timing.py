@@ -39,19 +39,19 @@ class Untimed:
 class PhaseTimer:
     """The `phase` argument of a trial. A phase inside another is reported, but not added to the total."""
 
-    def __init__(self, clock: Clock, logbook: Logbook | None = None) -> None:
+    def __init__(self, clock: Clock, logbook: Logbook | None = None, wall: Callable[[], float] = perf_counter) -> None:
         self.seconds: dict[str, float] = {}
         self.total = 0.0
-        self._clock, self._logbook = clock, logbook or Logbook()
+        self._clock, self._logbook, self._wall = clock, logbook or Logbook(), wall
         self._name = ""
         self._open: list[tuple[str, object]] = []
         self._before_call = 0.0  # of the total
         self._has_entered = False  # any phase, in this call
-        self._since = perf_counter()  # the start of the outermost phase, or else of the call
+        self._since = wall()  # the start of the outermost phase, or else of the call
 
     def begin_call(self) -> None:
         self._logbook.curves.clear()
-        self._before_call, self._has_entered, self._since = self.total, False, perf_counter()
+        self._before_call, self._has_entered, self._since = self.total, False, self._wall()
 
     def __call__(self, name: str) -> "PhaseTimer":
         self._name = name
@@ -59,7 +59,7 @@ class PhaseTimer:
 
     def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
         """A point's time is that which counts: the call's phases so far, or all of it if it names none."""
-        running = perf_counter() - self._since if self._open or not self._has_entered else 0
+        running = self._wall() - self._since if self._open or not self._has_entered else 0
         self._logbook.add(name, value, step, self.total - self._before_call + running)
 
     def __enter__(self) -> None:
@@ -67,7 +67,7 @@ class PhaseTimer:
             self._has_entered = True
             self._logbook.zero_times()
         if not self._open:
-            self._since = perf_counter()
+            self._since = self._wall()
         self._open.append((self._name, self._clock.start(self._name)))
 
     def __exit__(self, kind: object, *_: object) -> None:

@@ -1,0 +1,130 @@
+"""Which setting gives the best answer by a metric, and which settings nothing beats on both that and time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from runner.analysis.replicates import TIME, Setting, half_width, mean_of, settings_of, squared_error, without_seed
+from runner.study import axes
+from runner.study.schema import Mean, Record, Results
+from runner.study.settings import is_once
+from runner.support.intervals import ALPHA
+from workloads.protocol import Direction
+
+_ROUNDING = 1e-5  # share of a metric by which the order of additions alone may change it
+_ALIKE = 2  # a factor within which the times of a sweep are not what it is about
+
+# Beside the best. With one seed there is no interval, so a rival is neither tied nor surely worse.
+Standing = Literal["best", "tied", "worse", "untested"]
+
+
+class Difference(NamedTuple):
+    value: float
+    interval: list[float] | None
+    negligible: bool  # within rounding
+
+    @property
+    def is_sure(self) -> bool:
+        return not self.negligible and self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+
+
+class Placing(NamedTuple):
+    setting: Setting
+    mean: Mean
+    to_best: Difference | None
+    standing: Standing
+
+
+class Contest(NamedTuple):
+    """One workload's settings by one metric, from the best on."""
+
+    metric: str
+    direction: Direction
+    placings: list[Placing]
+
+
+def headline_of(records: Iterable[Record]) -> dict[str, Direction | None]:
+    return {k: v for record in records for k, v in record["presentation"].get("headline", {}).items()}
+
+
+def difference(before: Mapping[object, float], after: Mapping[object, float], comparisons: int = 1) -> Difference:
+    """Of the means of two metrics by seed, with an interval that holds for all the comparisons together.
+
+    One seed gives one problem, so equal seeds are paired. Otherwise the interval is Welch's.
+    """
+    a, b, alpha = list(before.values()), list(after.values()), ALPHA / max(comparisons, 1)
+    value, interval = fmean(b) - fmean(a), None
+    if before.keys() == after.keys():
+        interval = mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
+    elif min(len(a), len(b)) > 1:
+        whole = squared_error(a) + squared_error(b)
+        inverse_freedom = sum((squared_error(side) / whole) ** 2 / (len(side) - 1) for side in (a, b)) if whole else 1
+        width = half_width(whole, 1 / inverse_freedom, alpha)
+        interval = [value - width, value + width]
+    return Difference(value, interval, abs(value) <= _ROUNDING * max(abs(fmean(a)), abs(fmean(b))))
+
+
+def sign(direction: Direction) -> int:
+    """By which a metric is multiplied so that less is better."""
+    return 1 if direction == "minimize" else -1
+
+
+def contest(settings: Sequence[Setting], metric: str, direction: Direction) -> Contest:
+    """Of those that have a value of the metric."""
+    means = [(setting, mean) for setting in settings if (mean := setting.mean(metric))]
+    means.sort(key=lambda pair: sign(direction) * pair[1]["mean"])
+    placings = [Placing(*pair, None, "best") for pair in means[:1]]
+    for setting, mean in means[1:]:
+        gap = difference(means[0][0].by_seed(metric), setting.by_seed(metric), len(means) - 1)
+        standing: Standing = "worse" if gap.is_sure else "tied" if gap.interval or gap.negligible else "untested"
+        placings.append(Placing(setting, mean, gap, standing))
+    return Contest(metric, direction, placings)
+
+
+def by_workload(settings: Iterable[Setting]) -> list[list[Setting]]:
+    groups: dict[object, list[Setting]] = {}
+    for setting in settings:
+        groups.setdefault(setting.first["params"]["workload"], []).append(setting)
+    return list(groups.values())
+
+
+def headline_contests(results: Results) -> list[Contest]:
+    """For each workload, one for each of its headline metrics that has a direction."""
+    found = [
+        contest(settings, metric, direction)
+        for settings in (by_workload(settings_of(results)) if headline_of(results["cases"]) else [])
+        for metric, direction in headline_of(setting.first for setting in settings).items()
+        if direction
+    ]
+    return [own for own in found if own.placings]
+
+
+def seconds_of(setting: Setting) -> float:
+    return setting.mean_time()["mean"]
+
+
+def unbeaten(found: Contest) -> list[Placing]:
+    """The Pareto front of the means, from the quickest on: each is better than all that are quicker."""
+    front: list[Placing] = []
+
+    def cost(placing: Placing) -> float:
+        return sign(found.direction) * placing.mean["mean"]
+
+    for placing in sorted(found.placings, key=lambda placing: (seconds_of(placing.setting), cost(placing))):
+        if not front or cost(placing) < cost(front[-1]) - _ROUNDING * abs(cost(front[-1])):
+            front.append(placing)
+    return front
+
+
+def is_about_quality(contests: Sequence[Contest]) -> bool:
+    """Whether a study's first question is how good its answers are, and not how fast they came.
+
+    That is so for trainings, which run once, and where the problems differ but their times hardly do.
+    Settings that all solve one problem differ in speed alone.
+    """
+    settings = [placing.setting for own in contests[:1] if own.metric != TIME for placing in own.placings]
+    if not settings:
+        return False
+    problems = {axes.text(without_seed(axes.problem_of(setting.first))) for setting in settings}
+    once, times = is_once(settings[0].first["measure"]), list(map(seconds_of, settings))
+    return once if len(settings) == 1 else len(problems) > 1 and (once or max(times) < _ALIKE * min(times))

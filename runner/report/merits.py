@@ -1,0 +1,74 @@
+"""Which setting won on a workload's headline metrics, in words."""
+
+from collections.abc import Sequence
+
+from runner.analysis.quality import Contest, Placing, by_workload, headline_of, seconds_of, unbeaten
+from runner.analysis.replicates import TIME, Setting
+from runner.report.seeds import mean_text
+from runner.report.wording import Statement, at_most, shorten, some_of
+from runner.support import units
+
+_ONE_SEED = "with one seed, that may be chance"
+_NOTABLE = 1e-3  # share by which settings must differ for a study of speed to name the best
+
+
+def _superlative(found: Contest) -> str:
+    return f"{'Lowest' if found.direction == 'minimize' else 'Highest'} {found.metric}"
+
+
+def _figure(placing: Placing, metric: str) -> str:
+    count, planned = placing.mean["count"], len(placing.setting.records)
+    seeds = f", from {count} of {planned} seeds" if count < planned else ""
+    return f"{shorten(placing.setting.name)} ({mean_text(placing.mean, metric)}{seeds})"
+
+
+def winner(found: Contest) -> Statement:
+    best, *others = found.placings
+    text = f"{_superlative(found)}: {_figure(best, found.metric)}"
+    tied = [placing for placing in others if placing.standing == "tied"]
+    if tied:
+        rivals = _figure(tied[0], found.metric) if len(tied) == 1 else some_of([p.setting.name for p in tied])
+        equal = all(placing.to_best and placing.to_best.negligible for placing in tied)
+        text += f"; equal to {rivals}" if equal else f"; the intervals cannot tell it from {rivals}"
+    if beaten := next((placing for placing in others if placing.standing != "tied"), None):
+        verb = "it beats" if beaten.standing == "worse" else "next is"
+        text += f"; {verb} {_figure(beaten, found.metric)}" + (
+            f"; {_ONE_SEED}" if beaten.standing == "untested" else ""
+        )
+    return Statement("plain" if tied else "good", f"{text}.")
+
+
+def _alone(setting: Setting) -> Statement:
+    means = {name: setting.mean(name) for name in headline_of(setting.records)}
+    figures = ", ".join(f"{name} {mean_text(mean)}" for name, mean in means.items() if mean)
+    count = setting.mean_time()["count"]
+    return Statement("plain", f"{shorten(setting.name)} reaches {figures}{f', over {count} seeds' * (count > 1)}.")
+
+
+def trade_off(found: Contest) -> Statement:
+    front = unbeaten(found)
+    if len(front) == 1:
+        seconds = units.duration(seconds_of(front[0].setting))
+        return Statement("plain", f"{shorten(front[0].setting.name)} also took the least time, {seconds}.")
+    names = [f"{placing.setting.name} in {units.duration(seconds_of(placing.setting))}" for placing in front[::-1]]
+    return Statement("plain", f"Nothing beats these on both {found.metric} and time: {some_of(names)}.")
+
+
+def _differs(found: Contest) -> bool:
+    best, worst = (found.placings[end].mean["mean"] for end in (0, -1))
+    return abs(best - worst) > _NOTABLE * max(abs(best), abs(worst))
+
+
+def merits(contests: Sequence[Contest], leading: bool) -> list[Statement]:
+    """Where they do not lead the answer, only a real difference is named."""
+    statements = [winner(own) for own in contests if own.placings[1:] and (leading or _differs(own))]
+    statements = at_most(statements, "metrics", "ranked by `best --metric`")
+    if not leading:
+        return statements
+    entrants = {placing.setting.first["id"]: placing.setting for own in contests for placing in own.placings}
+    statements += [_alone(settings[0]) for settings in by_workload(entrants.values()) if len(settings) == 1]
+    if contests[0].placings[1:] and contests[0].metric != TIME:
+        statements.append(trade_off(contests[0]))
+    if not all(setting.first["verified"] for setting in entrants.values()):
+        statements.append(Statement("aside", "No check has verified these answers."))
+    return statements
