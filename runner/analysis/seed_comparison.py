@@ -45,7 +45,8 @@ def _partners(before: list[Setting], after: list[Setting]) -> list[tuple[Setting
 
 def _directions(setting: Setting) -> dict[str, Direction | None]:
     errors = [TIME, *setting.first["presentation"].get("error_metrics", ERROR_METRICS)]
-    return dict[str, Direction | None].fromkeys(errors, "minimize") | headline_of(setting.records)
+    directions: dict[str, Direction | None] = dict.fromkeys(errors, "minimize")
+    return directions | headline_of(setting.records)
 
 
 def shifts(before: Results, after: Results) -> list[Shift]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from runner.analysis.replicates import mean_of, replicates
 from runner.report.charts import case_label
 from runner.report.details import across_backends, choice_notes
 from runner.report.plots import Mark, Plot, line_plot, spread
-from runner.report.scales import number_axis, value_scale
+from runner.report.scales import Scale, number_axis, value_scale
 from runner.study.curves import steps_of
 from runner.study.schema import Record, Results, total_of
 from runner.support import units
@@ -65,19 +66,27 @@ def _traces(results: Results, having: list[Record], name: str) -> list[_Trace]:
     return traces
 
 
+def _time_axis(lines: list[list[Mark]]) -> Scale:
+    """From 0, unless some lines end so much sooner than others that it must be logarithmic."""
+    axis = value_scale([marks[-1].x for marks in lines if marks and marks[-1].x], "s")
+    if axis.log:
+        axis = value_scale([mark.x for marks in lines for mark in marks if mark.x], "s")
+    return replace(axis, title="time")
+
+
 def _curve(results: Results, having: list[Record], name: str, against_time: bool) -> Plot:
     every = _traces(results, having, name)
     firsts: list[Record] = [{**trace.cases[0], "id": str(index)} for index, trace in enumerate(every)]
     traces = [every[int(first["id"])] for first in across_backends(firsts, _MOST_LINES)]
     lines = {trace.label: _marks(trace, name, against_time) for trace in traces}
-    places = [mark.x for marks in lines.values() for mark in marks]
     points = max(len(trace.cases[0]["curves"][name]) for trace in traces)
     if against_time:
-        axis = value_scale([min(filter(None, places), default=0), max(places, default=0)], "s")
-        stem, title, axis.title = f"{name}_curve_by_time", f"{name} by time", "time"
+        axis = _time_axis(list(lines.values()))
+        stem, title = f"{name}_curve_by_time", f"{name} by time"
     else:
         step = having[0]["presentation"].get("step", "step")
-        stem, title, axis = f"{name}_curve", f"{name} by {step}", number_axis(places or [0], step)
+        axis = number_axis([mark.x for marks in lines.values() for mark in marks] or [0], step)
+        stem, title = f"{name}_curve", f"{name} by {step}"
     plot = line_plot(stem, title, "", axis, {"": lines}, dots=points < 3)
     if any(trace.cases[1:] for trace in traces):
         plot.notes.append("Replicates are drawn as their mean, with 95% intervals at some steps.")

@@ -9,6 +9,7 @@ from runner.report.wording import Statement, at_most, shorten, some_of
 from runner.support import units
 
 _ONE_SEED = "with one seed, that may be chance"
+_SAME_TIME = 1.15  # a factor by which the times of single calls differ anyway
 _NOTABLE = 1e-3  # share by which settings must differ for a study of speed to name the best
 
 
@@ -46,10 +47,12 @@ def _alone(setting: Setting) -> Statement:
 
 
 def trade_off(found: Contest) -> Statement:
-    front = unbeaten(found)
+    front, times = unbeaten(found), [seconds_of(placing.setting) for placing in found.placings]
+    if max(times) < _SAME_TIME * min(times):
+        return Statement("plain", f"All took about the same time, {units.interval([min(times), max(times)])}.")
     if len(front) == 1:
         seconds = units.duration(seconds_of(front[0].setting))
-        return Statement("plain", f"{shorten(front[0].setting.name)} also took the least time, {seconds}.")
+        return Statement("plain", f"Best on both {found.metric} and time: {shorten(front[0].setting.name)}, {seconds}.")
     names = [f"{placing.setting.name} in {units.duration(seconds_of(placing.setting))}" for placing in front[::-1]]
     return Statement("plain", f"Nothing beats these on both {found.metric} and time: {some_of(names)}.")
 

@@ -1,6 +1,7 @@
 """A case's pictures, sorted into strips that share a colour scale, so that a result can be held against the truth."""
 
 import io
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +60,10 @@ def _strips(images: list[Image]) -> list[Strip]:
     """A `difference` takes the scale of the amplitudes, on which a small one is black. Its own would show noise."""
     amplitudes, strips = [image for image in images if image["kind"] == "amplitude"], []
     differences = [image for image in images if image["name"] == "difference" and amplitudes]
-    for kind in ("amplitude", "phase", "image"):
-        if group := [image for image in images if image["kind"] == kind and image not in differences]:
+    shapes = dict.fromkeys(tuple(image["shape"][:2]) for image in [*amplitudes, *images])  # a probe is not its object
+    for shape, kind in product(shapes, ("amplitude", "phase", "image")):
+        alike = (image for image in images if image["kind"] == kind and tuple(image["shape"][:2]) == shape)
+        if group := [image for image in alike if image not in differences]:
             low, high = min(image["range"][0] for image in group), max(image["range"][1] for image in group)
             colours = "gray" if kind != "phase" else "twilight" if high - low > 6 else "viridis"
             strips.append(Strip(group, low, high, colours, "rad" if kind == "phase" else ""))
