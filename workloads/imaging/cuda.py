@@ -1,6 +1,5 @@
 """The solver's steps on a GPU."""
 
-import math
 from pathlib import Path
 
 from backends import Array
@@ -19,47 +18,54 @@ class CudaSteps:
         backend, (views, height, width), (rows, columns) = state.backend, state.amplitudes.shape, state.x.shape
         self._plan, self._home = state.plan, state.plan.buffer
         self._module = backend.cuda_module(SOURCE, state.dtype)
-        self._sums = sums = backend.zeros((views,), "float64")
-        factors = backend.zeros((views, 4), state.dtype)
+        sums = backend.zeros((views + 1,), "float64")  # the last is the misfit
+        factors = backend.zeros((views, 3), state.dtype)
         variance = backend.zeros((rows, columns), state.dtype)
-        precisions, gain = state.precisions, state.plan.gain
-        v, cap = float(state.noise_variance), float(state.settings.variance_cap or math.inf)
+        precisions, schedule, settings = state.precisions, state.schedule, state.settings
 
-        # The parameter lists that solver.cu calls VIEWS, OPTICS and OBJECT.
+        # The parameter lists that solver.cu calls VIEWS, DETECTOR, OPTICS and OBJECT.
         parts = blocks_for(height * width, THREADS * PIXELS_A_THREAD)
         view_sizes = (views, height, width, parts)
+        detector = (precisions, sums, state.plan.gain, float(state.noise_variance))
         optics = (state.masks, len(state.masks), state.reference, state.has_reference, state.positions)
         the_object = (state.x, variance, rows, columns)
+        both_sides = (*optics, *the_object, state.messages, precisions)
 
         def prepare(name: str, blocks: int, *arguments: Array) -> Launch:
             return self._module.prepare(name, blocks, THREADS, *view_sizes, *arguments)
 
         over_waves, over_views = views * parts, blocks_for(views, THREADS)
-        over_object = blocks_for(rows * columns, THREADS)
         self._modulate = [prepare("modulate", over_waves, mask) for mask in state.later_masks]
-        self._reduce = prepare("reduce", over_waves, state.messages, state.amplitudes, precisions, sums, gain, v, cap)
-        self._plan_messages = prepare("plan_messages", over_views, precisions, sums, factors, gain, v)
-        self._measure = prepare("measure", over_waves, state.messages, state.amplitudes, factors)
-        self._gather = prepare("gather", over_object, *optics, *the_object, state.prior, precisions, gain)
-        self._scatter = prepare("scatter", over_waves, *optics, *the_object, sums, self._home)
+        self._measure = prepare("measure", over_waves, *detector, state.amplitudes, settings.cap, settings.adapts)
+        self._reduce = [prepare("plan_messages", over_views, *detector, schedule, factors)]
+        if settings.adapts:
+            self._reduce.append(prepare("adapt_step", 1, sums, schedule))
+        self._gather = prepare("gather", blocks_for(rows * columns, THREADS), *both_sides, state.prior, factors)
+        self._spread = prepare("spread", over_waves, *optics, *the_object, sums)
         self._finish = prepare("finish_views", over_views, precisions, sums)
+        self._illuminate, self._predict = (
+            prepare("scatter", over_waves, *both_sides, predicts, self._home) for predicts in (False, True)
+        )
+
+    def _run_into_home(self, *launches: Launch) -> None:
+        self._plan.buffer = self._home
+        self._module.run(launches)
 
     def illuminate(self) -> None:
-        self._plan.buffer = self._home
-        self._module.run([self._scatter])
-        self._sums[...] = 0
+        self._run_into_home(self._illuminate)
+
+    def predict(self) -> None:
+        self._run_into_home(self._predict)
 
     def modulate(self, layer: int, conjugate: bool) -> None:
         self._module.run([self._modulate[layer]], conjugate, self._plan.buffer)
 
-    def reduce(self) -> None:
-        self._module.run([self._reduce], self._plan.buffer)
+    def measure(self) -> None:
+        self._module.run([self._measure], self._plan.buffer)
 
-    def measure(self, damping: float) -> None:
-        self._module.run([self._plan_messages], float(damping))
-        self._module.run([self._measure], float(damping), self._plan.buffer)
+    def reduce(self) -> None:
+        self._module.run(self._reduce)
 
     def combine(self) -> None:
         self._module.run([self._gather], self._plan.buffer)
-        self._plan.buffer = self._home
-        self._module.run([self._scatter, self._finish])
+        self._run_into_home(self._spread, self._finish, self._predict)

@@ -36,30 +36,30 @@ class Footprint:
         bad_pixels = self.bad_planes * math.prod(self.view_shape)
         return self._views + masks + (4 + 2 * self.planes) * self._object + bad_pixels
 
-    def _state(self, kernel: str, backend: Backend) -> int:
-        """Waves, messages and amplitudes; masks; `x`, start, prior and further planes; `w`, or a GPU's `1 / P`."""
-        of_steps = self._masks if kernel == "reference" else backend.on_gpu * self._object
+    def _state(self, kernel: str) -> int:
+        """Waves, messages and amplitudes; masks; `x`, start, prior and further planes; `w` and `p`, or `1 / P`."""
+        of_steps = self._masks + 2 * self._views if kernel == "reference" else self._object
         return 5 * self._views + 2 * self._masks + (5 + 2 * self.planes) * self._object + of_steps
 
     def _iteration(self, kernel: str, backend: Backend) -> int:
         """Its temporaries. torch's FFT is never in place, and on a GPU its first buffer stays too."""
         if kernel == "reference":
-            return max(7 * self._views, 2 * self._views + 2 * self._view + self._object)
+            return max(4 * self._views, 2 * self._views + self._object, 4 * self._view + self._object)
         return 2 * self._views * (backend.library == "torch") * (1 + backend.on_gpu)
 
     def trial(self, kernel: str, backend: Backend) -> int:
         """The peak of set-up and one trial: the device's on a GPU, and else the host's."""
-        solving = self._state(kernel, backend) + max(self._iteration(kernel, backend), self._output)
+        solving = self._state(kernel) + max(self._iteration(kernel, backend), self._output)
         return solving if backend.on_gpu else self._problem() + solving
 
     def worker(self, kernel: str, backend: Backend) -> int:
         """The host's peak, which the check sets: metrics and pictures take less."""
-        # The check holds either the expected messages with their scales, or the sums that make the object.
-        messages = 3 * self._views
-        sums = (16 + 8) * math.prod(self.object_shape) + self._object + 16 * math.prod(self.view_shape)
+        # The check holds a stage's result with its scales, or that with a view in float64, or the sums that make `x`.
+        expected, propagated = 3 * self._views, 2 * self._views + 16 * math.prod(self.view_shape)
+        sums = (16 + 8) * math.prod(self.object_shape) + self._object
         held = self._problem() + self._output + BLOCK_BYTES
         if backend.on_gpu:  # x, a view's wave and its message are copied to the host
-            return held + self._output + 4 * self._view + max(messages, sums)
+            return held + self._output + 4 * self._view + max(expected, propagated, sums)
         buffer = 2 * self._views
         gaps = HEAP_GAPS * buffer if backend.library == "torch" and buffer < HEAP_LIMIT else 0
-        return held + gaps + self._state(kernel, backend) + max(messages + self._iteration(kernel, backend), sums)
+        return held + gaps + self._state(kernel) + max(expected + self._iteration(kernel, backend), propagated, sums)

@@ -99,18 +99,22 @@ class Problem:
         wave *= x[self.patch(view)]
         if self.reference is not None:
             wave += self.reference
-        apply_centred_fft(wave)
-        for mask in self.later_masks:
-            wave *= mask
-            apply_centred_fft(wave)
+        self.propagate(wave)
         return wave
+
+    def propagate(self, wave: Host, inverse: bool = False) -> None:
+        """Carry `wave` in place from the object's plane to the detector's, or back."""
+        apply_centred_fft(wave, inverse)
+        for mask in reversed(self.later_masks) if inverse else self.later_masks:
+            if inverse:
+                _multiply_by_conjugate(wave, mask)
+            else:
+                wave *= mask
+            apply_centred_fft(wave, inverse)
 
     def apply_adjoint(self, wave: Host, view: int) -> None:
         """Turn `wave` into `Aᴴ (wave − c)`, on the view's patch."""
-        apply_centred_fft(wave, inverse=True)
-        for mask in reversed(self.later_masks):
-            _multiply_by_conjugate(wave, mask)
-            apply_centred_fft(wave, inverse=True)
+        self.propagate(wave, inverse=True)
         if self.reference is not None:
             wave -= self.reference
         _multiply_by_conjugate(wave, self.mask(view))

@@ -72,6 +72,8 @@ def _misfit_of_buffer(state: State) -> float:
         difference /= state.plan.gain
         difference -= state.amplitudes[batch]
         difference *= difference
+        if state.has_bad_pixels:
+            difference = xp.where(xp.isnan(state.amplitudes[batch]), 0, difference)
         misfit += float(xp.sum(difference, dtype=xp.float64))
     return misfit
 

@@ -4,6 +4,7 @@ Shifting before an FFT only turns the phases of its result, which the measuremen
 unchanged. Shifting after it only reorders the amplitudes. So the loop needs plain FFTs alone.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -11,9 +12,11 @@ import numpy as np
 
 from backends import Array, Backend
 from workloads.base import Host, complex_of
+from workloads.imaging.damping import FIRST_SCHEDULE
 from workloads.imaging.problem import Problem
 
 TINY = 1e-12  # the least amplitude |p| and variance q
+LEAST_VARIANCE = 1e-10  # of a prediction; a posterior that TINY makes less sure than it would diverge
 LEAST_SHARE = 0.01  # of a posterior's precision that a message keeps
 OUTSIDE_SUPPORT = 1e10  # the prior's precision λ there
 NEGLIGIBLE = 1e-15  # of the masks' maximum; squares of less would be denormal in float32, and very slow
@@ -30,6 +33,14 @@ Damping: TypeAlias = float | Literal["auto"]
 class Settings:
     damping: Damping  # d
     variance_cap: float | None
+
+    @property
+    def adapts(self) -> bool:
+        return self.damping == "auto"
+
+    @property
+    def cap(self) -> float:
+        return float(self.variance_cap or math.inf)
 
 
 def _first_masks(problem: Problem, complex_type: np.dtype[np.complexfloating]) -> Host:
@@ -52,6 +63,14 @@ def _later_mask(problem: Problem, layer: int, gain: float) -> Host:
     return mask
 
 
+def _amplitudes(problem: Problem) -> Host:
+    """Uncentred, and NaN at the bad pixels, so that a detector's mask costs the loop no memory traffic."""
+    amplitudes = np.fft.ifftshift(problem.amplitudes, axes=(1, 2))
+    if problem.bad_pixels is not None:
+        np.copyto(amplitudes, np.nan, where=np.fft.ifftshift(problem.bad_pixels, axes=(-2, -1)))
+    return amplitudes
+
+
 def _start_precisions(problem: Problem, prior: Host, patches: list[tuple[slice, slice]]) -> Host:
     """`t = τ = 1 / ⟨w / λ⟩` and `γ = 0`."""
     precisions = np.zeros((len(patches), 3))
@@ -62,7 +81,7 @@ def _start_precisions(problem: Problem, prior: Host, patches: list[tuple[slice, 
 
 
 class State:
-    """A view's wave is `plan.data / plan.gain`, in the object's plane or the detector's."""
+    """A propagation leaves its result in `plan.data`, `plan.gain` times too large."""
 
     def __init__(self, problem: Problem, settings: Settings, backend: Backend, dtype: str) -> None:
         """The arrays that need temporaries come first, so that set-up takes no more memory than a trial."""
@@ -78,14 +97,17 @@ class State:
             backend.asarray(_later_mask(problem, layer, self.plan.gain), complex_type)
             for layer in range(len(problem.later_masks))
         ]
-        self.amplitudes = backend.asarray(np.fft.ifftshift(problem.amplitudes, axes=(1, 2)), dtype)
+        self.amplitudes = backend.asarray(_amplitudes(problem), dtype)
+        self.has_bad_pixels = problem.bad_pixels is not None
         self.has_reference = problem.reference is not None
         self.reference = backend.asarray(problem.reference if self.has_reference else [[0]], complex_type)
         self.start = backend.asarray(problem.start, complex_type)
 
         self.x = backend.zeros(problem.shape, complex_type)
-        self.messages = backend.zeros(problem.amplitudes.shape, complex_type)  # s
+        self.messages = backend.zeros(problem.amplitudes.shape, complex_type)  # s, in the object's plane
         self.precisions = backend.zeros((len(self.patches), 3), np.float64)
+        self._first_schedule = backend.asarray(FIRST_SCHEDULE, np.float64)
+        self.schedule = backend.asarray(FIRST_SCHEDULE, np.float64)  # of the damping
 
     def _set_prior(self, problem: Problem) -> None:
         prior = np.ones(problem.shape) if problem.support is None else np.where(problem.support, 1, OUTSIDE_SUPPORT)
@@ -97,3 +119,4 @@ class State:
         self.x[...] = start
         self.messages[...] = 0
         self.precisions[...] = self._start_precisions
+        self.schedule[...] = self._first_schedule

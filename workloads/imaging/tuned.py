@@ -1,15 +1,14 @@
 """The solver's steps on the CPU: the fused kernels, with all their buffers made once."""
 
-import math
-
 import numpy as np
 
 from backends import Array
-from backends.fft import padded_zeros
-from backends.jit import use_threads
+from backends.fft import CACHE_LINE, aligned_zeros, padded_zeros
+from backends.threads import use_threads
 from workloads.base import Host
-from workloads.imaging import kernels
-from workloads.imaging.state import State
+from workloads.imaging import kernels, object_kernels
+from workloads.imaging.damping import adapt_step
+from workloads.imaging.state import GAMMA, POSTERIOR, TAU, State
 
 
 def _as_pairs(state: State, array: Array) -> Host:
@@ -17,9 +16,10 @@ def _as_pairs(state: State, array: Array) -> Host:
     return state.backend.native(array).view(state.dtype)
 
 
-def _object_rows(state: State, tasks: int) -> kernels.ObjectRows:
-    (rows, columns), (_, height, width) = state.x.shape, state.amplitudes.shape
-    tops, lefts = state.backend.native(state.positions).T
+def _scan(state: State, tasks: int) -> object_kernels.Scan:
+    rows, (_, height, width) = state.x.shape[0], state.amplitudes.shape
+    positions = state.backend.native(state.positions)
+    tops, lefts = positions.T
     object_row = (tops[:, None] + np.arange(height)).ravel()  # of each row of each view
     covering = np.argsort(object_row, kind="stable") // height
     firsts = np.searchsorted(np.sort(object_row), np.arange(rows + 1))
@@ -27,62 +27,70 @@ def _object_rows(state: State, tasks: int) -> kernels.ObjectRows:
     for row in np.unique(object_row):
         corners = lefts[covering[firsts[row] : firsts[row + 1]]]
         spans[row] = corners.min(), corners.max() + width
-    return kernels.ObjectRows(
-        x=_as_pairs(state, state.x),
-        prior=state.backend.native(state.prior),
-        spans=spans,
-        covering=covering,
-        firsts=firsts,
-        bounds=np.searchsorted(firsts, np.arange(tasks + 1) * len(covering) // tasks),  # equal shares of the views
-        scratch=padded_zeros((tasks, columns), state.dtype),
-    )
+    bounds = np.searchsorted(firsts, np.arange(tasks + 1) * len(covering) // tasks)  # equal shares of the views
+    bounds[-1] = rows
+    return object_kernels.Scan(positions, covering, firsts, spans, bounds)
 
 
 class TunedSteps:
     def __init__(self, state: State) -> None:
-        native = state.backend.native
+        native, (count, height, width), (rows, columns) = state.backend.native, state.amplitudes.shape, state.x.shape
         self._state, self._tasks = state, use_threads(state.backend.thread_count)
         self._later_masks = [_as_pairs(state, mask) for mask in state.later_masks]
-        self._cap = float(state.settings.variance_cap or math.inf)
+        self._amplitudes, self._prior, self._schedule = map(native, (state.amplitudes, state.prior, state.schedule))
         views = kernels.Views(
-            messages=_as_pairs(state, state.messages),
-            amplitudes=native(state.amplitudes),
             precisions=native(state.precisions),
-            factors=np.zeros((len(state.patches), 4)),
-            sums=padded_zeros((self._tasks, len(state.patches)), np.float64),
+            factors=np.zeros((count, len(kernels.FACTORS)), state.dtype),
+            sums=padded_zeros((self._tasks, count + 1), np.float64),
+            pixels=height * width,
             gain=state.plan.gain,
             noise_variance=float(state.noise_variance),
         )
-        optics = kernels.Optics(
+        planes = object_kernels.Planes(
+            x=_as_pairs(state, state.x),
+            variance=aligned_zeros((rows, columns), state.dtype),
+            messages=_as_pairs(state, state.messages),
             masks=_as_pairs(state, state.masks),
-            reference=_as_pairs(state, state.reference),
-            has_reference=state.has_reference,
-            positions=native(state.positions),
+            reference=_as_pairs(state, state.reference)[: height * state.has_reference],
+            scratch=padded_zeros((self._tasks, 2 * columns + CACHE_LINE), state.dtype),
         )
-        rows = _object_rows(state, self._tasks)
-        self._views, self._optics, self._rows = tuple(views), tuple(optics), tuple(rows)
-        self._x, self._x_holds_start = rows.x, False
+        scan = _scan(state, self._tasks)
+        self._precisions, self._factors = views.precisions, views.factors
+        self._masks, self._variance = planes.masks, planes.variance
+        self._views, self._planes, self._scan = tuple(views), tuple(planes), tuple(scan)
+        # The pixels that no view covers hold the start at first, and must become 0 once.
+        self._whole_rows = self._next_scan = tuple(scan._replace(spans=np.tile([0, columns], (rows, 1))))
 
     def _waves(self) -> Host:
         """Looked up each time, since a transform may leave its result in a new array."""
-        return self._state.backend.native(self._state.plan.buffer).view(self._x.dtype)
+        return self._state.backend.native(self._state.plan.buffer).view(self._factors.dtype)
+
+    def _light(self, of_wave: Host | float, of_message: Host | float) -> None:
+        self._factors[:, kernels.OF_WAVE], self._factors[:, kernels.OF_MESSAGE] = of_wave, of_message
+        object_kernels.combine(self._tasks, self._waves(), self._factors, self._planes, self._scan, False)
 
     def illuminate(self) -> None:
-        use_threads(self._tasks)
-        kernels.combine(self._tasks, self._waves(), self._views, self._optics, self._rows, False)
-        self._x_holds_start = True
+        self._light(1, 0)
+
+    def predict(self) -> None:
+        t, gamma, tau = (self._precisions[:, column] for column in (POSTERIOR, GAMMA, TAU))
+        self._light(t / tau, gamma / tau)
+        self._next_scan = self._whole_rows
 
     def modulate(self, layer: int, conjugate: bool) -> None:
         kernels.modulate(self._tasks, self._waves(), self._later_masks[layer], -1.0 if conjugate else 1.0)
 
-    def reduce(self) -> None:
-        kernels.reduce(self._tasks, self._waves(), self._views, self._cap)
+    def measure(self) -> None:
+        settings = self._state.settings
+        kernels.measure(self._tasks, self._waves(), self._amplitudes, self._views, settings.cap, settings.adapts)
 
-    def measure(self, damping: float) -> None:
-        kernels.measure(self._tasks, self._waves(), self._views, float(damping))
+    def reduce(self) -> None:
+        kernels.plan_messages(self._views, self._schedule)
+        object_kernels.weigh(self._tasks, self._views, self._scan, self._masks, self._prior, self._variance)
+        kernels.plan_predictions(self._views)
+        if self._state.settings.adapts:
+            adapt_step(np, self._schedule)
 
     def combine(self) -> None:
-        if self._x_holds_start:  # the kernel never visits the pixels that no view covers, which must become 0
-            self._x.fill(0)
-            self._x_holds_start = False
-        kernels.combine(self._tasks, self._waves(), self._views, self._optics, self._rows, True)
+        object_kernels.combine(self._tasks, self._waves(), self._factors, self._planes, self._next_scan, True)
+        self._next_scan = self._scan

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,17 +14,20 @@ from helpers import (
     reference_cases,
     run_checked,
 )
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workloads import run_once
 from workloads.base import untimed
+from workloads.imaging.check import check_solve
 from workloads.imaging.problem import apply_centred_fft, complex_normal
-from workloads.imaging.quality import convergence, nmse
-from workloads.imaging.solver import propagate
+from workloads.imaging.quality import convergence, nmse, residual_floor
+from workloads.imaging.solver import Solver, propagate
+from workloads.imaging.state import Settings, State
 
 MODELS = pytest.mark.parametrize("name", IMAGING)
 SHAPES = st.tuples(st.integers(16, 50), st.integers(16, 50))
+JUNK = st.sampled_from([np.nan, np.inf, -1, 1e30])
 
 
 def small(name, **fields):
@@ -35,6 +39,22 @@ def final_error(workload, backend):
     return nmse(outputs["object"], trial.problem, trial.problem.region())
 
 
+def with_bad_pixels(workload, planes, junk):
+    """One pixel in twenty, in one plane for all views or in a plane for each."""
+    problem = workload.problem(rng := np.random.default_rng(0))
+    problem.bad_pixels = rng.random(problem.amplitudes.shape[planes == "one" :]) < 0.05
+    np.copyto(problem.amplitudes, junk, where=problem.bad_pixels)
+    return problem
+
+
+def solve_checked(problem, settings, kernel, iterations, backend="numpy", threads=1):
+    backend = cpu_backend(backend, threads)
+    solver = Solver(State(problem, settings, backend, problem.amplitudes.dtype.name), kernel)
+    x = backend.to_numpy(solver.solve(iterations)).copy()
+    check_solve(x, problem, solver, iterations, np.random.default_rng(0))
+    return x, solver
+
+
 def adjoint(problem, wave, view):
     wave = wave.copy()
     problem.apply_adjoint(wave, view)
@@ -42,18 +62,21 @@ def adjoint(problem, wave, view):
 
 
 def solve_plainly(problem, damping, cap, iterations):
-    """The whole loop as the manual states it."""
+    """The whole loop as the manual states it, with the messages in the detector's plane."""
     v, x, prior = problem.noise_variance, problem.start, problem.prior_precision()
     tau = [1 / np.mean(problem.weight(b) / prior[problem.patch(b)]) for b in problem.views]
     p = [problem.wave(x, b) for b in problem.views]
-    s, gamma = [0] * len(p), [1] * len(p)
+    s, gamma, beta, accepted = [0] * len(p), [1] * len(p), 1, []
     for iteration in range(iterations):
-        d = damping if iteration else 0
-        weighted, precision = np.zeros(problem.shape, complex), prior.copy()
+        d = 1 - beta if damping == "auto" else damping if iteration else 0
+        weighted, precision, misfits = np.zeros(problem.shape, complex), prior.copy(), []
         for b in problem.views:
-            u, rho = 1 / tau[b], problem.amplitudes[b] / np.maximum(np.abs(p[b]), 1e-12)
-            z = p[b] * (u * rho + 2 * v) / (u + 2 * v)
-            t = 1 / np.mean(np.clip(u * (u * rho + 4 * v) / (2 * u + 4 * v), 1e-12, cap and cap * u))
+            y, bad = problem.amplitudes[b], problem.bad(b)
+            u, rho = 1 / tau[b], y / np.maximum(np.abs(p[b]), 1e-12)
+            z = np.where(bad, p[b], p[b] * (u * rho + 2 * v) / (u + 2 * v))
+            q = np.where(bad, u, u * (u * rho + 4 * v) / (2 * u + 4 * v))
+            t = 1 / np.mean(np.clip(q, 1e-12, cap and cap * u))
+            misfits.extend((np.abs(z) - y)[~bad] ** 2 / v)
             fresh = max(t - tau[b], t / 100)
             s[b] = (1 - d) * (t * z - tau[b] * p[b]) / fresh + d * s[b]
             gamma[b] = ((1 - d) * fresh**-0.5 + d * gamma[b] ** -0.5) ** -2
@@ -64,6 +87,10 @@ def solve_plainly(problem, damping, cap, iterations):
             t = 1 / np.mean(problem.weight(b) / precision[problem.patch(b)])
             tau[b] = max(t - gamma[b], t / 100)
             p[b] = (t * problem.wave(x, b) - gamma[b] * s[b]) / tau[b]
+        if np.mean(misfits) <= max(accepted[-3:], default=np.inf) or beta <= 0.05:
+            beta, accepted = min(1.4 * beta, 1), [*accepted, np.mean(misfits)]
+        else:
+            beta = max(0.8 * beta, 0.05)
     return x
 
 
@@ -96,6 +123,50 @@ def test_tuned_reference_and_plain_agree_on_any_shape(name, shape, backend, thre
     )
     assert_close(tuned, reference, 1e-9)
     assert_close(tuned, plain, 1e-9)
+
+
+@MODELS
+@settings(max_examples=4)
+@given(shape=SHAPES, threads=st.integers(1, 2), planes=st.sampled_from(["one", "each"]), junk=JUNK)
+@pytest.mark.parametrize(("damping", "iterations"), [(0.3, 5), ("auto", 20)])
+def test_bad_pixels_and_adaptive_damping_follow_the_manual(name, shape, threads, planes, junk, damping, iterations):
+    """By 20 iterations the step has shrunk to its least and grown again, and rounding has grown a millionfold."""
+    workload = small(name, image_shape=shape, dtype="float64")
+    problem = with_bad_pixels(workload, planes, junk=0)
+    plain = solve_plainly(problem, damping, workload.variance_cap, iterations)
+    for kernel in ("tuned", "reference"):
+        spoilt = with_bad_pixels(workload, planes, junk)
+        x, _ = solve_checked(spoilt, Settings(damping, workload.variance_cap), kernel, iterations, threads=threads)
+        assert_close(x, plain, 1e-9 if iterations == 5 else 1e-6)
+
+
+@pytest.mark.parametrize("backend", CPU_BACKENDS)
+@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+def test_what_stands_in_a_bad_pixel_changes_nothing(backend, kernel):
+    results = []
+    for junk in (0, np.nan, -np.inf, 3e38):
+        problem = with_bad_pixels(small("ptychography", image_shape="37x50"), "each", junk)
+        x, solver = solve_checked(problem, Settings("auto", 1), kernel, 3, backend)
+        results.append((x.tobytes(), convergence(x, problem, solver, 3), residual_floor(problem)))
+    assert all(result == results[0] for result in results)
+
+
+@MODELS
+def test_the_object_is_recovered_through_a_mask_and_not_without(name):
+    workload, errors = small(name, image_shape=48), []
+    problem = with_bad_pixels(workload, "one", junk=30)
+    for own in (replace(problem, bad_pixels=None), problem):
+        x, solver = solve_checked(own, Settings(workload.damping, workload.variance_cap), "tuned", 150)
+        errors.append(nmse(x, own, own.region()))
+    assert errors[0] > 0.5
+    assert errors[1] < 0.02
+    assert 0.3 < convergence(x, problem, solver, 150)["residual"][-1] / residual_floor(problem) < 1.2
+
+
+@MODELS
+@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+def test_data_without_noise_converge_in_float32(name, kernel):
+    assert final_error(WORKLOADS[name](image_shape=32, noise_variance=0, kernel=kernel), cpu_backend()) < 1e-6
 
 
 @MODELS

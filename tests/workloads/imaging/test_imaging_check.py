@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from workloads.base import to_host, untimed
 from workloads.imaging import CodedDiffraction, Ptychography
+from workloads.imaging.damping import STEP
 from workloads.imaging.reference import ReferenceSteps
 from workloads.imaging.solver import Solver
 
@@ -21,7 +22,7 @@ def assert_caught(reason, **fields):
 @given(
     iterations=st.sampled_from([1, 2, 3, 20]),
     noise_variance=st.sampled_from([0, 1e-4, 10]),
-    damping=st.sampled_from([0, 0.3, 0.99]),
+    damping=st.sampled_from([0, 0.3, 0.99, "auto"]),
     variance_cap=st.sampled_from([None, 1]),
     kernel=st.sampled_from(["tuned", "reference"]),
     dtype=st.sampled_from(["float32", "float64"]),
@@ -34,9 +35,9 @@ def test_a_right_solver_passes(name, **fields):
 
 @pytest.mark.parametrize("name", IMAGING)
 def test_a_right_solver_passes_while_its_precisions_run_away(name):
-    """They pass 1e20, and the terms of a prediction cancel to nothing."""
+    """They pass the detector's limit, and the terms of a prediction cancel to nothing."""
     workload = WORKLOADS[name](image_shape="19x34", iterations=20, damping=0, variance_cap=1e-3, dtype="float64")
-    assert run_checked(workload, cpu_backend())[1].solver.state.precisions.max() > 1e20
+    assert run_checked(workload, cpu_backend())[1].solver.state.precisions.max() > 1e12
 
 
 @pytest.mark.parametrize("iterations", [1, 4])
@@ -63,8 +64,13 @@ def test_solves_that_differ_by_rounding_pass(monkeypatch, seed):
 
 
 def test_a_wrong_damping_is_caught(monkeypatch):
-    measure = ReferenceSteps.measure
-    monkeypatch.setattr(ReferenceSteps, "measure", lambda self, damping: measure(self, damping * 0.99))
+    reduce = ReferenceSteps.reduce
+
+    def damp_less(self):
+        self._state.schedule[STEP] = 0.703 if self._state.messages.any() else 1
+        reduce(self)
+
+    monkeypatch.setattr(ReferenceSteps, "reduce", damp_less)
     assert_caught("iteration 2")
 
 
@@ -73,6 +79,35 @@ def test_the_check_has_constants_of_its_own(monkeypatch, constant):
     monkeypatch.setattr(f"workloads.imaging.{constant}", 0.9)
     with pytest.raises(AssertionError):
         run_checked(WORKLOADS["holography"](image_shape=24, kernel="reference"), cpu_backend())
+
+
+@pytest.mark.parametrize(("constant", "value"), [("GROWTH", 1.5), ("SHRINKAGE", 0.81), ("LEAST_STEP", 0.06)])
+def test_a_wrong_rule_of_adaptive_damping_is_caught(monkeypatch, constant, value):
+    monkeypatch.setattr(f"workloads.imaging.damping.{constant}", value)
+    assert_caught("the damping after iteration", damping="auto", iterations=25)
+
+
+def test_a_wrong_misfit_is_caught(monkeypatch):
+    misfit = ReferenceSteps._misfit
+    monkeypatch.setattr(ReferenceSteps, "_misfit", lambda self, gap: 1.01 * misfit(self, gap))
+    assert_caught("the misfit of iteration 1", damping="auto")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda self, value, otherwise: np.nan_to_num(otherwise), "the messages' precision"),
+        (lambda self, value, otherwise: np.nan_to_num(otherwise, nan=value or -1), "the correction"),
+    ],
+)
+def test_a_bad_pixel_that_is_taken_for_a_measurement_is_caught(monkeypatch, tmp_path, spoil, reason):
+    rng, file = np.random.default_rng(0), tmp_path / "gap.npz"
+    np.savez(file, amplitudes=rng.random((2, 12, 12)), masks=rng.normal(size=(2, 12, 12)), mask=np.eye(12))
+    workload = CodedDiffraction(input=str(file), kernel="reference", iterations=2)
+    assert run_checked(workload, cpu_backend())[1].problem.bad_pixels.sum() == 12
+    monkeypatch.setattr(ReferenceSteps, "_where_bad", spoil)
+    with pytest.raises(AssertionError, match=reason):
+        run_checked(workload, cpu_backend())
 
 
 def test_wrong_start_precisions_are_caught(monkeypatch):
@@ -87,13 +122,14 @@ def test_stopping_early_is_caught_though_the_solver_has_converged(monkeypatch):
 
 
 def test_idling_after_the_first_iterations_is_caught(monkeypatch):
-    measure, calls = ReferenceSteps.measure, []
+    count = Solver._count_iteration
 
-    def measure_lazily(self, damping):
-        calls[:] = [*calls, damping] if damping else []
-        measure(self, damping if len(calls) < 3 else 1)
+    def stop_stepping(self):
+        count(self)
+        if self.iterations_done == 3:
+            self.state.schedule[STEP] = 0
 
-    monkeypatch.setattr(ReferenceSteps, "measure", measure_lazily)
+    monkeypatch.setattr(Solver, "_count_iteration", stop_stepping)
     assert_caught("iteration 8", iterations=8)
 
 

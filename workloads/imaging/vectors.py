@@ -1,0 +1,42 @@
+"""What the imaging kernels need beyond backends/simd.py. A complex number is two adjacent lanes."""
+
+from typing import Any, NamedTuple
+
+from numba.extending import intrinsic
+
+from backends.jit import inline
+from backends.simd import Code, Definition, Value, Vec, Vector, conj, define, even, odd, swap, weave
+
+
+@intrinsic
+def where_nan(_: Any, test: Vector, then: Vector, otherwise: Vector) -> Definition:
+    """The lanes of `then` where `test` is NaN, and elsewhere those of `otherwise`."""
+
+    def emit(code: Code, tested: Value, a: Value, b: Value) -> Value:
+        return code.builder.select(code.builder.fcmp_unordered("uno", tested, tested), a, b)
+
+    return define(emit, takes=(test, then, otherwise), returns=then)
+
+
+class Factor(NamedTuple):
+    """A vector of complex numbers, laid out to multiply others in two instructions."""
+
+    re: Vec  # each real part twice
+    im: Vec  # each imaginary part, and then its negative
+
+
+@inline
+def as_factor(pairs: Vec) -> Factor:
+    re, im = even(pairs), odd(pairs)
+    return Factor(weave(re, re), conj(weave(im, im)))
+
+
+@inline
+def product(factor: Factor, pairs: Vec) -> Vec:
+    return factor.re * pairs - factor.im * swap(pairs)
+
+
+@inline
+def squared_moduli(pairs: Vec) -> Vec:
+    squares = pairs * pairs
+    return even(squares) + odd(squares)
