@@ -29,8 +29,8 @@ class Trainer:
         self.recipe, self.generator, self._backend, self._batch = recipe, generator, backend, layout.batch
         self.audit: Audit | None = None
         self._pool = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
-        self._latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
-        self._real = backend.zeros((layout.batch, self._pool.shape[1]), layout.dtype)
+        self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
+        self.real = backend.zeros((layout.batch, self._pool.shape[1]), layout.dtype)
         self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
 
     def restart(self, rng: np.random.Generator) -> None:
@@ -40,9 +40,9 @@ class Trainer:
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
         recipe = self.recipe
-        latents = recipe.latent_scale * self._rng.standard_normal(self._latents.shape)
-        self._backend.upload(latents.astype(self._pool.dtype), self._latents)
-        self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self._real)
+        latents = recipe.latent_scale * self._rng.standard_normal(self.latents.shape)
+        self._backend.upload(latents.astype(self._pool.dtype), self.latents)
+        self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self.real)
         left = 1 - iteration / recipe.iterations
         self._adam.learning_rate = recipe.learning_rate * (left / recipe.decay if left < recipe.decay else 1)
         return self._steps()
@@ -60,7 +60,7 @@ class Trainer:
             loss, grad_images = self._generator_loss(images)
         update = self._step(self._adam, self.generator.backward(grad_images))
         if self.audit and update:
-            arrays = self._copies(latent, self._real, self.generator.probabilities, images, loss, grad_images)
+            arrays = self._copies(latent, self.real, self.generator.probabilities, images, loss, grad_images)
             self.audit.generator.append(GeneratorStep(update, *arrays))
         return loss
 
@@ -91,10 +91,10 @@ class EnergyTrainer(Trainer):
         self._loss = EnergyLoss(self._batch, spread(real[:MOST_SCORED]), backend)
 
     def _generator_loss(self, images: Array) -> tuple[Array, Array]:
-        return self._loss(images, self._real)
+        return self._loss(images, self.real)
 
     def _steps(self) -> tuple[Array, ...]:
-        return (self._step_generator(self._latents[0]),)
+        return (self._step_generator(self.latents[0]),)
 
 
 class AdversarialTrainer(Trainer):
@@ -121,14 +121,14 @@ class AdversarialTrainer(Trainer):
     def _step_discriminator(self, latent: Array) -> Array:
         fake = self.generator.forward(latent)
         with self._backend.operation("discriminator"):
-            both = self._backend.xp.concatenate([self._real, fake])
+            both = self._backend.xp.concatenate([self.real, fake])
             loss, grad = self.discriminator.weight_gradient(both, self._labels, 1 / self._batch)
         update = self._step(self._discriminator_adam, grad)
         if self.audit and update:
-            self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(self._real, fake, loss)))
+            self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(self.real, fake, loss)))
         return loss
 
     def _steps(self) -> tuple[Array, ...]:
-        discriminator_loss = self._step_discriminator(self._latents[0])
-        losses = [self._step_generator(self._latents[i]) for i in range(1, self.passes)]
+        discriminator_loss = self._step_discriminator(self.latents[0])
+        losses = [self._step_generator(self.latents[i]) for i in range(1, self.passes)]
         return sum(losses) / len(losses), discriminator_loss

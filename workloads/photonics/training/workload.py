@@ -28,10 +28,9 @@ from workloads.photonics.check.scores import check_real_scores, check_scores
 from workloads.photonics.circuit import Space, check_size
 from workloads.photonics.image import ImageMap, layer_circuit, sheet
 from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes
-from workloads.photonics.training import data
+from workloads.photonics.training import data, run
 from workloads.photonics.training.discriminator import count_weights
 from workloads.photonics.training.generator import Generator
-from workloads.photonics.training.run import SAMPLES, Run
 from workloads.photonics.training.scores import WINDOW, window_side
 from workloads.photonics.training.trainers import AdversarialTrainer, EnergyTrainer, Trainer
 
@@ -189,7 +188,7 @@ class QGANTraining:
         """The real images, the samples, and the scores' tables of pairs."""
         count = data.DIGIT_COUNT if self._file is None else len(self._file.stored)
         pixels, scored = max(self.image_map.pixels, math.prod(self._stored_shape)), min(count, data.MOST_SCORED)
-        side = max(scored, SAMPLES)
+        side = max(scored, run.SAMPLES)
         return 16 * count * pixels + 8 * (6 * side**2 + 5 * side * pixels)
 
     def _device_bytes(self, backend: Backend) -> int:
@@ -212,31 +211,33 @@ class QGANTraining:
 
     def worker_memory(self, backend: Backend) -> int:
         beside = staging_bytes(self.layout, self.kernel) if backend.on_gpu else self._device_bytes(backend)
-        check = Chunks(self.circuit, self.heads * max(SAMPLES, self.layout.batch), backend.thread_count).peak_bytes()
+        check = Chunks(
+            self.circuit, self.heads * max(run.SAMPLES, self.layout.batch), backend.thread_count
+        ).peak_bytes()
         return (self._file.file_bytes if self._file else 0) + self._host_bytes + self._audit_bytes + beside + check
 
-    def prepare(self, backend: Backend, rng: np.random.Generator) -> Run:
+    def prepare(self, backend: Backend, rng: np.random.Generator) -> run.Run:
         real = data.split(self._file.images() if self._file else data.digits(self.digit), self.image_map.shape)
         generator = Generator(self.layout, self.image_map, self.kernel, backend)
         trainer = _LOSSES[self.loss].trainer(self.recipe, generator, real.training, self.kernel, backend)
-        return Run(trainer, real, backend, rng)
+        return run.Run(trainer, real, backend, rng)
 
-    def check(self, outputs: Outputs, trial: Run, backend: Backend, rng: object = None) -> dict[str, float]:
+    def check(self, outputs: Outputs, trial: run.Run, backend: Backend, rng: object = None) -> dict[str, float]:
         """Judges every sample and score, and every step of the run's first and last iterations."""
         real, judge = trial.real, Judge(self.recipe, self.circuit, self.image_map.shape, backend.thread_count)
         training = real.training[: data.MOST_SCORED]
         errors = {"check_gradient_error": judge.check_steps(trial.audits, outputs, training)}
-        errors["check_error"] = judge.check_samples(outputs, SAMPLES)
+        errors["check_error"] = judge.check_samples(outputs, run.SAMPLES)
         check_scores(outputs, real.scored, real.held_out)
         check_real_scores(trial.real_scores._asdict(), real.scored, training, real.held_out)
         return errors
 
-    def metrics(self, outputs: Outputs, trial: Run) -> Metrics:
+    def metrics(self, outputs: Outputs, trial: run.Run) -> Metrics:
         metrics = {name: float(outputs[name]) for name in trial.real_scores._fields}
         metrics |= {f"real_{name}": value for name, value in trial.real_scores._asdict().items()}
         return metrics | {"states": self.circuit.states, "parameters": outputs["weights"].size}
 
-    def images(self, outputs: Outputs, trial: Run) -> dict[str, Host]:
+    def images(self, outputs: Outputs, trial: run.Run) -> dict[str, Host]:
         """Samples on the left and real images on the right, with a blank column between them."""
         count = _SHOWN_ROWS * _SHOWN_COLUMNS
         left, right = (sheet(images[:count], _SHOWN_COLUMNS) for images in (outputs["images"], trial.real.scored))
