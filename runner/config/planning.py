@@ -7,17 +7,14 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from runner.config.cases import case_of, name_cases, unique_cases
-from runner.config.checking import PARTS, foreign_code, inspect, options_in, tracking_settings
+from runner.config.checking import PARTS, foreign_code, options_in, tracking_settings
 from runner.config.composer import Composer, short_errors
-from runner.config.expansion import Draft, Expander, Preferences, multirun_axes
+from runner.config.expansion import Draft, multirun_axes
 from runner.config.overrides import ENV_SET, SOURCE_KEYS
-from runner.config.preferences import preferences_of
-from runner.config.revisions import Repository
-from runner.config.sourcing import with_sources
+from runner.config.preferences import Drafter, preferences_of
 from runner.config.trials import TrialPlanner, settled_search
 from runner.config.variables import withhold_secrets
 from runner.study import axes
-from runner.study.messages import Inspection
 from runner.study.schema import Case, Launch, Launcher, Params, Search, SearchSource
 from runner.study.settings import Options, Tracking
 from runner.support.errors import UserError
@@ -101,29 +98,11 @@ def _swept(drafts: Sequence[Draft], overrides: Sequence[str]) -> list[str]:
     return swept
 
 
-def _inspected(
-    composer: Composer, overrides: Sequence[str], multirun: bool, against: str | None
-) -> tuple[list[Draft], list[Inspection], Preferences]:
-    """Only a workload that has been built can say what it prefers, so its cases may be drafted twice."""
-    repository = Repository(composer)
-
-    def drafter(preferences: Preferences) -> list[Draft]:
-        return with_sources(Expander(composer, preferences).expand(overrides, multirun), repository, against)
-
-    drafts = drafter({})
-    if against and any(draft.sweep.search for draft in drafts):
-        raise UserError("gate needs the same cases on both sides, so it cannot search. Name a sweep that lists them.")
-    found = inspect(drafts)
-    if preferences := preferences_of(composer, drafts, found, drafter):
-        drafts = drafter(preferences)
-        found = inspect(drafts)
-    return drafts, found, preferences
-
-
 def preferred_options(composer: Composer, overrides: Sequence[str]) -> list[str]:
     """The words for what one workload would choose itself. None if the study cannot be planned."""
+    drafter = Drafter(composer, overrides, multirun=False, against=None)
     try:
-        preferences = _inspected(composer, overrides, multirun=False, against=None)[2]
+        preferences = preferences_of(drafter, drafter.drafts({}))
     except UserError:
         return []
     return [f"{group}={name}" for chosen in list(preferences.values())[:1] for group, name in chosen.items()]
@@ -133,8 +112,14 @@ def make_plan(
     composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
 ) -> Proposal:
     """With `against`, each case stands twice: at that revision, and in the working tree."""
-    drafts, found, preferences = _inspected(composer, overrides, multirun, against)
-    first, swept = drafts[0], _swept(drafts, overrides)
+    drafter = Drafter(composer, overrides, multirun, against)
+    drafts = drafter.drafts({})
+    if against and any(draft.sweep.search for draft in drafts):
+        raise UserError("gate needs the same cases on both sides, so it cannot search. Name a sweep that lists them.")
+    swept = _swept(drafts, overrides)
+    if preferences := preferences_of(drafter, drafts):
+        drafts = drafter.drafts(preferences)
+    first, found = drafts[0], drafter.inspect(drafts)
     search = planner = None
     if any(draft.sweep.search for draft in drafts):
         cases = [case_of(*pair, swept) for pair in zip(drafts, found, strict=True)]

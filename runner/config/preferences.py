@@ -1,18 +1,35 @@
 """The measure and the backend that a workload prefers, for the cases in which the user names none."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
-from runner.config.checking import inspect
+from runner.config.checking import PARTS, inspect
 from runner.config.composer import Composer
-from runner.config.expansion import Draft, Preferences
+from runner.config.expansion import Draft, Expander, Preferences
+from runner.config.revisions import Repository
+from runner.config.sourcing import with_sources
 from runner.execution.devices import probe
 from runner.execution.parents import Setting
 from runner.study.messages import Inspection
 from runner.support.errors import UserError, suggest
 
-# Makes a study's drafts, given the options that each workload prefers.
-Drafter: TypeAlias = Callable[[Preferences], list[Draft]]
+
+class Drafter:
+    """Makes a study's drafts for any preferences, and inspects equal ones only once."""
+
+    def __init__(self, composer: Composer, overrides: Sequence[str], multirun: bool, against: str | None) -> None:
+        self.composer, self._repository = composer, Repository(composer)
+        self._overrides, self._multirun, self._against = overrides, multirun, against
+        self._found: dict[str, list[Inspection]] = {}
+
+    def drafts(self, preferences: Preferences) -> list[Draft]:
+        drafts = Expander(self.composer, preferences).expand(self._overrides, self._multirun)
+        return with_sources(drafts, self._repository, self._against)
+
+    def inspect(self, drafts: Sequence[Draft]) -> list[Inspection]:
+        key = repr([(*map(draft.node, PARTS), draft.python, draft.revision, draft.fault) for draft in drafts])
+        if key not in self._found:
+            self._found[key] = inspect(drafts)
+        return self._found[key]
 
 
 def _known(composer: Composer, workload: str, group: str, name: str) -> str:
@@ -24,9 +41,9 @@ def _known(composer: Composer, workload: str, group: str, name: str) -> str:
     return name
 
 
-def _runnable(drafts: Sequence[Draft]) -> int:
+def _runnable(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> int:
     """How many of these cases, which share a backend, can run here."""
-    pairs = zip(drafts, inspect(drafts), strict=True)
+    pairs = zip(drafts, inspections, strict=True)
     usable = [pair for pair in pairs if not {"unsupported", "unavailable", "error"} & pair[1].keys()]
     if usable and usable[0][1]["on_gpu"]:  # its library may be installed where there is no device
         draft, found = usable[0]
@@ -41,22 +58,23 @@ def _backend(workload: str, order: Sequence[str], drafter: Drafter) -> str:
     counts = {}
     for name in order:
         try:
-            drafts = drafter({workload: {"backend": name}})
+            drafts = drafter.drafts({workload: {"backend": name}})
         except UserError:  # such as a key that this backend lacks
             continue
         drafts = [draft for draft in drafts if draft.choices["workload"] == workload and "backend" in draft.open_groups]
-        counts[name] = _runnable(drafts)
+        counts[name] = _runnable(drafts, drafter.inspect(drafts))
         if counts[name] == len(drafts):
             return name
     return max(counts, key=counts.__getitem__, default=order[0])
 
 
-def preferences_of(
-    composer: Composer, drafts: Sequence[Draft], found: Sequence[Inspection], drafter: Drafter
-) -> Preferences:
-    """One choice holds for all the cases of a workload, so that they stay comparable."""
-    preferences: Preferences = {}
-    for draft, inspection in zip(drafts, found, strict=True):
+def preferences_of(drafter: Drafter, drafts: Sequence[Draft]) -> Preferences:
+    """`drafts` were made with none, since only a workload that has been built can tell its own.
+
+    One choice holds for all the cases of a workload, so that they stay comparable.
+    """
+    composer, preferences = drafter.composer, Preferences()
+    for draft, inspection in zip(drafts, drafter.inspect(drafts), strict=True):
         workload, presentation = draft.choices["workload"], inspection.get("presentation", {})
         chosen = preferences.setdefault(workload, {})
         if "measure" in draft.open_groups and "measure" in presentation:

@@ -7,7 +7,7 @@ so a search that was killed goes on exactly as it would have.
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from runner.study import axes
 from runner.study.schema import Params, Search, SearchTrial, Span
 
-_LEAST_RANDOM, _MOST_RANDOM = 4, 10  # trials before the sampler's model is used
-_MODEL_DRAWS, _RANDOM_DRAWS, _LISTED_POINTS = 8, 300, 3000  # that may be passed over for one trial
+_LEAST_SPREAD, _MOST_SPREAD = 4, 8  # trials before the sampler's model is used
+_MODEL_DRAWS, _SPREAD_DRAWS, _LISTED_POINTS = 8, 300, 3000  # that may be passed over for one trial
 _DIGITS = 4  # a drawn number is rounded to a ten-thousandth of its range at most, so that it can be read and typed
 
 
@@ -65,7 +65,7 @@ def _drawn(search: Search, sampler: optuna.samplers.BaseSampler, told: Sequence[
 
 
 def _listed(search: Search) -> Iterator[Params]:
-    """The points of a small space in order, since chance may miss the last few. A continuous one has none."""
+    """The points of a small space in order, since the samplers may miss the last few. A continuous one has none."""
     columns: list[Sequence[Any]] = []
     for values in search["space"].values():
         if isinstance(values, list):
@@ -78,14 +78,29 @@ def _listed(search: Search) -> Iterator[Params]:
     yield from (dict(zip(search["space"], point, strict=True)) for point in product(*columns))
 
 
+def _seed(search: Search, number: int) -> int:
+    return int(np.random.SeedSequence([search["seed"], number]).generate_state(1)[0])
+
+
+def _spread(search: Search) -> Iterator[Params]:
+    """A scrambled Sobol sequence, which covers the space more evenly than chance. It is the same for every trial."""
+    seed, space = _seed(search, 0), search["space"]
+    sampler = optuna.samplers.QMCSampler(
+        scramble=True, seed=seed, independent_sampler=optuna.samplers.RandomSampler(seed)
+    )
+    corner = {key: values[0] if isinstance(values, list) else values["low"] for key, values in space.items()}
+    # This sampler learns the space from a finished trial.
+    return _drawn(search, sampler, [SearchTrial(number=0, values=corner, cases=[], score=0)])
+
+
 def _candidates(search: Search) -> Iterator[Params]:
     history = search["history"]
-    seed = int(np.random.SeedSequence([search["seed"], len(history)]).generate_state(1)[0])
-    random_trials = min(max(search["trials"] // 3, _LEAST_RANDOM), _MOST_RANDOM)
-    if len(history) >= random_trials and any(trial["score"] is not None for trial in history):
-        model = optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=True)
+    spread_trials = min(max(search["trials"] // 3, _LEAST_SPREAD), _MOST_SPREAD)
+    if len(history) >= spread_trials and any(trial["score"] is not None for trial in history):
+        model = optuna.samplers.TPESampler(seed=_seed(search, len(history)), n_startup_trials=0, multivariate=True)
         yield from islice(_drawn(search, model, history), _MODEL_DRAWS)
-    yield from islice(_drawn(search, optuna.samplers.RandomSampler(seed), []), _RANDOM_DRAWS)
+    yield from islice(_spread(search), len(history) + _SPREAD_DRAWS)
+    yield from islice(_listed(search), len(history) + _LISTED_POINTS)
 
 
 def next_point(search: Search, allowed: Callable[[Params], bool]) -> Params | None:
@@ -93,7 +108,7 @@ def next_point(search: Search, allowed: Callable[[Params], bool]) -> Params | No
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     passed = {axes.text(trial["values"]) for trial in search["history"]}
     with warnings.catch_warnings(action="ignore"):  # of experimental options, and of a step that does not reach `high`
-        for point in chain(_candidates(search), islice(_listed(search), len(passed) + _LISTED_POINTS)):
+        for point in _candidates(search):
             if axes.text(point) not in passed and allowed(point):
                 return point
             passed.add(axes.text(point))

@@ -41,7 +41,7 @@ PAIRS = (ROOT / "tests/user/my_conf/sweep/pairs.yaml").read_text()
         ("profile=maybe", "true or false"),
         ("tracking=off", "group of keys"),
         ("tracking.uri=file:./mlruns", "sqlite:///mlflow.db"),
-        ("workload=cdp sweep=heads", "It fits: qgan."),
+        ("workload=cdp sweep=heads", "It fits: qgan"),
         ("workload.heads=1,2", "--multirun"),
         ("-m seed=range(1000000000)", "limit of 20,000"),
         ("-m seed=range(6000) sweep=heads", "limit of 20,000"),
