@@ -131,6 +131,15 @@ class Circuit:
         return [min(size, 2 * self.outputs + 2 * math.comb(self.photons, k)) for k, size in enumerate(sizes)]
 
 
+class Reading(NamedTuple):
+    """A user's circuit, with the names of its parameters."""
+
+    circuit: Circuit
+    weight_names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    weight_ranges: tuple[tuple[float, float], ...]  # where each weight starts: at the value it holds, or in its bounds
+
+
 class Simulator(Protocol):
     """Runs `sets` sets of angles on each of `batch` inputs, and holds what one backward pass needs.
 

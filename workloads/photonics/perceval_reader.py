@@ -11,7 +11,7 @@ Two phases, or two splitters, in a row add their angles. So a sum of parameters 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from workloads.photonics.circuit import (
     WEIGHT,
     Circuit,
     Element,
+    Reading,
     Space,
 )
 
@@ -42,13 +43,6 @@ Places: TypeAlias = dict[str, tuple[int, int]]  # the source and index of each w
 
 _SUPPORTED = "Only BS, PS, PERM, Unitary, Barrier and circuits of those are supported"
 _LOWER_PHASES = {"Rx": (0.0, 0.0), "Ry": (math.pi / 2, -math.pi / 2), "H": (-math.pi / 2, -math.pi / 2)}
-
-
-class Reading(NamedTuple):
-    circuit: Circuit
-    weight_names: tuple[str, ...]
-    input_names: tuple[str, ...]
-    weight_ranges: tuple[tuple[float, float], ...]  # where each weight starts: at the value it holds, or in its bounds
 
 
 def read_perceval(

@@ -7,7 +7,9 @@ import numpy as np
 
 from backends.fft import CACHE_LINE
 from workloads.photonics.blocks.edges import BLOCK_FIELDS
-from workloads.photonics.circuit import Circuit, count_outcomes
+from workloads.photonics.circuit import INPUT, Circuit, count_outcomes
+
+_STEP_BYTES = 40
 
 
 def count_blocks(circuit: Circuit, limit: int) -> list[int]:
@@ -70,8 +72,8 @@ class Layout:
 
     @property
     def output_bytes(self) -> int:
-        """One array of all rows' probabilities."""
-        return self.itemsize * self.rows * self.circuit.outputs
+        """One array of all rows' probabilities, or amplitudes."""
+        return self.itemsize * self.rows * self.circuit.outputs * (1 + self.circuit.amplitudes)
 
     @property
     def angle_bytes(self) -> int:
@@ -86,10 +88,22 @@ class Layout:
         tails = (m + n * self.block_limit) * (m + n)
         return 8 * (heads + tails) + self.itemsize * circuit.outputs
 
+    def program_bytes(self) -> int:
+        """The tables of the circuit's steps, and the sines, cosines and slopes of their angles, at most."""
+        circuit, real = self.circuit, self.itemsize
+        if circuit.elements is None:
+            angles, input_angles, tables = math.prod(circuit.angle_shape), circuit.inputs, 0
+        else:
+            input_angles = sum(element.source == INPUT for element in circuit.elements)
+            angles = 2 * (len(circuit.elements) - input_angles)
+            tables = sum(_STEP_BYTES + 6 * real * len(element.modes) ** 2 for element in circuit.elements)
+        by_angle = 4 + 3 * real + 2 * real * self.sets
+        return tables + angles * by_angle + input_angles * self.batch * (8 + 2 * real)
+
     def held_bytes(self) -> int:
-        """Amplitudes of all levels, tables, light with its gradient, and the angles' sines and cosines."""
+        """Amplitudes of all levels, tables, light with its gradient, and the program."""
         circuit = self.circuit
         amplitudes = 2 * self.itemsize * self.groups * self.lanes * sum(circuit.level_sizes)
         light = 2 * self.itemsize * self.sets * circuit.modes * self.pitch
         sums = 16 * self.rows * circuit.modes * circuit.photons
-        return self.table_bytes() + amplitudes + light + sums + 2 * self.angle_bytes
+        return self.table_bytes() + amplitudes + light + sums + self.program_bytes()

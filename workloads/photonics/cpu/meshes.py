@@ -1,220 +1,199 @@
-"""The meshes and their adjoint, applied to the source columns `V = U[:, sources]` only.
+"""A circuit's program and its adjoint, applied to the source columns `V = U[:, sources]` only.
 
-A cell acts on the light `(a, b)` in two neighbouring modes: a beam splitter θ₁, a phase φ₁, a beam splitter θ₂ and
-a phase φ₂. Let `(ga, gb)` be the loss's gradient for the light just behind an element, and `x·y = Re(conj(x)·y)`.
-
-    phase           a ← a·cos φ + i·a·sin φ                     ∂L/∂φ = ga·(i·a)
-    beam splitter   a ← a·cos θ/2 + i·b·sin θ/2, and b alike    ∂L/∂θ = (ga·(i·b) + gb·(i·a)) / 2
-
-Each element is unitary, so the same element with the opposite angle takes both the light and its gradient back
-to where they were in front of it. The adjoint therefore keeps no tape.
-
-`light[mode]` is a row of complex numbers, as pairs of reals: one for each input and photon. The first mesh acts
-before the inputs do, so it runs once, on the first input's columns, which are then copied.
+The steps in front of `SPREAD` are the same for all inputs, so they run once, on the first input's columns.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from backends.jit import inline, parallel, prange, routine, share
-from backends.simd import Vec, conj, item, lanes, line, load, store, swap, total
+from backends.jit import inline, parallel, prange, routine, serial, share
+from backends.simd import item, lanes, line, store
 from workloads.base import Host
+from workloads.photonics.cpu import steps
+from workloads.photonics.cpu.program import (
+    BALANCED_CELLS,
+    CELLS,
+    COUNT,
+    DENSE,
+    FIRST,
+    HALF_CELLS,
+    INPUT_TURN,
+    KIND,
+    LOWER,
+    NO_PARAMETER,
+    SPREAD,
+    TURN,
+    UPPER,
+    Angles,
+    Program,
+)
+from workloads.photonics.cpu.steps import Span
 
-_BALANCED = 0.5**0.5
 
-
-class Trig(NamedTuple):
-    """Cosines and sines of the angles, with each θ halved, and of the inputs."""
-
-    cos: Host  # (sets, meshes, cells, 2 or 4)
+class State(NamedTuple):
+    lights: Host  # (sets, modes, pitch)
+    cos: Host  # (sets, angles)
     sin: Host
-    input_cos: Host  # (batch, inputs)
+    input_cos: Host  # (angles, batch)
     input_sin: Host
+    spare: Host  # (tasks, reals), for matrices
 
 
 class Gradients(NamedTuple):
     light: Host  # (parts, sets, modes, pitch) in float64, as SLOS's threads have added it up
     scratch: Host  # (tasks, modes, pitch): one set's, in the light's own precision
-    angles: Host
-    inputs: Host  # (tasks, batch, inputs)
-
-
-class _Cell(NamedTuple):
-    """The cosines, or the sines, of one cell."""
-
-    theta1: float
-    phi1: float
-    theta2: float
-    phi2: float
+    angles: Host  # (tasks, angles): one set's
+    input_angles: Host  # (tasks, angles, batch), in float64
 
 
 @inline
-def _times_i(z: Vec) -> Vec:
-    return swap(conj(z))
+def _angle(angles: Angles, i: int, parameters: Host) -> float:
+    number = item(angles.numbers, i)
+    if number == NO_PARAMETER:
+        return item(angles.offset, i)
+    return item(angles.offset, i) + item(angles.scale, i) * item(parameters, number)
 
 
-@inline
-def _phase(a: Vec, cos: float, sin: float) -> Vec:
-    return a * cos + _times_i(a) * sin
-
-
-@inline
-def _split(a: Vec, b: Vec, cos: float, sin: float) -> tuple[Vec, Vec]:
-    return a * cos + _times_i(b) * sin, b * cos + _times_i(a) * sin
-
-
-@inline
-def _cell(table: Host, cell: int) -> _Cell:
-    if table.shape[1] == 4:
-        at = 4 * cell
-        return _Cell(item(table, at), item(table, at + 1), item(table, at + 2), item(table, at + 3))
-    balanced = table.dtype.type(_BALANCED)
-    return _Cell(balanced, item(table, 2 * cell), balanced, item(table, 2 * cell + 1))
+@serial
+def find_angles(weights: Host, inputs: Host, angle_fields: tuple, out: Host, input_out: Host) -> None:
+    """From `(sets, weights)` and `(batch, inputs)` to the angles, in the shapes of `State.cos` and `input_cos`."""
+    of_weights, of_inputs = Angles(*angle_fields[0]), Angles(*angle_fields[1])
+    for which in range(len(out)):
+        for i in range(out.shape[1]):
+            out[which, i] = _angle(of_weights, i, weights[which])
+    for i in range(len(input_out)):
+        for row in range(len(inputs)):
+            input_out[i, row] = _angle(of_inputs, i, inputs[row])
 
 
 @routine
-def _apply_mesh(light: Host, used: int, cos: Host, sin: Host) -> None:
-    """`used` is the number of reals in each mode's row that matter."""
-    modes, pitch = light.shape
-    full, cell = line(light), 0
-    for column in range(modes):
-        for upper in range(column % 2, modes - 1, 2):
-            c, s = _cell(cos, cell), _cell(sin, cell)
-            for i in range(upper * pitch, upper * pitch + used, lanes(full)):
-                a, b = _split(load(full, light, i), load(full, light, i + pitch), c.theta1, s.theta1)
-                a, b = _split(_phase(a, c.phi1, s.phi1), b, c.theta2, s.theta2)
-                store(light, i, _phase(a, c.phi2, s.phi2))
-                store(light, i + pitch, b)
-            cell += 1
+def _run(program: Program, state: State, which: int, spare: Host) -> None:
+    light, cos, sin = state.lights[which], state.cos[which], state.sin[which]
+    photons, batch, pitch = len(program.sources), state.input_cos.shape[1], light.shape[1]
+    used = 2 * photons
+    for number in range(len(program.steps)):
+        step = program.steps[number]
+        kind, first = step[KIND], step[FIRST]
+        span = Span(step[UPPER] * pitch, step[LOWER] * pitch, used, first, step[COUNT])
+        if kind == BALANCED_CELLS:
+            steps.apply_cells(np.intp(BALANCED_CELLS), light, span, cos, sin)
+        elif kind == CELLS:
+            steps.apply_cells(np.intp(CELLS), light, span, cos, sin)
+        elif kind == HALF_CELLS:
+            steps.apply_cells(np.intp(HALF_CELLS), light, span, cos, sin)
+        elif kind == TURN:
+            steps.apply_turn(light, span, cos, sin)
+        elif kind == DENSE:
+            wires = program.wires[step[UPPER] : step[UPPER] + span.count]
+            steps.apply_matrix(light, used, wires, program.matrices[first:], spare)
+        elif kind == SPREAD:
+            steps.spread(light, photons, batch)
+            used *= batch
+        else:
+            steps.apply_input(kind == INPUT_TURN, light, span, state.input_cos[first], state.input_sin[first])
 
 
 @routine
-def _undo_mesh(light: Host, grad: Host, used: int, cos: Host, sin: Host, grad_angles: Host) -> None:
-    modes, pitch = light.shape
-    full, cell = line(light), len(cos)
-    for column in range(modes - 1, -1, -1):
-        last_upper = modes - 2 - (modes - column) % 2
-        for upper in range(last_upper, -1, -2):
-            cell -= 1
-            c, s = _cell(cos, cell), _cell(sin, cell)
-            theta1 = phi1 = theta2 = phi2 = full  # zeros; the sum of a product's lanes is the dot product
-            for i in range(upper * pitch, upper * pitch + used, lanes(full)):
-                a, b = load(full, light, i), load(full, light, i + pitch)
-                ga, gb = load(full, grad, i), load(full, grad, i + pitch)
-
-                phi2 += ga * _times_i(a)
-                a, ga = _phase(a, c.phi2, -s.phi2), _phase(ga, c.phi2, -s.phi2)
-
-                theta2 += ga * _times_i(b) + gb * _times_i(a)
-                a, b = _split(a, b, c.theta2, -s.theta2)
-                ga, gb = _split(ga, gb, c.theta2, -s.theta2)
-
-                phi1 += ga * _times_i(a)
-                a, ga = _phase(a, c.phi1, -s.phi1), _phase(ga, c.phi1, -s.phi1)
-
-                theta1 += ga * _times_i(b) + gb * _times_i(a)
-                a, b = _split(a, b, c.theta1, -s.theta1)
-                ga, gb = _split(ga, gb, c.theta1, -s.theta1)
-
-                store(light, i, a)
-                store(light, i + pitch, b)
-                store(grad, i, ga)
-                store(grad, i + pitch, gb)
-            if grad_angles.shape[1] == 4:
-                grad_angles[cell, 0], grad_angles[cell, 1] = total(theta1) / 2, total(phi1)
-                grad_angles[cell, 2], grad_angles[cell, 3] = total(theta2) / 2, total(phi2)
-            else:
-                grad_angles[cell, 0], grad_angles[cell, 1] = total(phi1), total(phi2)
-
-
-@routine
-def _apply_inputs(light: Host, photons: int, cos: Host, sin: Host) -> None:
-    """Copy the first input's columns to each input, times its phases. The first is overwritten last."""
-    batch, inputs = cos.shape
-    for mode in range(len(light)):
-        row = light[mode]
-        for b in range(batch - 1, -1, -1):
-            c, s = (cos[b, mode], sin[b, mode]) if mode < inputs else (1.0, 0.0)
-            for k in range(0, 2 * photons, 2):
-                re, im, at = item(row, k), item(row, k + 1), 2 * photons * b + k
-                row[at], row[at + 1] = c * re - s * im, c * im + s * re
-
-
-@routine
-def _undo_inputs(light: Host, grad: Host, photons: int, cos: Host, sin: Host, grad_inputs: Host) -> None:
-    """Undo the inputs' phases, and add all inputs' gradients up in the first one's columns."""
-    batch, inputs = cos.shape
-    for mode in range(len(light)):
-        row, g = light[mode], grad[mode]
-        for b in range(batch):
-            c, s = (cos[b, mode], sin[b, mode]) if mode < inputs else (1.0, 0.0)
-            slope = 0.0
-            for k in range(0, 2 * photons, 2):
-                at = 2 * photons * b + k
-                re, im, g_re, g_im = item(row, at), item(row, at + 1), item(g, at), item(g, at + 1)
-                slope += g_im * re - g_re * im
-                row[k], row[k + 1] = c * re + s * im, c * im - s * re
-                g[at] = g[at + 1] = 0
-                g[k] += c * g_re + s * g_im
-                g[k + 1] += c * g_im - s * g_re
-            if mode < inputs:
-                grad_inputs[b, mode] += slope
-
-
-@routine
-def _forward_task(task: int, tasks: int, sources: Host, trig_fields: tuple, lights: Host) -> None:
-    trig, photons, zeros = Trig(*trig_fields), len(sources), line(lights)
-    first, last = share(len(lights), task, tasks)
+def _forward_task(task: int, tasks: int, program_fields: tuple, state_fields: tuple) -> None:
+    program, state = Program(*program_fields), State(*state_fields)
+    first, last = share(len(state.lights), task, tasks)
     for which in range(first, last):
-        light = lights[which]
-        for i in range(0, light.size, lanes(zeros)):
-            store(light, i, zeros)
-        for k in range(photons):
-            light[sources[k], 2 * k] = 1
-        for mesh in range(trig.cos.shape[1]):
-            used = 2 * photons * (len(trig.input_cos) if mesh > 0 else 1)
-            _apply_mesh(light, used, trig.cos[which, mesh], trig.sin[which, mesh])
-            if mesh == 0:
-                _apply_inputs(light, photons, trig.input_cos, trig.input_sin)
+        light = state.lights[which]
+        for i in range(0, light.size, lanes(line(light))):
+            store(light, i, line(light))
+        for k in range(len(program.sources)):
+            light[program.sources[k], 2 * k] = program.entrance[k]
+        _run(program, state, which, state.spare[task])
 
 
 @parallel
-def forward(tasks: int, sources: Host, trig: tuple, lights: Host) -> None:
-    """Fill `lights (sets, modes, pitch)` with `V`. Each task takes some of the sets."""
+def forward(tasks: int, program: tuple, state: tuple) -> None:
+    """Fill the lights with `V`. Each task takes some of the sets."""
     if tasks == 1:  # wakes no threads
-        _forward_task(np.intp(0), tasks, sources, trig, lights)
+        _forward_task(np.intp(0), tasks, program, state)
     else:
         for task in prange(tasks):
-            _forward_task(np.intp(task), tasks, sources, trig, lights)
+            _forward_task(np.intp(task), tasks, program, state)
 
 
 @routine
-def _backward_task(task: int, tasks: int, photons: int, trig_fields: tuple, lights: Host, grad_fields: tuple) -> None:
-    trig, grads = Trig(*trig_fields), Gradients(*grad_fields)
-    grad, by_part = grads.scratch[task], grads.light
-    first, last = share(len(lights), task, tasks)
+def _undo(program: Program, state: State, which: int, grads: Gradients, task: int) -> None:
+    light, cos, sin = state.lights[which], state.cos[which], state.sin[which]
+    grad, slopes = grads.scratch[task], grads.angles[task]
+    photons, batch, pitch = len(program.sources), state.input_cos.shape[1], light.shape[1]
+    used = 2 * photons * batch
+    for number in range(len(program.steps) - 1, -1, -1):
+        step = program.steps[number]
+        kind, first = step[KIND], step[FIRST]
+        span = Span(step[UPPER] * pitch, step[LOWER] * pitch, used, first, step[COUNT])
+        if kind == BALANCED_CELLS:
+            steps.undo_cells(np.intp(BALANCED_CELLS), light, grad, span, cos, sin, slopes)
+        elif kind == CELLS:
+            steps.undo_cells(np.intp(CELLS), light, grad, span, cos, sin, slopes)
+        elif kind == HALF_CELLS:
+            steps.undo_cells(np.intp(HALF_CELLS), light, grad, span, cos, sin, slopes)
+        elif kind == TURN:
+            steps.undo_turn(light, grad, span, cos, sin, slopes)
+        elif kind == DENSE:
+            wires, reals = program.wires[step[UPPER] : step[UPPER] + span.count], 2 * span.count * span.count
+            steps.apply_matrix(light, used, wires, program.matrices[first + reals :], state.spare[task])
+            steps.apply_matrix(grad, used, wires, program.matrices[first + 2 * reals :], state.spare[task])
+        elif kind == SPREAD:
+            steps.collect(grad, photons, batch)
+            used = 2 * photons
+        else:
+            by_row = grads.input_angles[task, first]
+            steps.undo_input(
+                kind == INPUT_TURN, light, grad, span, state.input_cos[first], state.input_sin[first], by_row
+            )
+
+
+@routine
+def _take_gradient(by_part: Host, which: int, grad: Host) -> None:
+    """Add up one set's parts in `grad`, and leave zeros for the next pass."""
+    for mode in range(len(grad)):
+        for i in range(grad.shape[1]):
+            value = 0.0
+            for part in range(len(by_part)):
+                value += by_part[part, which, mode, i]
+                by_part[part, which, mode, i] = 0
+            grad[mode, i] = value
+
+
+@routine
+def _backward_task(
+    task: int, tasks: int, program_fields: tuple, state_fields: tuple, grad_fields: tuple, angles: tuple, out: Host
+) -> None:
+    program, state, grads = Program(*program_fields), State(*state_fields), Gradients(*grad_fields)
+    of_weights, slopes = Angles(*angles), grads.angles[task]
+    first, last = share(len(out), task, tasks)
     for which in range(first, last):
-        light = lights[which]
-        for mode in range(len(light)):
-            for i in range(light.shape[1]):
-                value = 0.0
-                for part in range(len(by_part)):
-                    value += by_part[part, which, mode, i]
-                    by_part[part, which, mode, i] = 0  # ready for the next pass
-                grad[mode, i] = value
-        for mesh in range(trig.cos.shape[1] - 1, -1, -1):
-            if mesh == 0:
-                _undo_inputs(light, grad, photons, trig.input_cos, trig.input_sin, grads.inputs[task])
-            used = 2 * photons * (len(trig.input_cos) if mesh > 0 else 1)
-            _undo_mesh(light, grad, used, trig.cos[which, mesh], trig.sin[which, mesh], grads.angles[which, mesh])
+        _take_gradient(grads.light, which, grads.scratch[task])
+        _undo(program, state, which, grads, task)
+        for i in range(out.shape[1]):
+            out[which, i] = 0
+        for i in range(len(slopes)):
+            if of_weights.numbers[i] != NO_PARAMETER:
+                out[which, np.uintp(of_weights.numbers[i])] += of_weights.scale[i] * slopes[i]
 
 
 @parallel
-def backward(tasks: int, photons: int, trig: tuple, lights: Host, gradients: tuple) -> None:
-    """Take the light's gradient back to the angles and the inputs. It uses up the light and its gradient."""
+def backward(tasks: int, program: tuple, state: tuple, gradients: tuple, angles: tuple, out: Host) -> None:
+    """Take the light's gradient back to the weights, `out (sets, weights)`. It uses up the light and its gradient."""
     if tasks == 1:
-        _backward_task(np.intp(0), tasks, photons, trig, lights, gradients)
+        _backward_task(np.intp(0), tasks, program, state, gradients, angles, out)
     else:
         for task in prange(tasks):
-            _backward_task(np.intp(task), tasks, photons, trig, lights, gradients)
+            _backward_task(np.intp(task), tasks, program, state, gradients, angles, out)
+
+
+@serial
+def take_input_gradient(input_angles: Host, angle_fields: tuple, out: Host) -> None:
+    """Add `Gradients.input_angles` to `out (batch, inputs)`, and leave zeros for the next pass."""
+    angles = Angles(*angle_fields)
+    for task in range(len(input_angles)):
+        for i in range(len(angles.numbers)):
+            for row in range(len(out)):
+                out[row, angles.numbers[i]] += angles.scale[i] * input_angles[task, i, row]
+                input_angles[task, i, row] = 0
