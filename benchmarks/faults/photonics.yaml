@@ -1,12 +1,12 @@
 - name: balanced beam splitter
-  file: workloads/photonics/cpu/meshes.py
+  file: workloads/photonics/cpu/steps.py
   old: _BALANCED = 0.5**0.5
   new: _BALANCED = 0.7071
   overrides: &qgan workload=qgan workload.modes=12 workload.heads=2
 - name: mesh adjoint
-  file: workloads/photonics/cpu/meshes.py
-  old: total(theta2) / 2
-  new: total(theta2) / 2.02
+  file: workloads/photonics/cpu/steps.py
+  old: _slope(by_theta2)
+  new: _slope(by_theta2) / 1.01
   overrides: &interferometer workload=interferometer
 - name: SLOS
   file: workloads/photonics/cpu/slos.py

@@ -1,14 +1,17 @@
 """What a circuit is, and the interface of everything that simulates one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from numbers import Real
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 from backends import Array
 from workloads.base import Conflict, require_range
 
 Space: TypeAlias = Literal["fock", "unbunched"]
 MAX_MODES, MAX_PHOTONS = 4096, 64
+FLOAT32_PHOTONS = 28  # with more, Πⱼ sⱼ! and the squares that it multiplies leave float32's range
 
 PHASE, SPLITTER, MATRIX = range(3)  # the kinds of element
 FIXED, WEIGHT, INPUT = range(3)  # where an element's angle comes from
@@ -71,6 +74,31 @@ def alternate_sources(modes: int, photons: int) -> tuple[int, ...]:
     return tuple(range(0, 2 * photons, 2))
 
 
+def sources_of(input_state: Any, modes: int, space: Space) -> tuple[int, ...]:
+    """The mode of each photon, from the photons in each mode.
+
+    The modes take turns, since many photons from one and then many from another would cancel to rounding error.
+    """
+    counts = input_state.tolist() if hasattr(input_state, "tolist") else input_state
+    if not isinstance(counts, Sequence) or not all(isinstance(n, Real) and n % 1 == 0 and not n < 0 for n in counts):
+        raise ValueError(f"input_state must list the photons in each mode, such as [1, 0, 1]; got {input_state!r}")
+    occupations = [int(count) for count in counts]
+    photons = sum(occupations)
+    if space not in get_args(Space):
+        raise ValueError(f"space must be one of {', '.join(get_args(Space))}; got {space!r}")
+    if len(occupations) != modes:
+        raise ValueError(
+            f"input_state has length {len(occupations)}, but the circuit has {modes} modes. "
+            "Give the number of photons in each mode"
+        )
+    if not 1 <= photons <= MAX_PHOTONS:
+        raise ValueError(f"input_state must hold from 1 to {MAX_PHOTONS} photons; got {photons}")
+    if space == "unbunched" and photons > modes:
+        raise ValueError(f"input_state has {photons} photons, so no outcome of {modes} modes is unbunched. Use fock")
+    turns = [((k + 0.5) / count, mode) for mode, count in enumerate(occupations) for k in range(count)]
+    return tuple(mode for _, mode in sorted(turns))
+
+
 @dataclass(frozen=True)
 class Circuit:
     """A photon enters each mode of `sources`, which may name a mode several times, and passes the `elements`.
@@ -112,6 +140,11 @@ class Circuit:
     @property
     def outputs(self) -> int:
         return self.states if self.window is None else len(self.window)
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        """Of what a simulator gives for one row."""
+        return (self.outputs, 2) if self.amplitudes else (self.outputs,)
 
     @property
     def angle_shape(self) -> tuple[int, ...]:

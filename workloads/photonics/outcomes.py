@@ -30,6 +30,15 @@ def list_outcomes(modes: int, photons: int, space: Space, numbers: Host | None =
     return outcomes
 
 
+def list_occupations(circuit: Circuit) -> Host:
+    """The photons in each mode, for each outcome."""
+    outcomes = list_outcomes(circuit.modes, circuit.photons, circuit.space)
+    occupations, rows = np.zeros((len(outcomes), circuit.modes), np.int8), np.arange(len(outcomes))
+    for modes in outcomes.T:
+        occupations[rows, modes] += 1
+    return occupations
+
+
 def count_later(outcomes: Host, counts: Host) -> Host:
     """How many outcomes follow each one in lexicographic order: the inverse of `list_outcomes`."""
     modes, photons = counts.shape[1] - 1, outcomes.shape[-1]

@@ -10,8 +10,7 @@ Two phases, or two splitters, in a row add their angles. So a sum of parameters 
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Real
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from workloads.photonics.circuit import (
     INPUT,
     MATRIX,
     MAX_MODES,
-    MAX_PHOTONS,
     PHASE,
     SPLITTER,
     WEIGHT,
@@ -28,6 +26,7 @@ from workloads.photonics.circuit import (
     Element,
     Reading,
     Space,
+    sources_of,
 )
 
 try:
@@ -54,7 +53,7 @@ def read_perceval(
 ) -> Reading:
     """Raises `ValueError`, or `TypeError` for what is no circuit, with a message for the user."""
     _check_circuit(circuit)
-    sources = _sources(input_state, circuit.m, space)
+    sources = sources_of(_occupations(input_state), circuit.m, space)
     variables = {parameter.name: parameter for parameter in circuit.get_parameters() if not parameter.fixed}
     weights = _choose(variables, trainable_parameters, "trainable_parameters")
     inputs = _choose(variables, input_parameters, "input_parameters")
@@ -96,7 +95,8 @@ def _check_circuit(circuit: Component) -> None:
             raise ValueError(f"on mode {modes[0]} of the circuit, {reason}")
 
 
-def _occupations(input_state: Any) -> list[int]:
+def _occupations(input_state: Any) -> Any:
+    """Perceval's own state as a list. Anything else is left as it is."""
     expected = "input_state must list the photons in each mode, such as [1, 0, 1]"
     if isinstance(input_state, perceval.StateVector | perceval.SVDistribution):
         raise ValueError(f"{expected}; a {type(input_state).__name__} (a superposition or mixture) is not supported")
@@ -104,29 +104,7 @@ def _occupations(input_state: Any) -> list[int]:
         if "{" in str(input_state):
             raise ValueError(f"{expected}; the polarised or distinguishable photons of {input_state} are not supported")
         return list(input_state)
-    counts = input_state.tolist() if hasattr(input_state, "tolist") else input_state
-    if not isinstance(counts, Sequence) or not all(isinstance(n, Real) and n % 1 == 0 and not n < 0 for n in counts):
-        raise ValueError(f"{expected}; got {input_state!r}")
-    return [int(count) for count in counts]
-
-
-def _sources(input_state: Any, modes: int, space: Space) -> tuple[int, ...]:
-    """The modes take turns, since many photons from one mode and then from another would cancel to rounding error."""
-    occupations = _occupations(input_state)
-    photons = sum(occupations)
-    if space not in get_args(Space):
-        raise ValueError(f"space must be one of {', '.join(get_args(Space))}; got {space!r}")
-    if len(occupations) != modes:
-        raise ValueError(
-            f"input_state has length {len(occupations)}, but the circuit has {modes} modes. "
-            "Give the number of photons in each mode"
-        )
-    if not 1 <= photons <= MAX_PHOTONS:
-        raise ValueError(f"input_state must hold from 1 to {MAX_PHOTONS} photons; got {photons}")
-    if space == "unbunched" and photons > modes:
-        raise ValueError(f"input_state has {photons} photons, so no outcome of {modes} modes is unbunched. Use fock")
-    turns = [((k + 0.5) / count, mode) for mode, count in enumerate(occupations) for k in range(count)]
-    return tuple(mode for _, mode in sorted(turns))
+    return input_state
 
 
 def _choose(variables: dict[str, Parameter], prefixes: Prefixes, argument: str) -> tuple[str, ...]:

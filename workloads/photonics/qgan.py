@@ -212,8 +212,7 @@ class _ModuleTrial(_Trial):
         self._module.bind(backend, weights, workload.batch)
 
     def _forward(self) -> tuple[Array, Array, Array]:
-        probabilities = self._module.probabilities(self.latent)
-        image = self._module.to_image(probabilities)
+        image, probabilities = self._module.with_probabilities(self.latent)
         return probabilities, image, image.square().mean()
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:

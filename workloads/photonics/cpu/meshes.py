@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backends.jit import inline, parallel, prange, routine, serial, share
+from backends.jit import inline, routine, serial, share
 from backends.simd import item, lanes, line, store
+from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.cpu import steps
 from workloads.photonics.cpu.program import (
@@ -94,8 +95,9 @@ def _run(program: Program, state: State, which: int, spare: Host) -> None:
             steps.apply_input(kind == INPUT_TURN, light, span, state.input_cos[first], state.input_sin[first])
 
 
-@routine
-def _forward_task(task: int, tasks: int, program_fields: tuple, state_fields: tuple) -> None:
+@threaded
+def forward(task: int, tasks: int, program_fields: tuple, state_fields: tuple) -> None:
+    """Fill the lights with `V`. Each task takes some of the sets."""
     program, state = Program(*program_fields), State(*state_fields)
     first, last = share(len(state.lights), task, tasks)
     for which in range(first, last):
@@ -105,16 +107,6 @@ def _forward_task(task: int, tasks: int, program_fields: tuple, state_fields: tu
         for k in range(len(program.sources)):
             light[program.sources[k], 2 * k] = program.entrance[k]
         _run(program, state, which, state.spare[task])
-
-
-@parallel
-def forward(tasks: int, program: tuple, state: tuple) -> None:
-    """Fill the lights with `V`. Each task takes some of the sets."""
-    if tasks == 1:  # wakes no threads
-        _forward_task(np.intp(0), tasks, program, state)
-    else:
-        for task in prange(tasks):
-            _forward_task(np.intp(task), tasks, program, state)
 
 
 @routine
@@ -161,10 +153,11 @@ def _take_gradient(by_part: Host, which: int, grad: Host) -> None:
             grad[mode, i] = value
 
 
-@routine
-def _backward_task(
+@threaded
+def backward(
     task: int, tasks: int, program_fields: tuple, state_fields: tuple, grad_fields: tuple, angles: tuple, out: Host
 ) -> None:
+    """Take the light's gradient back to the weights, `out (sets, weights)`. It uses up the light and its gradient."""
     program, state, grads = Program(*program_fields), State(*state_fields), Gradients(*grad_fields)
     of_weights, slopes = Angles(*angles), grads.angles[task]
     first, last = share(len(out), task, tasks)
@@ -176,16 +169,6 @@ def _backward_task(
         for i in range(len(slopes)):
             if of_weights.numbers[i] != NO_PARAMETER:
                 out[which, np.uintp(of_weights.numbers[i])] += of_weights.scale[i] * slopes[i]
-
-
-@parallel
-def backward(tasks: int, program: tuple, state: tuple, gradients: tuple, angles: tuple, out: Host) -> None:
-    """Take the light's gradient back to the weights, `out (sets, weights)`. It uses up the light and its gradient."""
-    if tasks == 1:
-        _backward_task(np.intp(0), tasks, program, state, gradients, angles, out)
-    else:
-        for task in prange(tasks):
-            _backward_task(np.intp(task), tasks, program, state, gradients, angles, out)
 
 
 @serial

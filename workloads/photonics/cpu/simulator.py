@@ -1,4 +1,4 @@
-"""The tuned simulator's buffers, and how its work is shared between threads."""
+"""The tuned simulator on the CPU: the circuit's program, then SLOS, and both backwards."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -7,21 +7,18 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from backends import Array, Backend
-from backends.fft import aligned_zeros
-from backends.jit import use_threads
+from backends.threads import use_threads
 from workloads.base import Host
-from workloads.photonics.blocks.edges import SIZE, Tables
+from workloads.photonics.blocks.edges import Tables
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.blocks.tables import build_tables
 from workloads.photonics.circuit import Circuit
 from workloads.photonics.cpu import slos, slos_adjoint
 from workloads.photonics.cpu.amplitudes import TopLevel
-from workloads.photonics.cpu.groups import BUNDLE, Buffers, Job
 from workloads.photonics.cpu.optics import Optics, optics_work
 from workloads.photonics.cpu.program import Compiled, compile_circuit
+from workloads.photonics.cpu.schedule import WORTH_SHARING, allocate, schedule
 from workloads.photonics.cpu.slos_adjoint import SCALE
-
-WORTH_SHARING = 8000  # roughly the vector operations that pay for waking the threads once
 
 
 @dataclass
@@ -42,39 +39,6 @@ def _shared_tables(layout: Layout) -> _Shared:
     )
 
 
-def _schedule(layout: Layout, tables: Tables, threads: int) -> list[Job]:
-    """The calls that cover all levels, from 0 up.
-
-    With enough groups each thread takes whole groups, which keeps them in its cache. Otherwise the threads
-    share each level that is large enough.
-    """
-    groups, photons = layout.groups, layout.circuit.photons
-    work = [size * k for k, size in enumerate(np.diff(tables.starts).tolist())]
-    idle_turns = -groups % threads
-    shared = [] if 5 * idle_turns <= groups else [k for k in range(2, photons + 1) if work[k] > 4 * WORTH_SHARING]
-    last_whole = shared[0] - 1 if shared else photons
-    tasks = min(threads, groups) if groups * sum(work[: last_whole + 1]) > WORTH_SHARING else 1
-    by_group = Job(tasks, parts=1, first_level=0, last_level=last_whole, batch=layout.batch)
-    by_level = [Job(threads, threads, k, k, layout.batch) for k in range(last_whole + 1, photons + 1)]
-    return [by_group, *by_level]
-
-
-def _allocate(layout: Layout, tables: Tables, threads: int, parts: int) -> Buffers:
-    def padded(reals: int) -> int:
-        """Whole cache lines are read past the end of a block, so rows end with a spare line of zeros."""
-        return (int(reals) // layout.line + 2) * layout.line
-
-    modes, outcome_reals = layout.circuit.modes, 2 * layout.lanes
-    longest_block = max(tables.blocks[:, SIZE].max(), BUNDLE) * outcome_reals
-    column = 2 * (modes + 1) * layout.line  # the extra mode stays zero, for padding edges
-    return Buffers(
-        light=aligned_zeros((layout.sets, modes, layout.pitch), layout.dtype),
-        amplitudes=aligned_zeros((layout.groups, padded(tables.starts[-1] * outcome_reals)), layout.dtype),
-        scratch=aligned_zeros((threads, 3, padded(max(longest_block, column))), layout.dtype),
-        totals=np.zeros((parts, layout.rows, BUNDLE)),
-    )
-
-
 class TunedSimulator:
     """A `Simulator` on the CPU. It works in NumPy's arrays, and only wraps its results as the backend's."""
 
@@ -82,15 +46,15 @@ class TunedSimulator:
         circuit = layout.circuit
         self._layout, self._backend = layout, backend
         self._wrap = import_module("torch").from_numpy if backend.library == "torch" else np.asarray
-        self._threads = use_threads(backend.thread_count)
+        threads = use_threads(backend.thread_count)
         self._shared = _shared_tables(layout)
         tables, compiled = self._shared.tables, self._shared.compiled
-        jobs = _schedule(layout, tables, self._threads)
-        buffers = _allocate(layout, tables, self._threads, jobs[-1].parts)
+        jobs = schedule(layout, tables, threads)
+        buffers = allocate(layout, tables, threads, jobs[-1].parts)
         self._totals, self._tiny = buffers.totals, float(np.finfo(layout.dtype).tiny)
         self._top = TopLevel(layout, tables, buffers.amplitudes) if circuit.amplitudes else None
         self._normalises = circuit.space == "unbunched" and not circuit.amplitudes
-        self._rows, self._shape = layout.rows, (layout.sets, layout.batch, circuit.outputs, *[2] * circuit.amplitudes)
+        self._rows, self._shape = layout.rows, (layout.sets, layout.batch, *circuit.result_shape)
         self._weights_shape, self._inputs_shape = (layout.sets, *circuit.angle_shape), (layout.batch, circuit.inputs)
 
         highest = circuit.photons - circuit.amplitudes  # the adjoint's step at the top starts from probabilities
@@ -99,7 +63,7 @@ class TunedSimulator:
         self._width, self._tables, self._buffers = (0,) * (2 * layout.lanes), tuple(tables), tuple(buffers)
         self._norms = np.tile([0.0, 1.0], (layout.rows, 1))  # Fock space's shift and scale
         self._grad_light = np.zeros((jobs[-1].parts, *buffers.light.shape))
-        tasks = min(self._threads, layout.sets) if optics_work(layout, compiled) > WORTH_SHARING else 1
+        tasks = min(threads, layout.sets) if optics_work(layout, compiled) > WORTH_SHARING else 1
         self._optics = Optics(layout, compiled, tasks, buffers.light, self._grad_light)
 
     def _by_row(self, array: Array) -> Host:
@@ -107,7 +71,6 @@ class TunedSimulator:
 
     def forward(self, angles: Array, inputs: Array) -> Array:
         layout, backend = self._layout, self._backend
-        use_threads(self._threads)
         with backend.operation("mesh"):
             weights = np.ascontiguousarray(backend.native(angles)).reshape(layout.sets, -1)
             self._optics.forward(weights, np.ascontiguousarray(backend.native(inputs)))
@@ -128,7 +91,6 @@ class TunedSimulator:
 
     def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
         layout, backend = self._layout, self._backend
-        use_threads(self._threads)
         with backend.operation("slos adjoint"):
             grad = self._by_row(grad)
             if self._top is not None:

@@ -1,0 +1,137 @@
+"""The kernels as functions without state, which `torch.func` and `torch.compile` can take apart and reorder.
+
+All take `angles (sets, *angle_shape)` and `inputs (batch, inputs)`, as a `Simulator` does.
+"""
+
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+Pool: TypeAlias = Any  # a `SimulatorPool`, whose module imports this one
+Axes: TypeAlias = Sequence[int | None]  # where `vmap` has its own axis in each argument
+
+_pools: dict[int, Callable[[], Pool]] = {}
+
+
+def _slow_gradients(pool: Pool, grad: Tensor, angles: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.func.vjp(pool.torch_ops.result, angles, inputs)[1](grad)
+
+
+def _one_by_one(function: Callable[..., Any], count: int, axes: Axes, *arguments: Any) -> list[Any]:
+    columns = [
+        [each] * count if axis is None else each.unbind(axis) for each, axis in zip(arguments, axes, strict=True)
+    ]
+    return list(map(function, *columns))
+
+
+class Forward(torch.autograd.Function):
+    """For `torch.func`. `vmap` over the inputs makes one larger batch, and over the weights more sets."""
+
+    @staticmethod
+    def forward(angles: Tensor, inputs: Tensor, pool: Pool) -> Tensor:
+        return pool.values(angles, inputs)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.pool = inputs[2]
+        ctx.save_for_backward(output, *inputs[:2])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *_gradients(ctx.pool, grad, *ctx.saved_tensors), None
+
+    @staticmethod
+    def vmap(info: Any, axes: Axes, angles: Tensor, inputs: Tensor, pool: Pool) -> tuple[Tensor, int]:
+        if axes[0] is not None and axes[1] is not None:
+            return torch.stack(_one_by_one(Forward.apply, info.batch_size, axes, angles, inputs, pool)), 0
+        which, given = int(axes[0] is None), [angles, inputs]
+        given[which] = given[which].movedim(axes[which], 0).flatten(0, 1)
+        return Forward.apply(*given, pool).unflatten(which, (info.batch_size, -1)), which
+
+
+class _Backward(torch.autograd.Function):
+    """The gradients, as a function that has derivatives of its own. `result` only saves work."""
+
+    @staticmethod
+    def forward(grad: Tensor, result: Tensor, angles: Tensor, inputs: Tensor, pool: Pool) -> tuple[Tensor, Tensor]:
+        return pool.gradients(grad, result, angles, inputs)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+        grad, _, angles, rows, ctx.pool = inputs
+        ctx.save_for_backward(grad, angles, rows)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        _, pull_back = torch.func.vjp(lambda *given: _slow_gradients(ctx.pool, *given), *ctx.saved_tensors)
+        for_grad, for_angles, for_inputs = pull_back(grads)
+        return for_grad, None, for_angles, for_inputs, None
+
+    @staticmethod
+    def vmap(info: Any, axes: Axes, *arguments: Any) -> tuple[tuple[Tensor, ...], tuple[int, int]]:
+        """The kernels add up over sets and over inputs, so each gradient needs a call of its own."""
+        pairs = _one_by_one(_Backward.apply, info.batch_size, axes, *arguments)
+        return tuple(map(torch.stack, zip(*pairs, strict=True))), (0, 0)
+
+
+def _gradients(pool: Pool, grad: Tensor, result: Tensor, angles: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    if pool.needs_torch_ops(grad):
+        return _slow_gradients(pool, grad, angles, inputs)
+    return _Backward.apply(grad, result.detach(), angles, inputs, pool)
+
+
+def register(pool: Pool) -> Tensor:
+    """A handle by which an operator finds the pool. As a tensor, it lets one compiled graph serve many modules."""
+    number, alive, (kind, recipe) = uuid.uuid4().int >> 65, weakref.ref(pool), (type(pool), (pool.circuit, pool.kernel))
+    with torch.inference_mode(False):
+        handle = torch.tensor(number, device="cpu")
+    _pools[number] = lambda: alive() or kind(*recipe)  # a graph may outlive its module
+    weakref.finalize(handle, _pools.pop, number)
+    return handle
+
+
+def _find(handle: Tensor) -> Pool:
+    if int(handle) not in _pools:
+        raise RuntimeError("this graph's photonic module is not in this process. Save the module, and not its graph")
+    return _pools[int(handle)]()
+
+
+@torch.library.custom_op("lumibench::simulate", mutates_args=())
+def simulate(angles: Tensor, inputs: Tensor, handle: Tensor, result_shape: list[int]) -> Tensor:
+    """For `torch.compile`."""
+    return _find(handle).values(angles, inputs)
+
+
+@torch.library.custom_op("lumibench::simulate_backward", mutates_args=())
+def _simulate_backward(
+    grad: Tensor, result: Tensor, angles: Tensor, inputs: Tensor, handle: Tensor
+) -> tuple[Tensor, Tensor]:
+    return _find(handle).gradients(grad, result, angles, inputs)
+
+
+@simulate.register_fake
+def _result_like(angles: Tensor, inputs: Tensor, handle: Tensor, result_shape: list[int]) -> Tensor:
+    return angles.new_empty((angles.shape[0], inputs.shape[0], *result_shape))
+
+
+@_simulate_backward.register_fake
+def _gradients_like(grad: Tensor, result: Tensor, angles: Tensor, inputs: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
+    return angles.new_empty(angles.shape), inputs.new_empty(inputs.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(output, *inputs[:3])
+
+
+def _pull_back(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    *saved, handle = ctx.saved_tensors
+    if torch.is_grad_enabled():  # create_graph=True, which only the `eager` backend allows
+        return *_gradients(_find(handle), grad, *saved), None, None
+    return *_simulate_backward(grad, *saved, handle), None, None
+
+
+simulate.register_autograd(_pull_back, setup_context=_save)
