@@ -236,8 +236,7 @@ class CxiFile:
         planes = math.prod(dataset.shape[:-2])
         if dataset.shape[-2:] != self.shape[1:] or not (planes in (1, self.shape[0]) or (any_count and planes)):
             raise Unreadable(f"{dataset.name} has shape {dataset.shape}, but the frames have shape {self.shape[1:]}")
-        if dataset.is_virtual or dataset.id.get_storage_size():  # one that was never written is all zeros
-            hdf5.require_stored(dataset)
+        hdf5.require_stored(dataset)
         self.nbytes += dataset.size * dataset.dtype.itemsize
 
     def read_detector(self) -> Detector:

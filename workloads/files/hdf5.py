@@ -141,14 +141,25 @@ def _require_sources(dataset: "h5py.Dataset", depth: int) -> None:
             require_stored(source, depth + 1)
 
 
+def _require_raw_files(dataset: "h5py.Dataset") -> None:
+    """Unlike other external files, these are sought only under a prefix, or else in the working directory."""
+    prefix = os.getenv("HDF5_EXTFILE_PREFIX", "").replace("${ORIGIN}", str(Path(dataset.file.filename).parent))
+    left = dataset.size * dataset.dtype.itemsize
+    for name, offset, size in dataset.external or ():
+        path, taken = Path(prefix, name), min(size, left)
+        if taken and not (path.is_file() and path.stat().st_size >= offset + taken):
+            state = "cut short" if path.is_file() else "missing"
+            raise Unreadable(f"{dataset.name} is kept in the external file {path.absolute()}, which is {state}")
+        left -= taken
+
+
 def require_stored(dataset: "h5py.Dataset", depth: int = 0) -> None:
-    """That all which holds a dataset's values is there. HDF5 would give a fill value for what is not."""
+    """That the files and filters that a dataset needs are there. HDF5 would give a fill value for missing parts."""
     if dataset.is_virtual:
-        return _require_sources(dataset, depth)
-    _require_filters(dataset)
-    if dataset.size and not dataset.external and not dataset.id.get_storage_size():
-        raise Unreadable(f"{dataset.name} has the shape {dataset.shape}, but was never written. Save it again")
-    return None
+        _require_sources(dataset, depth)
+    else:
+        _require_filters(dataset)
+        _require_raw_files(dataset)
 
 
 def text_attribute(dataset: "h5py.Dataset", key: str) -> str:
