@@ -52,10 +52,10 @@ class ScanFile(ImagingFile):
         )
         self._probe = self.lit("probe", ("modes", *self.frame)) if "probe" in self else None
         self.modes = 0 if self._probe is None else len(self._probe)
-        self._source = self._cxi or self._screen(self._stored_detector())
-        self.notes += self._source.notes
         placement = Placement(self, self.frame, self.pixel, "m" if self._cxi else "pixel", self.near_field is not None)
         self.positions, self.shape = placement.place(self.views, reading.scan_unit, reading.scan_orientation)
+        self._source = self._cxi or self._screen(self._stored_detector())
+        self.notes += self._source.notes
         if self.are_counts and self.modes:
             self.notes.append("Took the data as photon counts, and scaled the probe to a pattern's mean power.")
 
@@ -85,8 +85,9 @@ class ScanFile(ImagingFile):
         return Detector(self._stored_patterns(finite=False), mask, dark)
 
     def _screen(self, detector: Detector) -> Screening:
+        noise_variance = None if self.are_counts else self.noise_variance() or DEFAULT_NOISE
         try:
-            screening = Screening(detector, None if self.are_counts else self.noise_variance() or DEFAULT_NOISE)
+            screening = Screening(detector, self.positions, noise_variance)
         except ValueError as error:
             raise self.fault(str(error)) from None
         self._require_range(self._patterns_key, screening.largest_amplitude)

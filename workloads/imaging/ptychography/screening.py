@@ -45,8 +45,9 @@ class Screening:
         notes: What was left out. Frames, rows and columns count from 0, as they lie in the file.
     """
 
-    def __init__(self, detector: Detector, noise_variance: float | None = None) -> None:
+    def __init__(self, detector: Detector, positions: Host, noise_variance: float | None = None) -> None:
         self._detector, self.are_counts = detector, noise_variance is None
+        self._positions = positions
         self._photons = 1.0 if noise_variance is None else 1 / (4 * noise_variance)  # in a unit of intensity
         self.kept = np.ones(len(detector.patterns), bool)
         self.notes: list[str] = []
@@ -126,7 +127,8 @@ class Screening:
         if not totals.any():
             masked = " outside the mask. A mask is 0 where a pixel is good" if self._always.any() else ""
             raise ValueError(f"all its measurements are zero{masked}. Check that the right array was saved")
-        for reason, found in zip(("as blank", "as flooded"), outliers.blank_and_flooded(totals), strict=True):
+        blank, flooded = outliers.blank_and_flooded(totals, self._positions[frames])
+        for reason, found in (("as blank", blank), ("as flooded", flooded)):
             self._leave_out(reason, np.isin(np.arange(len(self.kept)), frames[found]))
 
     def _statistics(self) -> outliers.PixelStatistics:
