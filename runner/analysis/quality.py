@@ -81,6 +81,13 @@ def contest(settings: Sequence[Setting], metric: str, direction: Direction) -> C
     return Contest(metric, direction, placings)
 
 
+def seeds_won(found: Contest, rival: Placing) -> int:
+    """How many seeds the best and its rival share, if the best is ahead with every one, and else 0."""
+    best, other = (placing.setting.by_seed(found.metric) for placing in (found.placings[0], rival))
+    leads = [sign(found.direction) * (other[seed] - best[seed]) for seed in best if seed in other]
+    return len(leads) if leads[1:] and min(leads) > 0 else 0
+
+
 def by_workload(settings: Iterable[Setting]) -> list[list[Setting]]:
     groups: dict[object, list[Setting]] = {}
     for setting in settings:

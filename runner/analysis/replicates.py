@@ -53,6 +53,7 @@ class Setting(NamedTuple):
     """The replicates of one choice of parameters. Some may have gone wrong, but one at least is `ok`."""
 
     name: str
+    label: str  # the name without what all settings share
     records: list[Record]
 
     @property
@@ -92,12 +93,11 @@ def replicates(records: Iterable[Record]) -> list[list[Record]]:
 
 def settings_of(results: Results) -> list[Setting]:
     keys = [key for key in results["axes"] if key != "seed"]
-    groups = [group for group in replicates(results["cases"]) if measured(group)]
-    named_by_seed = "seed" in results["axes"]
-    return [
-        Setting(axes.case_name(group[0]["params"], keys) if named_by_seed else group[0]["name"], group)
-        for group in groups
-    ]
+    settings = []
+    for group in filter(measured, replicates(results["cases"])):
+        name = axes.case_name(group[0]["params"], keys) if "seed" in results["axes"] else group[0]["name"]
+        settings.append(Setting(name, axes.label(group[0]["params"], keys) or name, group))
+    return settings
 
 
 def replicated(results: Results) -> list[Setting]:

@@ -64,9 +64,7 @@ def _direction(metric: str, chosen: Direction | None, settings: list[Setting]) -
 
 def _show_contest(found: Contest, results: Results) -> None:
     best = found.placings[0].setting
-    keys = [key for key in results["axes"] if key not in ("seed", "workload")]
-    names = [axes.label(placing.setting.params, keys) or placing.setting.name for placing in found.placings]
-    console.show(contest_grid(found, names, f"{best.params['workload']}: ranked by {found.metric}"))
+    console.show(contest_grid(found, f"{best.params['workload']}: ranked by {found.metric}"))
     if any(placing.standing == "untested" for placing in found.placings):
         console.say("With one seed a setting, the order may be chance; --multirun seed=0,1,2 tests it.")
     if not best.first["verified"]:

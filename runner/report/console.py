@@ -23,6 +23,7 @@ _STYLES = {"ok": "green", "yes": "green", "faster": "green", "skipped": "yellow"
 _STYLES |= dict.fromkeys(("failed", "incorrect", "timeout", "out_of_memory", "slower"), "red")
 _TONES = {"bad": "bold red", "good": "bold", "plain": "bold", "aside": "", "warning": "bold yellow"}
 _WIDTH = 100  # columns, beyond which a table is set more tightly
+_FOLDABLE = 16  # letters, beyond which a cell is text that may take several lines
 _SECONDS_BETWEEN_LINES = 10  # of a running case's curves, where there is no terminal
 
 
@@ -36,18 +37,42 @@ def say(text: str = "", style: str = "") -> None:
     _console().print(Text(text, style), soft_wrap=True)
 
 
-def show(grid: Grid) -> None:
-    console, widths = _console(), [max(map(len, column)) for column in zip(grid.headers, *grid.rows, strict=True)]
+def _widths(grid: Grid) -> list[int]:
+    return [max(map(len, column)) for column in zip(grid.headers, *grid.rows, strict=True)]
+
+
+def _parts(grid: Grid, width: int) -> list[Grid]:
+    """A table with too many columns for the terminal becomes several, since a folded number cannot be read."""
+    first, *others = _widths(grid)
+    needs = [min(own, _FOLDABLE) + 2 for own in others]
+    if sum(needs) + min(first, _FOLDABLE) <= width:
+        return [grid]
+    room, parts = width - min(first, width // 2), [[0]]
+    for column, need in enumerate(needs, 1):
+        if parts[-1][1:] and need + sum(needs[other - 1] for other in parts[-1][1:]) > room:
+            parts.append([0])
+        parts[-1].append(column)
+    return [Grid([grid.headers[i] for i in part], [[row[i] for i in part] for row in grid.rows]) for part in parts]
+
+
+def _table(grid: Grid, console: Console) -> Table:
+    widths = _widths(grid)
     tight = sum(widths) + 3 * (len(widths) - 1) > min(console.width, _WIDTH)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=tight)
     for header, numeric in zip(grid.headers, grid.numeric_columns(), strict=True):
         table.add_column(Text(header), justify="right" if numeric else "left", overflow="fold")
     for row in grid.rows:
         table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
-    say()
-    if grid.title:
-        say(grid.title, "bold")
-    console.print(table)
+    return table
+
+
+def show(grid: Grid) -> None:
+    console = _console()
+    for number, part in enumerate(_parts(grid, console.width)):
+        say()
+        if grid.title and not number:
+            say(grid.title, "bold")
+        console.print(_table(part, console))
     if grid.note:
         say(grid.note)
     say()

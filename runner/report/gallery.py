@@ -60,6 +60,7 @@ def _pictured(cases: list[Record], leading: list[Contest]) -> tuple[list[Record]
         for turn, record in enumerate(measured(placing.setting.records))
     }
     shown = sorted(having, key=lambda case: places.get(case["id"], (len(cases), 0)))[:_MOST_SHEETS]
+    shown.sort(key=lambda case: places.get(case["id"], (0, len(cases)))[1])
     cut = f"{len(shown)} of {len(having):,} cases, from the best settings by {leading[0].metric}."
     return shown, [cut] if len(shown) < len(having) else []
 

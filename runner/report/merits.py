@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.analysis.quality import Contest, Placing, by_workload, headline_of, seconds_of, unbeaten
+from runner.analysis.quality import Contest, Placing, by_workload, headline_of, seconds_of, seeds_won, unbeaten
 from runner.analysis.replicates import TIME, Setting
 from runner.report.seeds import mean_text
 from runner.report.wording import Statement, at_most, shorten, some_of
@@ -20,7 +20,7 @@ def _superlative(found: Contest) -> str:
 def _figure(placing: Placing, metric: str) -> str:
     count, planned = placing.mean["count"], len(placing.setting.records)
     seeds = f", from {count} of {planned} seeds" if count < planned else ""
-    return f"{shorten(placing.setting.name)} ({mean_text(placing.mean, metric)}{seeds})"
+    return f"{shorten(placing.setting.label)} ({mean_text(placing.mean, metric)}{seeds})"
 
 
 def winner(found: Contest) -> Statement:
@@ -28,9 +28,11 @@ def winner(found: Contest) -> Statement:
     text = f"{_superlative(found)}: {_figure(best, found.metric)}"
     tied = [placing for placing in others if placing.standing == "tied"]
     if tied:
-        rivals = _figure(tied[0], found.metric) if len(tied) == 1 else some_of([p.setting.name for p in tied])
+        rivals = _figure(tied[0], found.metric) if len(tied) == 1 else some_of([p.setting.label for p in tied])
         equal = all(placing.to_best and placing.to_best.negligible for placing in tied)
         text += f"; equal to {rivals}" if equal else f"; the intervals cannot tell it from {rivals}"
+        if len(tied) == 1 and not equal and (seeds := seeds_won(found, tied[0])):
+            text += f", though it is ahead with each of the {seeds} seeds"
     if beaten := next((placing for placing in others if placing.standing != "tied"), None):
         verb = "it beats" if beaten.standing == "worse" else "next is"
         text += f"; {verb} {_figure(beaten, found.metric)}" + (
@@ -52,8 +54,10 @@ def trade_off(found: Contest) -> Statement:
         return Statement("plain", f"All took about the same time, {units.interval([min(times), max(times)])}.")
     if len(front) == 1:
         seconds = units.duration(seconds_of(front[0].setting))
-        return Statement("plain", f"Best on both {found.metric} and time: {shorten(front[0].setting.name)}, {seconds}.")
-    names = [f"{placing.setting.name} in {units.duration(seconds_of(placing.setting))}" for placing in front[::-1]]
+        return Statement(
+            "plain", f"Best on both {found.metric} and time: {shorten(front[0].setting.label)}, {seconds}."
+        )
+    names = [f"{placing.setting.label} in {units.duration(seconds_of(placing.setting))}" for placing in front[::-1]]
     return Statement("plain", f"Nothing beats these on both {found.metric} and time: {some_of(names)}.")
 
 

@@ -24,7 +24,7 @@ def quality_against_time(found: Contest) -> Plot:
 
     def mark(placing: Placing) -> Mark:
         setting, mean = placing.setting, placing.mean
-        tip, badge = f"{shorten(setting.name)}\n{_figures(placing, metric)}", badges.get(setting.first["id"], "")
+        tip, badge = f"{shorten(setting.label)}\n{_figures(placing, metric)}", badges.get(setting.first["id"], "")
         return Mark(mean["mean"], mean["interval"], tip, seconds_of(setting), size=1.3, badge=badge)
 
     lines = [Line("beaten", GREY, list(map(mark, beaten)), joined=False)] if beaten else []
@@ -34,7 +34,7 @@ def quality_against_time(found: Contest) -> Plot:
     seconds.title = "time"
     title = f"{metric} against time ({'lower' if found.direction == 'minimize' else 'higher'} is better)"
     notes = [
-        f"{n}. {shorten(placing.setting.name)}: {_figures(placing, metric)}." for n, placing in enumerate(named, 1)
+        f"{n}. {shorten(placing.setting.label)}: {_figures(placing, metric)}." for n, placing in enumerate(named, 1)
     ]
     notes += ["Dots are means over seeds, and bars are 95% intervals."] * any(mark.interval for mark in marks)
     return LinePlot(f"{metric}_against_time", title, scale_of(marks, ""), seconds, [Panel("", lines)], notes=notes)

@@ -59,7 +59,7 @@ def over_seeds(results: Results) -> list[Grid]:
     metrics = every if places else every[:_MOST_COLUMNS]
     rows = [
         [
-            setting.name,
+            setting.label,
             _seeds(setting, metrics),
             *(mean_text(setting.mean(metric)) for metric in metrics),
             mean_text(setting.mean_time(), TIME),
@@ -71,19 +71,19 @@ def over_seeds(results: Results) -> list[Grid]:
     return [Grid(headers, rows, "over seeds", note)]
 
 
-def contest_grid(found: Contest, names: Sequence[str], title: str) -> Grid:
+def contest_grid(found: Contest, title: str) -> Grid:
     metric, front = found.metric, {placing.setting.first["id"] for placing in unbeaten(found)}
     has_seeds = any(placing.setting.records[1:] for placing in found.placings)
     rows = [
         [
-            name,
+            setting.label,
             *([_seeds(setting, [metric])] if has_seeds else []),
             mean_text(mean, metric),
             gap_text(gap.value, gap.interval, metric) if gap else "",
             standing,
             *([mean_text(setting.mean_time(), TIME), "yes" * (setting.first["id"] in front)] if metric != TIME else []),
         ]
-        for name, (setting, mean, gap, standing) in zip(names, found.placings, strict=True)
+        for setting, mean, gap, standing in found.placings
     ]
     timing = [TIME, "unbeaten"] if metric != TIME else []
     notes = [_PLUS_MINUS] * has_seeds + [f"Unbeaten: no other has a better {metric} in less time."] * bool(timing)
