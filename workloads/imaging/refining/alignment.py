@@ -1,4 +1,4 @@
-"""Removing what no data can tell: a scan fits just as well if the probe undoes a factor, ramp or shift of the object."""
+"""What no data can tell: a scan fits just as well if the probe undoes a factor, ramp or shift of the object."""
 
 from collections.abc import Collection
 
@@ -30,7 +30,7 @@ def levelled(x: Host, region: Host) -> Host:
 
 
 def aligned(x: Host, truth: Host, region: Host, ramp: bool, shift: bool) -> Host:
-    """`c · exp(i k·r) · x(r − s)`, with the `c`, and if they are free the `k` and `s`, that bring it nearest the truth."""
+    """The `c · exp(i k·r) · x(r − s)` that is nearest to the truth. `ramp` frees `k`, and `shift` frees `s`."""
     x, places = x.astype(complex), np.argwhere(region)
     centre = places.mean(axis=0)
     tilt, move = np.zeros(2), np.zeros(2)

@@ -77,16 +77,11 @@ class Model:
         squares = ((self.amplitudes(view) - scan.measured(view)) ** 2 for view in range(scan.views))
         return np.array([np.sum(square, where=scan.valid_pixels(view)) for view, square in enumerate(squares)])
 
-    def illumination(self, power: int = 1) -> Host:
-        """The sum over the views of the probe's intensity, raised to `power`, on each pixel of the object."""
-        light, total = intensity(self.estimate.probe.astype(complex)) ** power, np.zeros(self.scan.shape)
-        for view in range(self.scan.views):
-            total[self.patch(view)] += light
-        return total
-
     def region(self) -> Host:
         """The pixels that the data determine."""
-        illumination = self.illumination()
+        light, illumination = intensity(self.estimate.probe.astype(complex)), np.zeros(self.scan.shape)
+        for view in range(self.scan.views):
+            illumination[self.patch(view)] += light
         return illumination >= COVERED * illumination.max()
 
 

@@ -11,12 +11,14 @@ from backends import Backend
 from backends.numpy_backend import NumpyBackend
 from workloads.base import Host
 from workloads.imaging.refining.scan import Kernel, Options, Scan
+from workloads.imaging.refining.schedule import Schedule
 from workloads.imaging.refining.solver import Solver
 from workloads.imaging.refining.start import defocused_probe, first_estimate, mean_pattern, near_field_probe
 
 VIEWS = 32
+BATCHES = 4  # more would favour small probes, whose residual is less noisy
 RADII = (0, -0.06, 0.06, -0.12, 0.12, -0.18, 0.18)  # of the far-field probes that are tried
-PROBE_ITERATIONS = 3
+PROBE_ITERATIONS = 4
 ORIENTATION_ITERATIONS = 8
 
 
@@ -40,7 +42,7 @@ def _short_fits(part: Scan, probes: list[Host], options: Options, backend: Backe
     starts = [first_estimate(part, probe, options.probe_modes) for probe in probes]
     solver, curves = Solver(part, options, backend, seed=0), []
     for start in starts:
-        solver.solve(start, options.iterations, curves.append, cooling=False)
+        solver.solve(start, Schedule(options.iterations, min(BATCHES, solver.batches), cooling=False), curves.append)
     return curves[options.iterations - 1 :: options.iterations]
 
 

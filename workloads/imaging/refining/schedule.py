@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 MOST_BATCHES = 12
 LEAST_VIEWS = 4  # of a batch
 WARM_UP = 1  # iterations in which positions and background stay, since the object is still blank
+FLUX_WARM_UP = 6  # the same for the flux, which would take the coarse features of the object for its own
 COOLING = 0.3  # the share of the iterations in which the batches grow to the whole scan
 PATIENCE = 6  # iterations without a new least residual, after which the batches double
 RISE = 1.1  # of the residual in one iteration, which sets off the safeguard
@@ -19,12 +20,12 @@ CAUTION = 0.8  # the safeguard's factor on the pace
 class Pace(NamedTuple):
     """The lengths of the steps, and the shares of their velocities that the unknowns keep."""
 
-    object: float = 0.5
+    object: float = 0.4
     probe: float = 0.5
     positions: float = 1.2
     background: float = 0.5
-    flux: float = 0.2
-    momentum: float = 0.8  # of the object, the probe and the background
+    flux: float = 0.15
+    momentum: float = 0.85  # of the object, the probe and the background
     drift: float = 0.4  # the momentum of the positions, which take only one step an iteration
 
     def slowed(self) -> Self:
@@ -39,19 +40,21 @@ def first_batches(views: int) -> int:
 
 
 class Schedule:
-    def __init__(self, views: int, iterations: float) -> None:
-        """With endless `iterations`, the batches grow only when the residual stalls."""
-        self._iterations, self._batches, self._pace = iterations, first_batches(views), PACE
+    """That of one solve. Without `cooling`, the batches grow only when the residual stalls."""
+
+    def __init__(self, iterations: int, batches: int, cooling: bool = True) -> None:
+        self.iterations, self._batches, self._cooling, self._pace = iterations, batches, cooling, PACE
         self._done, self._least, self._waited = 0, math.inf, 0
 
     @property
     def batches(self) -> int:
-        left = 1 - (self._done + 1) / self._iterations
+        left = 1 - (self._done + 1) / self.iterations if self._cooling else 1
         return min(round(MOST_BATCHES ** (left / COOLING)), self._batches)
 
     @property
     def pace(self) -> Pace:
-        return self._pace if self._done >= WARM_UP else self._pace._replace(positions=0, background=0)
+        pace = self._pace if self._done >= WARM_UP else self._pace._replace(positions=0, background=0)
+        return pace if self._done >= min(FLUX_WARM_UP, self.iterations // 3) else pace._replace(flux=0)
 
     def advance(self, residual: float) -> bool:
         """Take an iteration's residual. Returns whether it rose, so that the velocities must be dropped."""

@@ -1,4 +1,19 @@
-"""Gradient descent on the misfit `Σ (a − y)²` of model.py, batch by batch, written once over two steps."""
+"""Gradient descent on the misfit `Σ (a − y)²` of model.py, batch by batch, written once over two steps.
+
+Giving a view's waves the measured amplitudes would change its exit waves by `Δ_m = Dᴴ(q D ψ_m)`, where `q = y / a − 1`
+on the valid pixels and 0 elsewhere. Each unknown steps by `length · pull / weight`: the pull is down the gradient, and
+the weight bounds the curvature. With `P_m` for a view's shifted probe at its flux, and `I = a² − B`:
+
+                  pull                      weight                 summed over
+    object x      conj(P_m) Δ_m             |P_m|²                 the batch's views, and modes
+    probe P_m     conj(x) Δ_m               f |x|²                 the batch's views, shifted back
+    background B  2 q                       1 / a²                 the batch's views
+    position r    Re(conj(P_m ∂x) Δ_m)      |P_m ∂x|²              the view's pixels, and modes
+    log √f        q I                       I                      the view's valid pixels
+
+All but the flux have Nesterov's momentum `μ`: the velocity becomes `v = μ v + step`, and the unknown gains
+`step + μ v`. schedule.py chooses the batches, the lengths and `μ`.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,6 +31,9 @@ from workloads.imaging.refining.state import FLUX_PULL, MISFIT, POWER, PULL, STI
 LONGEST_MOVE = 0.5  # pixels, of one step of a position
 FEATURELESS = 0.05  # of the batch's mean stiffness, is added to each view's: one that shows little moves little
 LEAST_STIFFNESS = 1e-6  # for each pixel, is added too, since a blank object has none
+# Is added to each view's weight of a far-field background, in the state's units. Where a pattern is bright, a
+# background would stand in for the probe's own light; this slows it there.
+BRIGHT = 10.0
 
 
 class Steps(Protocol):
@@ -46,18 +64,17 @@ def load_kernels(kernel: Kernel) -> Callable[[State], Steps]:
 
 class Solver:
     def __init__(self, scan: Scan, options: Options, backend: Backend, seed: int) -> None:
-        self._seed, self._views = seed, scan.views
-        self.state = State(scan, options, backend, math.ceil(scan.views / first_batches(scan.views)))
+        self._seed, self._views, self.batches = seed, scan.views, first_batches(scan.views)
+        self.state = State(scan, options, backend, math.ceil(scan.views / self.batches))
         self.steps = load_kernels(options.kernel)(self.state)
         self.visits = np.zeros(scan.views, int)  # of each view, in the latest solve
 
-    def solve(self, start: Estimate, iterations: int, watch: Callable[[float], None], cooling: bool = True) -> Estimate:
+    def solve(self, start: Estimate, schedule: Schedule, watch: Callable[[float], None]) -> Estimate:
         """`watch` gets each iteration's residual, in which a view counts as it was just before its batch's update."""
-        state, schedule = self.state, Schedule(self._views, iterations if cooling else math.inf)
-        order = np.random.default_rng(self._seed)
+        state, order = self.state, np.random.default_rng(self._seed)
         state.load(start)
         self.visits[...] = 0
-        for _ in range(iterations):
+        for _ in range(schedule.iterations):
             misfit, pace = 0.0, schedule.pace
             for views in np.array_split(order.permutation(self._views), schedule.batches):
                 misfit += self.update(views, pace).sum()
@@ -70,32 +87,42 @@ class Solver:
             watch(residual)
         return state.estimate()
 
-    def gather(self, views: Host) -> Host:
+    def misfits(self, estimate: Estimate) -> Host:
+        """Of each view, in the scan's units."""
+        self.state.load(estimate)
+        return self._gather(np.arange(self._views))[:, MISFIT] * self.state.unit**2
+
+    def _gather(self, views: Host) -> Host:
         self.state.clear_sums()
         return self.steps.gather(self.state.place(views))
 
     def update(self, views: Host, pace: Pace) -> Host:
         """One step of all unknowns on a batch. Returns its views' misfits before the step."""
-        state, sums = self.state, self.gather(views)
+        state, sums = self.state, self._gather(views)
         self.steps.descend(state.object, pace.object, pace.momentum)
         if "probe" in state.refine:
             self.steps.descend(state.probe, pace.probe, pace.momentum)
+        if "background" in state.refine:
+            self._step_background(len(views), pace)
         if "positions" in state.refine:
-            self._move(views, sums, pace)
+            self._step_positions(views, sums, pace)
         if "flux" in state.refine:
             ratio = np.divide(sums[:, FLUX_PULL], sums[:, POWER], out=np.zeros(len(views)), where=sums[:, POWER] > 0)
-            state.flux[views] *= (1 + pace.flux * np.minimum(ratio, 1)) ** 2
-        if "background" in state.refine:
-            background = state.background
-            step = pace.background * 2 * background.pull / background.weight
-            background.velocity *= pace.momentum
-            background.velocity += step
-            background.value += step + pace.momentum * background.velocity
-            background.velocity *= background.value > 0
-            background.value *= background.value > 0
+            state.flux[views] *= np.exp(2 * pace.flux * np.clip(ratio, -1, 1))
         return sums[:, MISFIT]
 
-    def _move(self, views: Host, sums: Host, pace: Pace) -> None:
+    def _step_background(self, views: int, pace: Pace) -> None:
+        """It stops at zero."""
+        background, bright = self.state.background, BRIGHT if self.state.transfer is None else 0
+        step = pace.background * 2 * background.pull / (background.weight + views * bright)
+        background.velocity *= pace.momentum
+        background.velocity += step
+        background.value += step + pace.momentum * background.velocity
+        is_positive = background.value > 0
+        background.velocity *= is_positive
+        background.value *= is_positive
+
+    def _step_positions(self, views: Host, sums: Host, pace: Pace) -> None:
         state, pull, stiffness = self.state, sums[:, PULL : PULL + 2], sums[:, STIFFNESS : STIFFNESS + 2]
         stiffness = stiffness + FEATURELESS * stiffness.mean() + LEAST_STIFFNESS * math.prod(state.frame)
         step = np.clip(pace.positions * pull / stiffness, -LONGEST_MOVE, LONGEST_MOVE)

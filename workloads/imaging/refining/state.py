@@ -56,8 +56,8 @@ class State:
     def __init__(self, scan: Scan, options: Options, backend: Backend, batch: int) -> None:
         self.backend, self.refine, self.frame = backend, options.refine, scan.frame
         self.dtype, self.complex_type = options.dtype, complex_of(options.dtype)
-        self.shifts = "positions" in self.refine or bool(np.any(scan.positions != self._corners(scan)))
         self._last_corner, self._is_near = np.subtract(scan.shape, scan.frame), scan.near_field is not None
+        self.shifts = "positions" in self.refine or bool(np.any(scan.positions != self._corners(scan.positions)))
         energy = energies(scan).sum()
         self.unit = math.sqrt(energy / scan.amplitudes.size)
         self.energy = energy / self.unit**2  # Σ y²
@@ -73,9 +73,9 @@ class State:
         self.positions, self.drift = np.zeros((2, scan.views, 2))  # r, and its velocity
         self.flux = np.ones(scan.views)
 
-    @staticmethod
-    def _corners(scan: Scan) -> Host:
-        return np.clip(np.rint(scan.positions), 0, np.subtract(scan.shape, scan.frame))
+    def _corners(self, positions: Host) -> Host:
+        """A patch stays inside the object, even if its probe is then shifted by more than half a pixel."""
+        return np.clip(np.rint(positions), 0, self._last_corner)
 
     def _set_data(self, scan: Scan) -> None:
         backend = self.backend
@@ -98,7 +98,7 @@ class State:
 
     def place(self, views: Host) -> Placed:
         positions = self.positions[views]
-        corners = np.clip(np.rint(positions), 0, self._last_corner)
+        corners = self._corners(positions)
         down, across = (
             np.exp(-2j * np.pi * np.outer(fractions, np.fft.fftfreq(n))).astype(self.complex_type)
             for fractions, n in zip((positions - corners).T, self.frame, strict=True)
@@ -127,9 +127,6 @@ class State:
         self.backend.upload(np.ascontiguousarray(background[None], self.dtype), self.background.value)
         self.positions[...], self.flux[...] = estimate.positions, estimate.flux
         self.halt()
-
-    def border(self) -> Host:
-        return self.backend.to_numpy(self.object.value)[0].astype(complex)
 
     def estimate(self) -> Estimate:
         """A copy."""

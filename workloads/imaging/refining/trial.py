@@ -8,10 +8,11 @@ import numpy as np
 from backends import Backend, Unavailable
 from workloads.base import Host, Metrics, Outputs, Phase
 from workloads.imaging.refining.alignment import aligned, levelled, normalised
-from workloads.imaging.refining.check import check_fit, check_steps
+from workloads.imaging.refining.check import check_fit, check_updates
 from workloads.imaging.refining.model import Model, energies
 from workloads.imaging.refining.previews import first_probe
 from workloads.imaging.refining.scan import Estimate, Options, Scan
+from workloads.imaging.refining.schedule import Schedule
 from workloads.imaging.refining.solver import Solver, unsupported
 from workloads.imaging.refining.start import first_estimate
 
@@ -51,7 +52,8 @@ class RefiningTrial:
     def __call__(self, phase: Phase) -> dict[str, Host]:
         self._residuals, refine = [], self.options.refine
         with phase("solve"):
-            self._reached = self.solver.solve(self.start, self.options.iterations, self._residuals.append)
+            schedule = Schedule(self.options.iterations, self.solver.batches)
+            self._reached = self.solver.solve(self.start, schedule, self._residuals.append)
             outputs = normalised(self._reached, self.start, refine)._asdict()
         self._visits = self.solver.visits.copy()
         return {name: array for name, array in outputs.items() if name not in ("background", "flux") or name in refine}
@@ -67,15 +69,15 @@ class RefiningTrial:
         model, rng = self._model(outputs), np.random.default_rng(self._seed)
         return {
             "check_error": max(
-                check_fit(model, self.start, self._reached, self.solver), check_steps(model, self.solver, rng)
+                check_fit(model, self.start, self._reached, self.solver), check_updates(model, self.solver, rng)
             )
         }
 
     def metrics(self, outputs: Outputs, timings: Mapping[str, float]) -> Metrics:
-        """The residual's first and last points score the start and `outputs`. Those between are the solver's own."""
+        """The residual's ends score the start and `outputs`. The points between were taken during the iterations."""
         scan, energy = self.scan, energies(self.scan).sum()
-        models = Model(scan, self.start), self._model(outputs)
-        first, last = (math.sqrt(model.misfits().sum() / energy) for model in models)
+        misfits = self.solver.misfits(self.start), self._model(outputs).misfits()
+        first, last = (math.sqrt(of_views.sum() / energy) for of_views in misfits)
         pixels = sum(np.count_nonzero(scan.valid_pixels(view)) for view in range(scan.views))
         return {
             "residual": [first, *self._residuals[:-1], last],
@@ -89,7 +91,7 @@ class RefiningTrial:
         """Of the time of one iteration."""
         backend = self.solver.state.backend
         with backend.breakdown() as seconds, backend.operation("iteration"):
-            self.solver.solve(self.start, 1, lambda residual: None, cooling=False)
+            self.solver.solve(self.start, Schedule(1, self.solver.batches, cooling=False), lambda residual: None)
         return seconds["fft"] / seconds["iteration"]
 
     def _nmse(self, outputs: Outputs, truth: Host) -> float | None:
