@@ -9,17 +9,19 @@ import math
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import cases_of, print_table
+from common import QUIET, cases_of, print_table, run_study, scratch
 
 from backends import Backend
 from backends.machine import usable_cpus
 from runner.study.schema import Params, total_of
 from runner.support import units
-from workloads.photonics import QGAN, Interferometer
+from workloads.base import TOLERANCE, relative_error
+from workloads.photonics import QGAN, Interferometer, UserCircuit
 
 SUITES: dict[str, list[dict[str, Any]]] = {
     "heads": [{"heads": heads} for heads in (1, 2, 4, 8)],
@@ -27,12 +29,22 @@ SUITES: dict[str, list[dict[str, Any]]] = {
     "interferometer": [
         {"modes": m, "photons": n, "batch": b} for m, n, b in ((8, 4, 128), (16, 8, 16), (20, 10, 1), (50, 2, 1))
     ],
+    "circuit": [
+        {"modes": m, "photons": n, "batch": b, "space": space}
+        for m, n, b in ((5, 2, 32), (12, 4, 64), (16, 8, 8))
+        for space in ("fock", "unbunched")
+    ],
     "slos": [{"modes": modes, "photons": 8, "batch": batch} for modes in (16, 20) for batch in (1, 8)],
+}
+HEADERS = {
+    "heads": ["MerLin", "numpy", "ratio", "torch", "ratio", "MerLin set-up", "ours", "ratio", "our peak"],
+    "circuit": ["MerLin", "torch", "ratio", "difference"],
+    "slos": ["Perceval", "ours", "ratio"],
 }
 
 
-def ask_peer(python: str, task: Params) -> dict[str, float]:
-    command = [python, str(Path(__file__).with_name("merlin_side.py")), json.dumps(task)]
+def ask_peer(python: str, task: Params, script: str = "merlin_side.py") -> dict[str, float]:
+    command = [python, str(Path(__file__).with_name(script)), json.dumps(task)]
     variables = os.environ | {"OMP_NUM_THREADS": str(task["threads"])}
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=variables).stdout
     return json.loads(output.splitlines()[-1])
@@ -68,17 +80,40 @@ def row(suite: str, fields: dict[str, Any], python: str, threads: int, file: Pat
     return [*cells, units.size(ours[0]["memory"]["peak_bytes"])]
 
 
+def circuit_row(fields: dict[str, Any], python: str, threads: int, file: Path) -> list[str]:
+    """One Perceval circuit in both torch modules. Only ours also takes the gradient for the inputs."""
+    sizes, rest = ({key: fields[key] for key in keys} for keys in (("modes", "photons"), ("batch", "space")))
+    rest |= {"source": "perceval_circuits.two_meshes", "trainable_parameters": "w", "input_parameters": "x"}
+    workload = UserCircuit(arguments=sizes, **rest)
+    np.savez(file, **workload.prepare(Backend(), np.random.default_rng(0)).given._asdict())
+    task = {"workload": "circuit", "input": str(file), "threads": threads, "sources": workload.circuit.sources}
+    peer, label = ask_peer(python, task | fields), " ".join(f"{key}={value}" for key, value in fields.items())
+    words = [f"workload.arguments.{key}={value}" for key, value in sizes.items()]
+    words += [f"workload.{key}={value}" for key, value in rest.items()]
+    with scratch() as folder:
+        words += ["workload=circuit", "backend=torch", f"backend.threads={threads}", "save_outputs=true"]
+        (case,) = run_study(folder, *QUIET, *words, cwd=Path(__file__).parent)["cases"]
+        ours = np.load(next(folder.rglob("outputs.npz")))
+        error = max(relative_error(ours[name], theirs) for name, theirs in np.load(file).items())
+    if not error < TOLERANCE["float32"]:
+        raise SystemExit(f"{label}: the probabilities or gradients differ by {error:.2g}, so the work is not the same")
+    times = peer["seconds"], total_of(case)["median_s"]
+    return [label, *map(units.duration, times), f"{times[0] / times[1]:,.0f}×", f"{error:.0e}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="the Python of an environment that has MerLin")
     parser.add_argument("--suite", choices=SUITES, action="append", help="default: all")
     parser.add_argument("--threads", type=int, default=usable_cpus())
+    parser.add_argument("--first", type=int, help="only so many cases of each suite")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for suite in args.suite or SUITES:
-            rows = [row(suite, f, args.python, args.threads, Path(folder, "input.npz")) for f in SUITES[suite]]
-            headers = ["MerLin", "numpy", "ratio", "torch", "ratio", "MerLin set-up", "ours", "ratio", "our peak"]
-            print_table([suite, *(["Perceval", "ours", "ratio"] if suite == "slos" else headers)], rows)
+            measure = circuit_row if suite == "circuit" else partial(row, suite)
+            cases, file = SUITES[suite][: args.first], Path(folder, "input.npz")
+            rows = [measure(fields, args.python, args.threads, file) for fields in cases]
+            print_table([suite, *HEADERS.get(suite, HEADERS["heads"])], rows)
 
 
 if __name__ == "__main__":

@@ -3,25 +3,14 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable
 from typing import Any
 
 import merlin
 import numpy as np
 import perceval
 import torch
-
-
-def add_mesh(circuit: Any, splitters: Iterator[Any], phases: Iterator[Any]) -> None:
-    for column in range(circuit.m):
-        for top in range(column % 2, circuit.m - 1, 2):
-            for _ in range(2):
-                circuit.add(top, perceval.BS(next(splitters))).add(top, perceval.PS(next(phases)))
-
-
-def parameters(prefix: str) -> Iterator[Any]:
-    return (perceval.P(f"{prefix}{i:06}") for i in count())
+from perceval_circuits import add_mesh, our_mesh, parameters, two_meshes
 
 
 def layer(case: dict[str, Any], circuit: Any, inputs: int, trainable: list[str]) -> Any:
@@ -36,18 +25,19 @@ def layer(case: dict[str, Any], circuit: Any, inputs: int, trainable: list[str])
     )
 
 
-def qgan(case: dict[str, Any], arrays: Any) -> Callable[[], torch.Tensor]:
-    latent, balanced = torch.tensor(arrays["latent"]), (np.pi / 2 for _ in count())
-    circuit, weights = perceval.Circuit(case["modes"]), parameters("w")
-    add_mesh(circuit, balanced, weights)
-    for mode, phase in zip(range(latent.shape[1]), parameters("x"), strict=False):
-        circuit.add(mode, perceval.PS(phase))
-    add_mesh(circuit, balanced, weights)
+def generator(case: dict[str, Any], arrays: Any) -> Any:
+    latent = torch.tensor(arrays["latent"])
+    circuit = our_mesh(case["modes"], latent.shape[1])
     adapter = merlin.ImageAdapter(tuple(case["image_shape"]), headwise=True, normalize_patches=True)
     model = merlin.PhotonicGenerator(layer(case, circuit, latent.shape[1], ["w"]), adapter, count=case["heads"])
     with torch.no_grad():
         for parameter, values in zip(model.parameters(), arrays["weights"], strict=True):
             parameter.copy_(torch.tensor(values).ravel())
+    return model
+
+
+def qgan(case: dict[str, Any], arrays: Any) -> Callable[[], torch.Tensor]:
+    model, latent = generator(case, arrays), torch.tensor(arrays["latent"])
     return lambda: (model(latent) ** 2).mean()
 
 
@@ -72,6 +62,23 @@ def time_merlin(case: dict[str, Any]) -> dict[str, float]:
     return {"setup_s": setup, "seconds": min(times), "loss": loss.item()}
 
 
+def time_circuit(case: dict[str, Any]) -> dict[str, float]:
+    """The best of at least four calls, and of more within two seconds. Its answers replace the input file."""
+    arrays = {name: torch.tensor(array) for name, array in np.load(case["input"]).items()}
+    circuit, _ = two_meshes(case["modes"], len(case["sources"]))
+    model, times = layer(case, circuit, case["modes"], ["w"]), list[float]()
+    (weights,) = model.parameters()
+    with torch.no_grad():
+        weights.copy_(arrays["weights"])
+    while len(times) < 4 or sum(times) < 2:
+        began = time.perf_counter()
+        probabilities = model(arrays["inputs"])
+        (grad,) = torch.autograd.grad((probabilities * arrays["scores"]).sum(), weights)
+        times.append(time.perf_counter() - began)
+    np.savez(case["input"], probabilities=probabilities.detach(), grad_weights=grad)
+    return {"seconds": min(times)}
+
+
 def time_slos(case: dict[str, Any]) -> dict[str, float]:
     """The native code alone: a repeated call only builds the Python list again, so its time is taken off."""
     slos, whole, listing = perceval.BackendFactory.get_backend("SLOS").get_exqalibur_backend(), [], []
@@ -92,4 +99,5 @@ def time_slos(case: dict[str, Any]) -> dict[str, float]:
 if __name__ == "__main__":
     task = json.loads(sys.argv[1])
     torch.set_num_threads(task["threads"])
-    print(json.dumps(time_slos(task) if task.get("slos") else time_merlin(task)))
+    measure = time_slos if task.get("slos") else time_circuit if task["workload"] == "circuit" else time_merlin
+    print(json.dumps(measure(task)))

@@ -128,3 +128,23 @@
   old: parts[row] / sum_over_block(ties)
   new: 1.01 * parts[row] / sum_over_block(ties)
   overrides: *cuda_qgan
+- name: general circuit's reference adjoint
+  file: workloads/photonics/elements.py
+  old: += layer.scale * xp.sum(
+  new: += 1.01 * layer.scale * xp.sum(
+  overrides: workload=circuit workload.kernel=reference
+- name: bunched input
+  file: workloads/photonics/circuit.py
+  old: .count(mode) ** -0.5
+  new: .count(mode) ** -0.501
+  overrides: workload=circuit workload.input_state=[2,0,1,0,0,0]
+- name: CUDA general circuit
+  file: workloads/photonics/gpu/optics.cu
+  old: return form[1] + form[0] *
+  new: return form[1] + (real)1.0002 * form[0] *
+  overrides: &cuda_circuit workload=circuit workload.arguments.modes=4 workload.batch=2 backend=cupy
+- name: CUDA general circuit's adjoint
+  file: workloads/photonics/gpu/optics.cu
+  old: first_input + element.index, form[0] * slope);
+  new: first_input + element.index, form[0] * slope * (real)1.01);
+  overrides: *cuda_circuit
