@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from backends.jit import inline, serial, share
-from backends.simd import keep, lanes, line, load_some, maximum, minimum, sqrt, store_some, times, total, weave
+from backends.simd import keep, lanes, line, load_some, maximum, minimum, store_some, times, total, weave
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.imaging.damping import MISFIT, STEP
 from workloads.imaging.state import GAMMA, LEAST_SHARE, LEAST_VARIANCE, POSTERIOR, TAU, TINY
-from workloads.imaging.vectors import Factor, as_factor, product, squared_moduli, where_nan
+from workloads.imaging.vectors import Factor, as_factor, product, rsqrt, squared_moduli, where_nan
 
 Fields: TypeAlias = tuple[Any, ...]  # those of a structure
 
@@ -69,7 +69,7 @@ def measure(task: int, tasks: int, waves: Host, amplitudes: Host, fields: Fields
                 p = load_some(times(zeros, 2), waves, at, 2 * left) * (1 / views.gain)
                 y = load_some(zeros, amplitudes, row * width + column, left)
                 square = maximum(squared_moduli(p), TINY * TINY)
-                inverse = 1.0 / sqrt(square)
+                inverse = rsqrt(square)
                 rho = y * inverse
                 change = where_nan(y, zeros, rho - 1.0)
                 store_some(waves, at, p * weave(change, change), 2 * left)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba.extending import intrinsic
 
 from backends.jit import inline
@@ -16,6 +17,17 @@ def where_nan(_: Any, test: Vector, then: Vector, otherwise: Vector) -> Definiti
         return code.builder.select(code.builder.fcmp_unordered("uno", tested, tested), a, b)
 
     return define(emit, takes=(test, then, otherwise), returns=then)
+
+
+@intrinsic
+def rsqrt(_: Any, vector: Vector) -> Definition:
+    """`1 / sqrt` of positive, finite lanes. In float32, x86 refines an estimate, which leaves a few roundings."""
+
+    def emit(code: Code, value: Value) -> Value:
+        root = code.call(f"llvm.sqrt.{vector.suffix}", vector.llvm, value, fastmath=("fast",))
+        return code.builder.fdiv(ir.Constant(vector.llvm, [1.0] * vector.count), root, flags=("fast",))
+
+    return define(emit, takes=(vector,), returns=vector)
 
 
 class Factor(NamedTuple):
