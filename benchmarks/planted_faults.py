@@ -15,6 +15,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import yaml
 from common import QUIET, print_table
 
@@ -47,6 +48,14 @@ def plant(fault: Fault, source: Path) -> None:
     path.write_text(path.read_text("utf-8").replace(fault.old, fault.new), "utf-8")
 
 
+def write_masked_patterns(path: Path) -> None:
+    """An input for `cdp` with a detector mask, which no generated problem has."""
+    rng = np.random.default_rng(0)
+    masks = np.exp(2j * np.pi * rng.random((4, 12, 15)))
+    amplitudes = np.abs(np.fft.fft2(masks * rng.normal(size=(12, 15)), norm="ortho"))
+    np.savez(path, amplitudes=np.fft.fftshift(amplitudes, axes=(1, 2)), masks=masks, mask=rng.random((12, 15)) < 0.2)
+
+
 def run_case(source: Path, overrides: str, scratch: Path) -> tuple[str, str]:
     """The status and the reason that the runner in `source` gives to one case."""
     words, study = overrides.split(), Path(tempfile.mkdtemp(dir=scratch))
@@ -68,6 +77,7 @@ class Trials:
         self._controls: dict[str, tuple[str, str]] = {}
         for package in PACKAGES:
             shutil.copytree(ROOT / package, self._sound / package)
+        write_masked_patterns(self._sound / "masked.npz")
 
     def verdict(self, fault: Fault) -> tuple[str, str]:
         if fault.is_stale():

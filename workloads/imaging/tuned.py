@@ -56,7 +56,7 @@ class TunedSteps:
         )
         scan = _scan(state, self._tasks)
         self._precisions, self._factors = views.precisions, views.factors
-        self._masks, self._variance = planes.masks, planes.variance
+        self._masks, self._variance, self._scratch = planes.masks, planes.variance, planes.scratch
         self._views, self._planes, self._scan = tuple(views), tuple(planes), tuple(scan)
         # The pixels that no view covers hold the start at first, and must become 0 once.
         self._whole_rows = self._next_scan = tuple(scan._replace(spans=np.tile([0, columns], (rows, 1))))
@@ -76,6 +76,7 @@ class TunedSteps:
         t, gamma, tau = (self._precisions[:, column] for column in (POSTERIOR, GAMMA, TAU))
         self._light(t / tau, gamma / tau)
         self._next_scan = self._whole_rows
+        self._scratch.fill(0)  # a solve that diverged may have left NaN beyond the spans
 
     def modulate(self, layer: int, conjugate: bool) -> None:
         kernels.modulate(self._tasks, self._waves(), self._later_masks[layer], -1.0 if conjugate else 1.0)
