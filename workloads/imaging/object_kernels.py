@@ -33,7 +33,12 @@ class Scan(NamedTuple):
     covering: Host  # the views of row r are covering[firsts[r] : firsts[r + 1]]
     firsts: Host
     spans: Host  # (rows, 2): the first column that a view covers, and the end of the last
-    bounds: Host  # task k takes the rows from bounds[k] to bounds[k + 1]
+    bounds: Host  # task k combines the rows from bounds[k] to bounds[k + 1]
+    # In a run of equal rows only the first is read, and so it stays in cache. These give that row's number.
+    mask_rows: Host  # counted through all masks
+    reference_rows: Host
+    variance_rows: Host
+    repeats: Host  # for each row of the object, how many rows take their variance from it
 
 
 class Planes(NamedTuple):
@@ -60,17 +65,19 @@ class Starts(NamedTuple):
 @inline
 def _in_masks(masks: Host, scan: Scan, view: int, row: int) -> int:
     own = view if len(masks) > 1 else 0
-    return (own * masks.shape[1] + row - scan.positions[view, 0]) * masks.shape[2]
+    return scan.mask_rows[own * masks.shape[1] + row - scan.positions[view, 0]] * masks.shape[2]
 
 
 @threaded
-def weigh(task: int, _tasks: int, views_: Fields, scan_: Fields, masks: Host, prior: Host, variance: Host) -> None:
+def weigh(task: int, tasks: int, views_: Fields, scan_: Fields, masks: Host, prior: Host, variance: Host) -> None:
     """`P = λ + Σ γ w`. It puts `1 / P` in `variance`, and leaves each view's `Σ w / P` in `sums`."""
     views, scan, zeros = Views(*views_), Scan(*scan_), line(masks)
     width, pairs = masks.shape[2] // 2, times(zeros, 2)
     for view in range(len(scan.positions)):
         views.sums[task, view] = 0
-    for row in range(scan.bounds[task], scan.bounds[task + 1]):
+    for row in range(task, len(prior), tasks):
+        if not scan.repeats[row]:
+            continue
         origin, left, right = row * prior.shape[1], scan.spans[row, 0], scan.spans[row, 1]
         for i in range(left, right, lanes(zeros)):
             store_some(variance, origin + i, load_some(zeros, prior, origin + i, right - i), right - i)
@@ -89,15 +96,15 @@ def weigh(task: int, _tasks: int, views_: Fields, scan_: Fields, masks: Host, pr
             for i in range(0, width, lanes(zeros)):
                 w = squared_moduli(load_some(pairs, masks, mask + 2 * i, 2 * (width - i)))
                 spread += w * load_some(zeros, variance, at + i, width - i)
-            views.sums[task, view] += total(spread)
+            views.sums[task, view] += total(spread) * scan.repeats[row]
 
 
 @inline
 def _starts(waves: Host, planes: Planes, scan: Scan, view: int, row: int) -> Starts:
     (_, height, width), in_patch = planes.messages.shape, row - scan.positions[view, 0]
     in_views = view * height + in_patch
-    mask = _in_masks(planes.masks, scan, view, row)
-    return Starts(in_views * waves.shape[2], in_views * width, mask, in_patch * width, 2 * scan.positions[view, 1])
+    mask, reference = _in_masks(planes.masks, scan, view, row), scan.reference_rows[in_patch] * width
+    return Starts(in_views * waves.shape[2], in_views * width, mask, reference, 2 * scan.positions[view, 1])
 
 
 @inline
@@ -124,10 +131,10 @@ def _gather(task: int, row: int, view: int, waves: Host, factors: Host, planes: 
 def _divide(task: int, row: int, planes: Planes, scan: Scan) -> None:
     """`x` is the task's scratch over `P`. That leaves the scratch clear."""
     zeros, right = line(planes.x), scan.spans[row, 1]
-    half = even(zeros)
+    half, origin = even(zeros), scan.variance_rows[row] * planes.variance.shape[1]
     for i in range(scan.spans[row, 0], right, lanes(half)):
-        at, in_scratch = row * planes.variance.shape[1] + i, task * planes.scratch.shape[1] + 2 * i
-        variance = load_some(half, planes.variance, at, right - i)
+        in_scratch = task * planes.scratch.shape[1] + 2 * i
+        variance = load_some(half, planes.variance, origin + i, right - i)
         x = load(zeros, planes.scratch, in_scratch) * weave(variance, variance)
         store_some(planes.x, row * planes.x.shape[1] + 2 * i, x, 2 * (right - i))
         store(planes.scratch, in_scratch, zeros)

@@ -16,9 +16,23 @@ def _as_pairs(state: State, array: Array) -> Host:
     return state.backend.native(array).view(state.dtype)
 
 
+def _first_equal_rows(plane: Host) -> Host:
+    """For each row, the first of the run of equal rows that it belongs to."""
+    differs = np.r_[True, (plane[1:] != plane[:-1]).any(axis=1)]
+    return np.maximum.accumulate(np.arange(len(plane)) * differs)
+
+
+def _variance_rows(state: State) -> Host:
+    """Where every view lights the whole object evenly, but for rounding, `P` varies only with the prior."""
+    masks, rounding = state.backend.native(state.masks), 4 * np.finfo(state.dtype).eps
+    if masks.shape[1:] == state.x.shape and all(np.ptp(size) <= rounding * size.max() for size in map(np.abs, masks)):
+        return _first_equal_rows(state.backend.native(state.prior))
+    return np.arange(state.x.shape[0])
+
+
 def _scan(state: State, tasks: int) -> object_kernels.Scan:
-    rows, (_, height, width) = state.x.shape[0], state.amplitudes.shape
-    positions = state.backend.native(state.positions)
+    native, rows, (_, height, width) = state.backend.native, state.x.shape[0], state.amplitudes.shape
+    positions = native(state.positions)
     tops, lefts = positions.T
     object_row = (tops[:, None] + np.arange(height)).ravel()  # of each row of each view
     covering = np.argsort(object_row, kind="stable") // height
@@ -29,7 +43,13 @@ def _scan(state: State, tasks: int) -> object_kernels.Scan:
         spans[row] = corners.min(), corners.max() + width
     bounds = np.searchsorted(firsts, np.arange(tasks + 1) * len(covering) // tasks)  # equal shares of the views
     bounds[-1] = rows
-    return object_kernels.Scan(positions, covering, firsts, spans, bounds)
+    mask_rows = _first_equal_rows(native(state.masks).reshape(-1, width))
+    reference_rows = _first_equal_rows(native(state.reference)) if state.has_reference else np.zeros(height, np.int64)
+    variance_rows = _variance_rows(state)
+    repeats = np.bincount(variance_rows, minlength=rows)
+    return object_kernels.Scan(
+        positions, covering, firsts, spans, bounds, mask_rows, reference_rows, variance_rows, repeats
+    )
 
 
 class TunedSteps:

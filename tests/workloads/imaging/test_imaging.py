@@ -169,6 +169,19 @@ def test_data_without_noise_converge_in_float32(name, kernel):
     assert final_error(WORKLOADS[name](image_shape=32, noise_variance=0, kernel=kernel), cpu_backend()) < 1e-6
 
 
+@pytest.mark.parametrize("unevenness", [0, 1e-6, 0.5])
+def test_runs_of_equal_rows_in_masks_and_support_change_nothing(unevenness):
+    """The tuned kernels read one row for each run, and weigh one if the light is even."""
+    rng = np.random.default_rng(0)
+    problem = small("cdp", image_shape="12x21", dtype="float64").problem(rng)
+    problem.masks = np.repeat(problem.masks[:, ::3], 3, axis=1)
+    problem.masks[1, 4] *= 1 + unevenness
+    problem.masks[2, 0] = problem.masks[1, -1]
+    problem.support = np.repeat(rng.random((3, 21)) < 0.8, 4, axis=0)
+    x, _ = solve_checked(problem, Settings(0.3, None), "tuned", 3, threads=2)
+    assert_close(x, solve_plainly(problem, 0.3, None, 3), 1e-10)
+
+
 @MODELS
 @given(shape=SHAPES)
 def test_each_view_passes_the_adjoint_test(name, shape):
