@@ -17,9 +17,10 @@ from backends.threads import threaded
 from workloads.base import Host
 from workloads.imaging.damping import MISFIT, STEP
 from workloads.imaging.state import GAMMA, LEAST_SHARE, LEAST_VARIANCE, POSTERIOR, TAU, TINY
-from workloads.imaging.vectors import Factor, as_factor, product, rsqrt, squared_moduli, where_nan
+from workloads.imaging.vectors import Factor, as_factor, prefetch, product, rsqrt, squared_moduli, where_nan
 
 Fields: TypeAlias = tuple[Any, ...]  # those of a structure
+AHEAD = 512  # pixels that a pass asks for in advance, as the CPU's own prefetching stops at the end of each page
 
 # The columns of `Views.factors`, which has a row for each view. With `wave = mask · x + r`, the next message is
 # `of_correction · Gᴴe + of_old_wave · wave + of_old_message · s`, and then `p = of_wave · wave − of_message · s`.
@@ -66,6 +67,9 @@ def measure(task: int, tasks: int, waves: Host, amplitudes: Host, fields: Fields
             row_q = row_misfit = zeros
             for column in range(0, width, lanes(zeros)):
                 at, left = row * waves.shape[2] + 2 * column, width - column
+                prefetch(waves, at + 2 * AHEAD)
+                prefetch(waves, at + 2 * AHEAD + lanes(zeros))
+                prefetch(amplitudes, row * width + column + AHEAD)
                 p = load_some(times(zeros, 2), waves, at, 2 * left) * (1 / views.gain)
                 y = load_some(zeros, amplitudes, row * width + column, left)
                 square = maximum(squared_moduli(p), TINY * TINY)

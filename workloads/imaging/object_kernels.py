@@ -4,6 +4,9 @@
 it updates the messages that cover the row, merges them into `x`, and writes the next predictions while all is still in
 cache. It computes the old `p` anew from `x` and `s`, which costs less than fetching it would.
 
+The visits hop from view to view, which hides the order of the reads from the CPU. So each half of a visit asks for
+some of the next row, and memory stays busy throughout.
+
 Complex numbers stay in pairs of reals, so a flat index into a complex array counts reals.
 """
 
@@ -23,7 +26,7 @@ from workloads.imaging.kernels import (
     Fields,
     Views,
 )
-from workloads.imaging.vectors import as_factor, product, squared_moduli
+from workloads.imaging.vectors import as_factor, prefetch, product, squared_moduli
 
 
 class Scan(NamedTuple):
@@ -116,6 +119,7 @@ def _gather(task: int, row: int, view: int, waves: Host, factors: Host, planes: 
     of_message, gamma = factors[view, OF_OLD_MESSAGE], factors[view, WEIGHT]
     for i in range(0, width, lanes(zeros)):
         left = width - i
+        prefetch(waves, at.wave + waves.shape[2] + i)
         mask = as_factor(load_some(zeros, planes.masks, at.mask + i, left))
         reference = load_some(zeros, planes.reference, at.reference + i, left) if has_reference else zeros
         wave = product(mask, load_some(zeros, planes.x, in_x + i, left)) + reference
@@ -134,6 +138,7 @@ def _divide(task: int, row: int, planes: Planes, scan: Scan) -> None:
     half, origin = even(zeros), scan.variance_rows[row] * planes.variance.shape[1]
     for i in range(scan.spans[row, 0], right, lanes(half)):
         in_scratch = task * planes.scratch.shape[1] + 2 * i
+        prefetch(planes.x, (row + 1) * planes.x.shape[1] + 2 * i)
         variance = load_some(half, planes.variance, origin + i, right - i)
         x = load(zeros, planes.scratch, in_scratch) * weave(variance, variance)
         store_some(planes.x, row * planes.x.shape[1] + 2 * i, x, 2 * (right - i))
@@ -147,6 +152,8 @@ def _scatter(row: int, view: int, waves: Host, factors: Host, planes: Planes, at
     in_x, of_wave, of_message = row * planes.x.shape[1] + at.in_row, factors[view, OF_WAVE], factors[view, OF_MESSAGE]
     for i in range(0, width, lanes(zeros)):
         left = width - i
+        prefetch(planes.messages, at.message + width + i)
+        prefetch(planes.masks, at.mask + width + i)
         mask = as_factor(load_some(zeros, planes.masks, at.mask + i, left))
         wave = product(mask, load_some(zeros, planes.x, in_x + i, left))
         if has_reference:
