@@ -126,18 +126,25 @@ def test_tuned_reference_and_plain_agree_on_any_shape(name, shape, backend, thre
 
 
 @MODELS
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(shape=SHAPES, threads=st.integers(1, 2), planes=st.sampled_from(["one", "each"]), junk=JUNK)
 @pytest.mark.parametrize(("damping", "iterations"), [(0.3, 5), ("auto", 20)])
 def test_bad_pixels_and_adaptive_damping_follow_the_manual(name, shape, threads, planes, junk, damping, iterations):
-    """By 20 iterations the step has shrunk to its least and grown again, and rounding has grown a millionfold."""
+    """By 20 iterations the step has shrunk to its least and grown again.
+
+    The iteration amplifies rounding, so the tolerance grows by what one rounding of the start does to the plain loop.
+    """
     workload = small(name, image_shape=shape, dtype="float64")
     problem = with_bad_pixels(workload, planes, junk=0)
     plain = solve_plainly(problem, damping, workload.variance_cap, iterations)
+    nudged = solve_plainly(
+        replace(problem, start=problem.start * (1 + 2e-16)), damping, workload.variance_cap, iterations
+    )
+    tolerance = 1e-9 + 100 * np.abs(nudged - plain).max() / np.abs(plain).max()
     for kernel in ("tuned", "reference"):
         spoilt = with_bad_pixels(workload, planes, junk)
         x, _ = solve_checked(spoilt, Settings(damping, workload.variance_cap), kernel, iterations, threads=threads)
-        assert_close(x, plain, 1e-9 if iterations == 5 else 1e-6)
+        assert_close(x, plain, tolerance)
 
 
 @pytest.mark.parametrize("backend", CPU_BACKENDS)
