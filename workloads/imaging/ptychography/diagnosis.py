@@ -42,7 +42,7 @@ def _poor_fit(fit: Fit, is_measured: bool) -> str | None:
 
 def _better_orientation(fit: Fit, scan: Scan, file: ScanFile) -> str | None:
     """From short trials of all eight on the middle of the scan."""
-    best, *_ = scores = score_orientations(scan, "probe" in fit.refined)
+    best, *_ = scores = score_orientations(scan, "probe" in fit.refined, file.pixel or (1.0, 1.0))
     given = next(score for score in scores if score.is_given)
     if not best.residual < CLEARLY_BETTER * given.residual:
         return None

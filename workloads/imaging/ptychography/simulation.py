@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workloads.base import Host, Precision, complex_of
-from workloads.imaging.problem import apply_centred_fft, polar
+from workloads.imaging.problem import energy, polar
 from workloads.imaging.refining import NearField, Scan
+from workloads.imaging.refining.model import Model
+from workloads.imaging.refining.scan import Estimate
 from workloads.imaging.shapes import distance_from_middle, smooth_field
 
 GOLDEN_ANGLE = 2.39996  # radians
@@ -72,42 +74,22 @@ def _probes(frame: tuple[int, ...], near: bool, unknown: bool, rng: np.random.Ge
     return polar(soft_disc(frame, scale * WRONG_RADIUS), defocus) * speckle, told
 
 
-def _intensity(probe: Host, patch: Host, shift: Host, near_field: NearField | None) -> Host:
-    """`Σ |D(mode · patch)|²`, with the modes moved by `shift`; `D` is the centred FFT or the angular spectrum."""
-    down, across = np.fft.fftfreq(patch.shape[0])[:, None], np.fft.fftfreq(patch.shape[1])
-    waves = patch * np.fft.ifft2(np.fft.fft2(probe) * np.exp(-2j * np.pi * (down * shift[0] + across * shift[1])))
-    if near_field:
-        wavelength, distance, (height, width) = near_field.wavelength, near_field.distance, near_field.pixel
-        transfer = np.exp(-1j * np.pi * wavelength * distance * ((down / height) ** 2 + (across / width) ** 2))
-        waves = np.fft.ifft2(np.fft.fft2(waves) * transfer)
-    else:
-        for wave in waves:
-            apply_centred_fft(wave)
-    return np.sum(np.abs(waves) ** 2, axis=0)
-
-
 def flawed_scan(
     truth: Host, positions: Host, frame: tuple[int, ...], flaws: Flaws, dtype: Precision, rng: np.random.Generator
 ) -> Scan:
     """Without any flaw, it is the problem that expectation propagation gets from the same generator."""
-    views, unknown, near_field = len(positions), flaws.unknown, NEAR_FIELD if flaws.near else None
+    views, unknown = len(positions), flaws.unknown
     true_probe, told_probe = _probes(frame, flaws.near, "probe" in unknown, rng)
-    true_probe = _with_modes(true_probe, flaws.modes)
-    shifts = rng.uniform(-POSITION_ERROR, POSITION_ERROR, (views, 2)) if "positions" in unknown else 0 * positions
+    modes = _with_modes(true_probe, flaws.modes)
+    scan = Scan(np.empty((views, *frame), dtype), positions.astype(float), truth.shape)
+    scan.probe, scan.truth = told_probe if "probe" in unknown else modes, truth.astype(complex_of(dtype))
+    scan.near_field, scan.noise_variance = NEAR_FIELD if flaws.near else None, flaws.noise_variance
+
+    errors = rng.uniform(-POSITION_ERROR, POSITION_ERROR, (views, 2)) if "positions" in unknown else 0
     flux = rng.uniform(1 - FLUX_ERROR, 1 + FLUX_ERROR, views) if "flux" in unknown else np.ones(views)
-    mean = np.sum(np.abs(true_probe) ** 2) * np.mean(np.abs(truth) ** 2) / np.prod(frame)
-    background = 2 * BACKGROUND * mean * smooth_field(rng, frame, frame[0] / 8) if "background" in unknown else 0
-    amplitudes = np.empty((views, *frame), dtype)
-    for view, (top, left) in enumerate(positions):
-        patch = truth[top : top + frame[0], left : left + frame[1]]
-        clean = np.sqrt(flux[view] * _intensity(true_probe, patch, shifts[view], near_field) + background)
-        amplitudes[view] = clean + rng.normal(0, flaws.noise_variance**0.5, frame)
-    return Scan(
-        amplitudes,
-        positions.astype(float),
-        truth.shape,
-        probe=told_probe if "probe" in unknown else true_probe,
-        near_field=near_field,
-        noise_variance=flaws.noise_variance,
-        truth=truth.astype(complex_of(dtype)),
-    )
+    background = smooth_field(rng, frame, frame[0] / 8) if "background" in unknown else np.zeros(frame)
+    background *= 2 * BACKGROUND * energy(modes.reshape(-1, frame[1])) * energy(truth) / (truth.size * background.size)
+    model = Model(scan, Estimate(truth, modes, scan.positions + errors, background, flux))
+    for view, amplitudes in enumerate(scan.amplitudes):
+        amplitudes[...] = model.amplitudes(view) + rng.normal(0, flaws.noise_variance**0.5, frame)
+    return scan
