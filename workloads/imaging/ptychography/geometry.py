@@ -24,6 +24,8 @@ ScanOrientation: TypeAlias = Literal[
 Pixel: TypeAlias = tuple[float, float]  # its height and width, in metres
 
 LEAST_SPAN = 1 / 16  # of a frame; a scan that covers less stays on one spot
+USUAL_STEP = 1 / 8  # of a frame, between neighbouring positions
+CLEARLY_ODDER = 1.5  # times the likeliest unit's oddness, for another to be ruled out
 _UNIT_NAMES = {"pixel": "pixels", **LENGTH_NAMES}
 _GEOMETRY = "'wavelength' (or 'energy'), 'distance' and 'detector_pixel_size'"
 _MOST_METRES = {"wavelength": 1e-2, "distance": 50.0, "pixel_size": 1e-2}  # a larger number is in other units
@@ -128,17 +130,29 @@ class Placement:
             f"workload.scan_unit={self.stated} takes them as they are"
         )
 
+    def _oddness(self, given: Host, unit: str) -> float:
+        """The factor by which the scan's step would differ from the usual one."""
+        ratio = _usual_step(self._in_pixels(given, unit), self.frame) / USUAL_STEP
+        return max(ratio, 1 / ratio)
+
     def _find_unit(self, given: Host) -> str:
-        """The format's own, if the patches then overlap without coinciding, and else the unit in which they do."""
+        """The one in which the patches overlap without coinciding. A pixel may be so near a unit that both do."""
         units = dict.fromkeys([self.stated, *(LENGTH_NAMES if self.pixel else ())])
         fitting = [unit for unit in units if not implausibility(self._in_pixels(given, unit), self.frame)]
         if not fitting:
             raise self._refusal(given)
+        if fitting[0] == "pixel" and fitting[1:] and (given % 1).any() and len(given) > 1:
+            fitting.sort(key=lambda unit: self._oddness(given, unit))
+            if self._oddness(given, fitting[1]) < CLEARLY_ODDER * self._oddness(given, fitting[0]):
+                raise self.file.fault(
+                    f"the units of its positions could be {' or '.join(_UNIT_NAMES[unit] for unit in fitting[:2])}. "
+                    f"Set workload.scan_unit to {' or '.join(fitting[:2])}"
+                )
         unit, *others = fitting
         if unit != self.stated or (others and unit == "pixel"):
-            also = f"{LENGTH_NAMES[others[0]]} would fit too" if others else "no other units let the patches overlap"
+            why = f"{_UNIT_NAMES[others[0]]} are less likely" if others else "in no other units do the patches overlap"
             self.file.notes.append(
-                f"Took the positions in {self.file.name} as {_UNIT_NAMES[unit]}; {also}. "
+                f"Took the positions in {self.file.name} as {_UNIT_NAMES[unit]}: {why}. "
                 "workload.scan_unit overrides that."
             )
         return unit
