@@ -65,7 +65,7 @@ def opened(path: Path) -> Iterator["h5py.File"]:
 def _linked_file(name: str, owner: "h5py.File", variable: str, user: str) -> Path:
     """Where HDF5 finds a file that `owner` names: at an absolute path, under a prefix, beside `owner`, or here."""
     path, beside = Path(name), Path(owner.filename).parent
-    relative = path.name if path.is_absolute() else path
+    relative = Path(path.name) if path.is_absolute() else path
     prefixes = [prefix.replace("${ORIGIN}", str(beside)) for prefix in os.getenv(variable, "").split(":") if prefix]
     places = [path] * path.is_absolute() + [Path(folder, relative) for folder in (*prefixes, beside, ".")]
     if found := next(filter(Path.is_file, places), None):

@@ -84,13 +84,6 @@ class ImagingFile(ArrayFile):
         """Where neither the user nor the file gives one."""
         return COUNTS_NOISE if self.are_counts else DEFAULT_NOISE
 
-    def support(self) -> Host:
-        values = self.lit("support", self.shape)
-        inside = values[values != 0]
-        if (inside != inside[0]).any():
-            self.notes.append(f"'support' in {self.name} is graded; took every pixel that is not zero as inside.")
-        return values != 0
-
     def object_array(self, key: str, shape: tuple[int, ...]) -> Host | None:
         return np.asarray(self._within_range(key, shape), complex_of(self._dtype)) if key in self else None
 
@@ -135,6 +128,13 @@ class Measurements(ImagingFile):
 
     def bad_pixels(self) -> Host | None:
         return None if self._mask is None else centred(self._mask, self._in_corner)
+
+    def support(self) -> Host:
+        values = self.lit("support", self.shape)
+        inside = values[values != 0]
+        if (inside != inside[0]).any():
+            self.notes.append(f"'support' in {self.name} is graded; took every pixel that is not zero as inside.")
+        return values != 0
 
     def require_views(self, count: int) -> None:
         if self.views != count:

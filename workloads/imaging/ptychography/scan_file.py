@@ -40,7 +40,7 @@ class ScanFile(ImagingFile):
 
     def __init__(self, name: str, reading: Reading) -> None:
         self._cxi = CxiFile(name) if is_hdf5_file(name) else None
-        super().__init__(name, reading.dtype, self._cxi and self._cxi.arrays)
+        super().__init__(name, reading.dtype, self._cxi.arrays if self._cxi else None)
         self.are_counts = self.are_counts or self._cxi is not None
         self.orientation, self._zero_frequency = reading.scan_orientation, reading.zero_frequency
         self.late_notes: list[str] = []
@@ -65,9 +65,9 @@ class ScanFile(ImagingFile):
 
     @property
     def bad_planes(self) -> int:
-        """Those of the mask, or as many as there may be."""
+        """Those of the mask, which for a CXI file is not yet known."""
         if isinstance(self._source, CxiFile):
-            return self.views
+            return 1
         bad = self._source.bad_pixels()
         return 0 if bad is None else 1 if bad.ndim == 2 else len(bad)
 

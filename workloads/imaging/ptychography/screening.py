@@ -123,7 +123,7 @@ class Screening:
 
     def _leave_out_frames(self) -> None:
         frames = np.flatnonzero(self.kept)
-        totals = np.array([self._intensity(frame).sum() for frame in frames])
+        totals = np.array([self._intensity(frame).sum() for frame in frames.tolist()])
         if not totals.any():
             masked = " outside the mask. A mask is 0 where a pixel is good" if self._always.any() else ""
             raise ValueError(f"all its measurements are zero{masked}. Check that the right array was saved")
@@ -132,8 +132,8 @@ class Screening:
             self._leave_out(reason, np.isin(np.arange(len(self.kept)), frames[found]))
 
     def _statistics(self) -> outliers.PixelStatistics:
-        total, squares, highest = np.zeros((3, *self._always.shape))
-        lowest, frames = np.full(total.shape, np.inf), np.flatnonzero(self.kept)
+        total, squares, highest = (np.zeros(self._always.shape) for _ in range(3))
+        lowest, frames = np.full(total.shape, np.inf), np.flatnonzero(self.kept).tolist()
         with np.errstate(over="ignore", invalid="ignore"):  # values so large are refused later
             for plane in map(self._intensity, frames):
                 total += plane
@@ -170,7 +170,7 @@ class Screening:
         """Of the frames that are kept, and zero at bad pixels. Noise may have left stored amplitudes negative."""
         frames = np.flatnonzero(self.kept)
         amplitudes = np.empty((len(frames), *self._always.shape), dtype)
-        for plane, frame in zip(amplitudes, frames, strict=True):
+        for plane, frame in zip(amplitudes, frames.tolist(), strict=True):
             stored = self._detector.patterns[frame]
             plane[...] = np.sqrt(self._intensity(frame)) if self.are_counts else np.where(self._bad(frame), 0, stored)
         return amplitudes

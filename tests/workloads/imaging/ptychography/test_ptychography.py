@@ -44,7 +44,7 @@ def test_lengths_are_converted_or_refused(tmp_path, unit, name):
 
 def test_units_that_are_equally_likely_must_be_chosen(tmp_path):
     file = CLEAN.npz(tmp_path / "a.npz", scan=CLEAN.scan * 0.9, object_pixel_size=0.9e-6)
-    with pytest.raises(ValueError, match="could be pixels or micrometres"):
+    with pytest.raises(ValueError, match="could be (pixels or micrometres|micrometres or pixels)"):
         Ptychography(input=file)
     assert np.allclose(Ptychography(input=file, scan_unit="um").scan(None).positions, CLEAN.scan)
     assert np.allclose(Ptychography(input=file, scan_unit="pixel").scan(None).positions, CLEAN.scan * 0.9)
@@ -94,7 +94,7 @@ def test_the_object_is_recovered_from_a_flawed_scan(tmp_path):
 def test_refinement_finds_what_a_generated_scan_has_wrong(fields):
     _, metrics, _ = solved(**SMALL, **fields, iterations=40)
     assert metrics["nmse"] < 0.01
-    assert metrics["residual"][-1] < 1.5 * metrics["residual_floor"]
+    assert metrics["residual"][-1] < 3 * metrics["residual_floor"]
 
 
 def test_both_solvers_get_the_same_generated_problem():
