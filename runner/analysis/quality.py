@@ -1,10 +1,12 @@
 """Which setting gives the best answer by a metric, and which settings nothing beats on both that and time."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 from runner.analysis.replicates import TIME, Setting, half_width, mean_of, settings_of, squared_error, without_seed
+from runner.analysis.stats import Ratio
 from runner.study import axes
 from runner.study.schema import Mean, Record, Results
 from runner.study.settings import is_once
@@ -12,20 +14,28 @@ from runner.support.intervals import ALPHA
 from workloads.protocol import Direction
 
 _ROUNDING = 1e-5  # share of a metric by which the order of additions alone may change it
+_LARGEST_LOG = 700
 _ALIKE = 2  # a factor within which the times of a sweep are not what it is about
 
+BySeed = Mapping[object, float]
 # Beside the best. With one seed there is no interval, so a rival is neither tied nor surely worse.
 Standing = Literal["best", "tied", "worse", "untested"]
 
 
 class Difference(NamedTuple):
+    """Between two means over seeds. The noise of a positive metric tends to multiply it, so its ratio decides."""
+
     value: float
     interval: list[float] | None
+    ratio: Ratio | None  # of the geometric means, if all values are positive
     negligible: bool  # within rounding
 
     @property
     def is_sure(self) -> bool:
-        return not self.negligible and self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+        bounds, level = (self.ratio.interval, 1) if self.ratio else (self.interval, 0)
+        if self.negligible or bounds is None:
+            return False
+        return bounds[0] > level if self.value > 0 else bounds[1] < level
 
 
 class Placing(NamedTuple):
@@ -47,21 +57,31 @@ def headline_of(records: Iterable[Record]) -> dict[str, Direction | None]:
     return {k: v for record in records for k, v in record["presentation"].get("headline", {}).items()}
 
 
-def difference(before: Mapping[object, float], after: Mapping[object, float], comparisons: int = 1) -> Difference:
-    """Of the means of two metrics by seed, with an interval that holds for all the comparisons together.
-
-    One seed gives one problem, so equal seeds are paired. Otherwise the interval is Welch's.
-    """
-    a, b, alpha = list(before.values()), list(after.values()), ALPHA / max(comparisons, 1)
-    value, interval = fmean(b) - fmean(a), None
+def _mean_gap(before: BySeed, after: BySeed, alpha: float) -> tuple[float, list[float] | None]:
+    """One seed gives one problem, so equal seeds are paired. Otherwise the interval is Welch's."""
+    a, b = list(before.values()), list(after.values())
+    value = fmean(b) - fmean(a)
     if before.keys() == after.keys():
-        interval = mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
-    elif min(len(a), len(b)) > 1:
-        whole = squared_error(a) + squared_error(b)
-        inverse_freedom = sum((squared_error(side) / whole) ** 2 / (len(side) - 1) for side in (a, b)) if whole else 1
-        width = half_width(whole, 1 / inverse_freedom, alpha)
-        interval = [value - width, value + width]
-    return Difference(value, interval, abs(value) <= _ROUNDING * max(abs(fmean(a)), abs(fmean(b))))
+        return value, mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
+    if min(len(a), len(b)) < 2:
+        return value, None
+    whole = squared_error(a) + squared_error(b)
+    inverse_freedom = sum((squared_error(side) / whole) ** 2 / (len(side) - 1) for side in (a, b)) if whole else 1
+    width = half_width(whole, 1 / inverse_freedom, alpha)
+    return value, [value - width, value + width]
+
+
+def difference(before: BySeed, after: BySeed, comparisons: int = 1) -> Difference:
+    """Its intervals hold for all the comparisons together (Bonferroni's rule)."""
+    alpha, ratio = ALPHA / max(comparisons, 1), None
+    value, interval = _mean_gap(before, after, alpha)
+    if min(*before.values(), *after.values()) > 0:
+        a, b = ({seed: math.log(own) for seed, own in side.items()} for side in (before, after))
+        centre, bounds = _mean_gap(a, b, alpha)
+        middle, low, high = (math.exp(min(own, _LARGEST_LOG)) for own in (centre, *(bounds or [centre] * 2)))
+        ratio = Ratio(middle, low, high) if bounds else Ratio(middle, None, None)
+    size = max(abs(fmean(side.values())) for side in (before, after))
+    return Difference(value, interval, ratio, abs(value) <= _ROUNDING * size)
 
 
 def sign(direction: Direction) -> int:

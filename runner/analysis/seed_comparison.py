@@ -21,6 +21,8 @@ class Shift:
     after: Mean
     difference: float
     interval: list[float] | None
+    ratio: float | None  # where there is one, the verdict rests on it
+    ratio_interval: list[float] | None
     verdict: Verdict
 
 
@@ -63,5 +65,6 @@ def shifts(before: Results, after: Results) -> list[Shift]:
             if (mean_a := a.mean(metric)) and (mean_b := b.mean(metric)):
                 gap = difference(a.by_seed(metric), b.by_seed(metric), len(pairs))
                 verdict = _verdict(gap, _directions(b).get(metric))
-                found.append(Shift(name, metric, mean_a, mean_b, gap.value, gap.interval, verdict))
+                ratio, bounds = (gap.ratio.value, gap.ratio.interval) if gap.ratio else (None, None)
+                found.append(Shift(name, metric, mean_a, mean_b, gap.value, gap.interval, ratio, bounds, verdict))
     return found

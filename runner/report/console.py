@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from runner.report.table import Grid
@@ -132,6 +132,8 @@ def progress(total: int) -> Iterator[Tally]:
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    whole = Column(no_wrap=True)  # only the text gives way, by taking more lines
+    text = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
+    columns = (BarColumn(20, table_column=whole), MofNCompleteColumn("/", whole), TimeElapsedColumn(whole), text)
     with Progress(*columns, console=_console(stderr=True), auto_refresh=False, transient=True) as bar:
         yield Tally(total, bar)

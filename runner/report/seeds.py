@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from runner.analysis.quality import Contest, headline_contests, unbeaten
+from runner.analysis.quality import Contest, Difference, headline_contests, unbeaten
 from runner.analysis.replicates import TIME, Setting, replicated, telling_metrics
 from runner.analysis.seed_comparison import Shift
 from runner.report.table import Grid, metric_header
@@ -36,7 +36,16 @@ def mean_text(mean: Mean | None, metric: str = "") -> str:
     return f"{_plus_minus(mean['mean'] / size if unit else mean['mean'], width)} {unit}".strip()
 
 
-def gap_text(value: float, interval: list[float] | None, metric: str) -> str:
+def _ratio_text(ratio: float, interval: list[float] | None) -> str:
+    bounds = f" ({units.ratio_interval(interval, digits=3)})" if interval and interval[0] < interval[1] else ""
+    return f"{f'{ratio:.3f}' if 0.5 <= ratio < 10 else units.number(ratio)}×{bounds}"
+
+
+def _gap_text(gap: Difference, metric: str) -> str:
+    return _ratio_text(gap.ratio.value, gap.ratio.interval) if gap.ratio else _signed(gap.value, gap.interval, metric)
+
+
+def _signed(value: float, interval: list[float] | None, metric: str) -> str:
     return ("+" if value > 0 else "") + mean_text(Mean(mean=value, interval=interval, count=0), metric)
 
 
@@ -79,7 +88,7 @@ def contest_grid(found: Contest, title: str) -> Grid:
             setting.label,
             *([_seeds(setting, [metric])] if has_seeds else []),
             mean_text(mean, metric),
-            gap_text(gap.value, gap.interval, metric) if gap else "",
+            _gap_text(gap, metric) if gap else "",
             standing,
             *([mean_text(setting.mean_time(), TIME), "yes" * (setting.first["id"] in front)] if metric != TIME else []),
         ]
@@ -87,7 +96,7 @@ def contest_grid(found: Contest, title: str) -> Grid:
     ]
     timing = [TIME, "unbeaten"] if metric != TIME else []
     notes = [_PLUS_MINUS] * has_seeds + [f"Unbeaten: no other has a better {metric} in less time."] * bool(timing)
-    headers = ["setting", *(["seeds"] if has_seeds else []), metric, "from the best", "standing", *timing]
+    headers = ["setting", *(["seeds"] if has_seeds else []), metric, "against the best", "standing", *timing]
     return Grid(headers, rows, title, " ".join(notes))
 
 
@@ -98,10 +107,12 @@ def shifts_grid(shifts: Sequence[Shift]) -> Grid:
             shift.metric,
             mean_text(shift.before, shift.metric),
             mean_text(shift.after, shift.metric),
-            gap_text(shift.difference, shift.interval, shift.metric),
+            _ratio_text(shift.ratio, shift.ratio_interval)
+            if shift.ratio is not None
+            else _signed(shift.difference, shift.interval, shift.metric),
             shift.verdict,
         ]
         for shift in shifts
     ]
     note = f"{_PLUS_MINUS} These verdicts do not enter the exit code."
-    return Grid(["setting", "metric", "A", "B", "B − A", "verdict"], rows, "over seeds", note)
+    return Grid(["setting", "metric", "A", "B", "B against A", "verdict"], rows, "over seeds", note)
