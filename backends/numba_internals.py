@@ -3,7 +3,6 @@
 Before raising that, run tests/backends/test_kernel_cache.py and test_threads.py with the new version.
 """
 
-import ctypes
 import pickle
 import sys
 from collections.abc import Callable
@@ -137,10 +136,3 @@ def start() -> None:
     """Time compilations, and load the runtime that cached machine code calls."""
     event.register("numba:compile", _CompileTimer())
     rtsys.initialize(cpu_target.target_context)
-
-
-def allow_openmp_after_fork() -> None:
-    """numba ends any child of the process that launched its OpenMP layer: make this process the launcher."""
-    omppool = sys.modules["numba.np.ufunc.omppool"]
-    launch_threads = ctypes.CFUNCTYPE(None, ctypes.c_int)(omppool.launch_threads)
-    launch_threads(0)  # with no threads, it only notes the process id

@@ -58,7 +58,7 @@ class Runtime:
 def borrow_threads(library: str) -> Runtime | None:
     """From now on, run the kernels on the OpenMP threads of this shared library, if it has any."""
     with suppress(OSError, AttributeError):
-        runtime = Runtime(library)
-        runtime.lend_threads()
-        return runtime
+        openmp = Runtime(library)
+        openmp.lend_threads()
+        return openmp
     return None
