@@ -31,7 +31,8 @@ class Study:
         import pandas
 
         columns, rows = tabulate(self.results)
-        return pandas.DataFrame(rows, columns=columns)
+        filled = [{key: value for key, value in row.items() if value is not None} for row in rows]  # the rest is NaN
+        return pandas.DataFrame(filled, columns=columns)
 
     def curves(self) -> "pandas.DataFrame":
         """A row for each point of each curve: the case's `id` and `name`, then `curve`, `step` and `value`."""

@@ -54,7 +54,7 @@ def _cases_to_run(study: Study) -> list[Case]:
 
 def _has_trials_left(plan: Plan) -> bool:
     search = plan["summary"].get("search")
-    return search is not None and len(search["history"]) < search["trials"] and search["ended"] != "space"
+    return search is not None and len(search["history"]) < search["trials"] and not search["ended"]
 
 
 def resumed(arguments: list[str]) -> Study:

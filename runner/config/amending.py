@@ -40,6 +40,8 @@ def _amend_search(plan: Plan, name: str, value: object) -> None:
             search["direction"] = read_direction(value)
         elif name == "trials":
             search["trials"] = read_count(name, value, least=len(search["history"]))
+            if search["trials"] > len(search["history"]):
+                search["ended"] = None
         elif name == "parallel":
             search["parallel"] = read_count(name, value)
         else:

@@ -76,6 +76,8 @@ def parse(line: str) -> Override:
     name = key.lstrip("+")
     if sign and name in SOURCE_KEYS:  # a config of the user's own need not have these keys
         key, value = f"++{name}", ",".join(map(_as_text, value.split(",")))
+    if sign and re.fullmatch(r"sweep\.search\.(direction|trials|seed|parallel)", name):  # a file may leave them out
+        key = f"++{name}"
     if sign and name in GROUPS:
         key, value = name, "none" if value == "null" else value
     if (name in GROUPS or _TEXT_KEYS.fullmatch(name)) and _NUMBER.fullmatch(value):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from runner.report import table
 from runner.report.page import templates
+from runner.report.search import trials_grid
+from runner.report.seeds import over_seeds
 from runner.report.sentences import answer, headline
 from runner.study.schema import Results
 from runner.support.paths import short
@@ -23,6 +25,13 @@ def _main_plot(results: Results, folder: Path) -> str | None:
     return base64.b64encode(path.read_bytes()).decode() if path else None
 
 
+def _grid(results: Results) -> table.Grid | None:
+    """The most condensed table that the study has."""
+    if not results["cases"]:
+        return None
+    return next(iter(trials_grid(results) or over_seeds(results)), None) or table.summary(results)
+
+
 def excerpt(results: Results, folder: Path) -> str:
     return (
         templates()
@@ -31,7 +40,7 @@ def excerpt(results: Results, folder: Path) -> str:
             title=results["title"],
             answer=answer(results),
             plot=_main_plot(results, folder),
-            grid=table.summary(results) if results["cases"] else None,
+            grid=_grid(results),
             most_rows=_MOST_ROWS,
             tally=headline(results),
             folder=short(folder),

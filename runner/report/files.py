@@ -47,7 +47,10 @@ def tabulate(results: Results) -> tuple[list[str], list[dict[str, object]]]:
     shared = {case_id: _over_seeds(summary) for summary in summaries(results) for case_id in summary["cases"]}
     for trial in reversed(results["search"]["history"]) if "search" in results else ():
         for case_id in trial["cases"]:
-            shared[case_id] = shared.get(case_id, {}) | {"trial": trial["number"], "trial.score": trial["score"]}
+            shared[case_id] = shared.get(case_id, {}) | {
+                "search.trial": trial["number"],
+                "search.score": trial["score"],
+            }
     rows = [_row(case) | shared.get(case["id"], {}) for case in results["cases"]]
     fullest_first = sorted(rows, key=len, reverse=True)
     return list(dict.fromkeys(key for row in fullest_first for key in row)) or ["name"], rows

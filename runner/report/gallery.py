@@ -7,6 +7,7 @@ from typing import NamedTuple
 from runner.analysis.quality import Contest, headline_contests, is_about_quality
 from runner.analysis.replicates import TIME
 from runner.analysis.revisions import histories
+from runner.analysis.trials import ranked
 from runner.report.charts import study_charts
 from runner.report.curves import curve_charts
 from runner.report.details import across_backends, choice_notes, detail_charts
@@ -16,7 +17,7 @@ from runner.report.pictures import Sheet, sheet
 from runner.report.plots import Plot
 from runner.report.quality_charts import quality_against_time
 from runner.report.search_charts import search_charts
-from runner.study.schema import Drawing, Record, Results, measured, total_of
+from runner.study.schema import Drawing, Record, Results, Search, measured, total_of
 
 _MOST_SHEETS = 12
 _WIDE = 1.1  # an interval is wide if its ends differ by more than this factor
@@ -65,6 +66,13 @@ def _pictured(cases: list[Record], leading: list[Contest]) -> tuple[list[Record]
     return shown, [cut] if len(shown) < len(having) else []
 
 
+def _of_best_trials(cases: list[Record], search: Search) -> tuple[list[Record], list[str]]:
+    having = {case["id"]: case for case in cases if any(picture["kind"] != "drawing" for picture in case["pictures"])}
+    ids = dict.fromkeys(key for trial, _ in ranked(search) for key in trial["cases"] if key in having)
+    shown = [having[key] for key in ids][:_MOST_SHEETS]
+    return shown, [f"{len(shown)} of {len(having):,} cases, from the best trials."] * (len(shown) < len(having))
+
+
 def _drawings(cases: list[Record]) -> list[tuple[Record, Drawing]]:
     distinct: dict[str, tuple[Record, Drawing]] = {}
     for case in cases:
@@ -94,7 +102,8 @@ def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
     names = [plot.name for plot in plots]
     main = next((name for name in _main_names(cases, leading) if name in names), None)
     plots.sort(key=lambda plot: plot.name != main)
-    (shown, notes), drawings = _pictured(cases, leading), _drawings(cases)
+    shown, notes = _of_best_trials(cases, results["search"]) if "search" in results else _pictured(cases, leading)
+    drawings = _drawings(cases)
     if drawings[_MOST_SHEETS:]:
         notes.append(f"The first {_MOST_SHEETS} of {len(drawings):,} drawings; results.json has all.")
     return Gallery(plots, [sheet(case) for case in shown], notes, drawings[:_MOST_SHEETS], bool(leading))

@@ -30,7 +30,8 @@ def show_plan(cases: Sequence[Case]) -> None:
 
 def show_outcome(study: Study, mlflow_directions: str | None) -> None:
     results, folder = with_relative(study.results()), short(study.folder)
-    for grid in [table.summary(results), *over_seeds(results), *table.pivots(results)] if results["cases"] else []:
+    further = search.trials_grid(results) or [*over_seeds(results), *table.pivots(results)]
+    for grid in [table.summary(results), *further] if results["cases"] else []:
         console.show(grid)
     statements = answer(results)
     console.show_remarks(remarks(results["cases"], but_for=statements))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from runner.analysis.replicates import TIME
 from runner.analysis.trials import ranked
+from runner.report.table import Grid
 from runner.study import axes
 from runner.study.schema import Results, Search, SearchTrial, Span
 from runner.support import units
@@ -47,10 +48,32 @@ def progress_lines(search: Search, numbers: Iterable[int]) -> Iterable[str]:
         yield f"Trial {trial['number']} of {search['trials']}, {trial_label(trial)}: {score}"
 
 
+def trials_grid(results: Results) -> list[Grid]:
+    """A row for each trial, the best first. Those without a score say what became of their cases."""
+    if "search" not in results:
+        return []
+    search, statuses = results["search"], {case["id"]: case["status"] for case in results["cases"]}
+
+    def row(trial: SearchTrial) -> list[str]:
+        troubles = [status for key in trial["cases"] if (status := statuses.get(key, "not run")) != "ok"]
+        score = "" if trial["score"] is None else score_text(search, trial["score"])
+        trouble = "" if score else next(iter(troubles), "no value")
+        return [str(trial["number"]), *map(axes.text, trial["values"].values()), score, trouble]
+
+    unscored = [trial for trial in search["history"] if trial["score"] is None]
+    headers = ["trial", *map(axes.short, search["space"]), search["metric"], "status"]
+    rows = [row(trial) for trial in [*(entry.trial for entry in ranked(search)), *unscored]]
+    width = len(headers) - (not unscored)
+    notes = ["Each figure is the mean over the trial's cases."] * bool(search["history"][0]["cases"][1:])
+    if search["metric"] == TIME and any(case.get("relative", {}).get("paired") for case in results["cases"]):
+        notes.append("A case that took turns with the baseline counts as the baseline's median times their ratio.")
+    return [Grid(headers[:width], [cells[:width] for cells in rows], "trials", " ".join(notes))]
+
+
 def verdict(search: Search) -> str:
     trials = units.count(len(search["history"]), "trial")
     if not (standing := ranked(search)):
-        return f"The search has no best trial: none of its {trials} has a finite {search['metric']} in all its cases."
+        return f"There is no best trial, since none has a finite {search['metric']} in all its cases."
     trial, score = standing[0]
     extreme = "highest" if search["direction"] == "maximize" else "lowest"
     mean = f", as the mean of {len(trial['cases'])} cases" if trial["cases"][1:] else ""

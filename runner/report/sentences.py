@@ -180,7 +180,8 @@ def _speed(results: Results, with_growth: bool) -> list[Statement]:
 
 def _findings(results: Results) -> list[Statement]:
     if "search" in results:
-        return _searched(results["search"])
+        tunes_time = results["search"]["metric"] == TIME and any(entries[1:] for entries in rank(results["cases"]))
+        return _searched(results["search"]) + (_speed(results, with_growth=False) if tunes_time else [])
     if found := histories(results):
         return _steps(found)
     contests = headline_contests(results)

@@ -8,6 +8,7 @@ from helpers import MINE, ROOT, WORKLOADS, column
 from runner.config.composer import Composer
 from runner.config.expansion import Expander
 from runner.config.planning import make_plan
+from runner.worker.building import build_workload
 
 PAIRS = (ROOT / "tests/user/my_conf/sweep/pairs.yaml").read_text()
 
@@ -70,7 +71,7 @@ def test_every_shipped_sweep_plans_for_every_workload_that_it_fits():
         for workload in Expander(composer).fitting_workloads(sweep)
     }
     assert all(skips.count(None) for skips in counts.values())
-    assert {workload for sweep, workload in counts if sweep == "backends"} == set(WORKLOADS)
+    assert {workload for sweep, workload in counts if sweep == "backends"} == set(composer.options("workload"))
     expected = {("batch", "qgan"): 16, ("photons", "interferometer"): 24, ("capacity", "interferometer"): 144}
     expected |= {
         ("space", "qgan"): 10,
@@ -83,8 +84,7 @@ def test_every_shipped_sweep_plans_for_every_workload_that_it_fits():
 
 def test_yaml_defaults_are_the_classes_defaults(plan):
     for name, kind in WORKLOADS.items():
-        fields = {key: value for key, value in plan(f"workload={name}").config["workload"].items() if key != "_target_"}
-        assert kind(**fields) == kind()
+        assert build_workload(plan(f"workload={name}").cases[0]["workload"]) == kind()
 
 
 def test_the_command_line_beats_fixed_values_and_pins_axes(plan):

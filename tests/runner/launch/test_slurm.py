@@ -136,3 +136,11 @@ def test_a_users_own_launcher_file_a_hidden_partition_and_a_short_limit(shell, s
         ask("scancel", "--signal=USR2", "--partition=hidden")
         output = process.communicate(timeout=240)[0]
     assert [case["status"] for case in shell.results()["cases"]] == ["ok"], output
+
+
+def test_a_search_submits_its_trials_in_batches(shell, slurm):
+    variables, _ = slurm
+    shell.write("my_conf/sweep/hunt.yaml", "search:\n  metric: loss\n  space:\n    depth: [1, 2, 3]\n")
+    words = (*MINE, "workload=bowl", "sweep=hunt", "tracking.enabled=false", "plots=false", *SLURM)
+    assert shell.study(*words, env=variables)["search"]["best"]["values"] == {"workload.depth": 2}
+    assert sorted(len(list(batch.glob("*/*_log.out"))) for batch in shell.folder.glob("study/launcher/*/")) == [1, 2]

@@ -1,0 +1,3 @@
+_target_: bowl.Choosy
+needs: FFTW
+arguments: {}
