@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workloads.imaging.measurements import COUNTS_NOISE
 from workloads.imaging.ptychography.geometry import ORIENTATIONS
 from workloads.imaging.ptychography.scan_file import ScanFile
 from workloads.imaging.refining import Scan, score_orientations
@@ -40,6 +41,12 @@ def _poor_fit(fit: Fit, is_measured: bool) -> str | None:
     return None
 
 
+def _noisy_share(scan: Scan) -> float:
+    """Of the floor's variance. It counts 0.25 for each pixel, but the root of a rare count varies only by its mean."""
+    mean = sum(np.square(pattern, dtype=float) for pattern in scan.amplitudes) / scan.views
+    return float(np.mean(np.minimum(mean / COUNTS_NOISE, 1)))
+
+
 def _better_orientation(fit: Fit, scan: Scan, file: ScanFile) -> str | None:
     """From short trials of all eight on the middle of the scan."""
     best, *_ = scores = score_orientations(scan, "probe" in fit.refined, file.pixel or (1.0, 1.0))
@@ -58,6 +65,6 @@ def _better_orientation(fit: Fit, scan: Scan, file: ScanFile) -> str | None:
 def warnings(fit: Fit, scan: Scan, file: ScanFile | None) -> dict[str, str]:
     """As text metrics."""
     found = {"warning_residual": _poor_fit(fit, is_measured=file is not None)}
-    if file and fit.is_above(1) and scan.views >= LEAST_VIEWS:
+    if file and scan.views >= LEAST_VIEWS and fit.is_above(_noisy_share(scan) ** 0.5 if file.are_counts else 1):
         found["warning_orientation"] = _better_orientation(fit, scan, file)
     return {name: text for name, text in found.items() if text}

@@ -44,7 +44,7 @@ def test_lengths_are_converted_or_refused(tmp_path, unit, name):
 
 def test_units_that_are_equally_likely_must_be_chosen(tmp_path):
     file = CLEAN.npz(tmp_path / "a.npz", scan=CLEAN.scan * 0.9, object_pixel_size=0.9e-6)
-    with pytest.raises(ValueError, match="could be (pixels or micrometres|micrometres or pixels)"):
+    with pytest.raises(ValueError, match=r"could be (pixels or micrometres|micrometres or pixels)"):
         Ptychography(input=file)
     assert np.allclose(Ptychography(input=file, scan_unit="um").scan(None).positions, CLEAN.scan)
     assert np.allclose(Ptychography(input=file, scan_unit="pixel").scan(None).positions, CLEAN.scan * 0.9)
@@ -58,6 +58,13 @@ def test_the_orientation_that_is_named_mends_the_scan(tmp_path, orientation):
     _, metrics, _ = solved(input=file, scan_orientation=applied, iterations=10)
     assert re.search(r"scan_orientation=(\w+)", metrics["warning_orientation"])[1] == orientation
     assert np.allclose(Ptychography(input=file, scan_orientation=orientation).scan(None).positions, CLEAN.scan)
+
+
+def test_a_dim_scan_gets_its_orientation_named_below_the_floor(tmp_path):
+    dim = measure(frame=(24, 32), brightness=8)
+    _, metrics, _ = solved(input=dim.npz(tmp_path / "dim.npz", scan=dim.scan[:, ::-1]), iterations=10)
+    assert metrics["residual"][-1] < metrics["residual_floor"]
+    assert "scan_orientation=swap." in metrics["warning_orientation"]
 
 
 def test_a_clean_scan_reaches_its_floor_without_a_warning(tmp_path):
