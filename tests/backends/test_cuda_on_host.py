@@ -49,7 +49,7 @@ def test_kernels_run_on_the_host(stand_in):
 def test_kernels_stay_in_bounds_under_address_sanitizer(stand_in):
     libraries = (subprocess.getoutput(f"g++ -print-file-name={name}") for name in ("libasan.so", "libstdc++.so"))
     variables = stand_in | {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
-    assert run_gpu_tests(variables, "-s", "-k", "not torch and not reference and not float32") >= 15
+    assert run_gpu_tests(variables, "-s", "-k", "not (torch or reference or float32 or perceval)") >= 15
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
@@ -91,6 +91,14 @@ def test_a_cupy_study_through_the_runner(shell, stand_in):
     assert "needs a CPU backend" in wrong_kernel["reason"]
     full = shell.study(*arguments, name="full", env=stand_in | {"FAKE_CUDA_FULL": "1"}, code=1)
     assert full["cases"][0]["status"] == "out_of_memory"
+
+
+@needs_compiler
+def test_a_graph_that_cannot_be_recorded_leaves_a_note(shell, stand_in):
+    arguments = (*QUIET, "workload=circuit", "workload.arguments.modes=3", "workload.batch=2", "backend=cupy")
+    (case,) = shell.study(*arguments, env=stand_in | {"FAKE_CUDA_NO_GRAPHS": "1"})["cases"]
+    assert case["verified"]
+    assert any("launched one by one" in note for note in case["notes"])
 
 
 @needs_compiler

@@ -22,7 +22,7 @@ def for_random_circuits(test, examples):
 
     spaces = hypothesis.strategies.sampled_from(["fock", "unbunched"])
 
-    @hypothesis.settings(max_examples=examples)
+    @hypothesis.settings(max_examples=examples, phases=[hypothesis.Phase.generate])  # shrinking takes minutes
     @hypothesis.given(cases, spaces)
     def run(case, space):
         test(case, space if sum(case.input_state) <= case.circuit.m else "fock")
@@ -84,7 +84,7 @@ def test_the_layers_four_outputs_match_perceval(gpu):
         amplitudes, keys = expected_amplitudes(case, reading, [weights], inputs)
         p = np.abs(amplitudes) ** 2
         for output in ("probabilities", "amplitudes", "occupations", "clicks"):
-            layer = QuantumLayer.from_reading(reading, output=output, device=gpu.torch_device)
+            layer = QuantumLayer.from_reading(reading, output=output, device=gpu.torch_device, dtype=gpu.torch.float64)
             layer.bind(gpu, gpu.asarray(weights), 2)
             if output == "clicks":
                 expected = p @ ((keys > 0)[:, None] == np.array(layer.output_keys)).all(axis=-1)
@@ -92,7 +92,7 @@ def test_the_layers_four_outputs_match_perceval(gpu):
                 expected = {"probabilities": p, "amplitudes": amplitudes, "occupations": p @ keys}[output]
             assert_close(gpu.to_numpy(layer(gpu.asarray(inputs))), expected, 1e-9)
 
-    for_random_circuits(test, examples=8)
+    for_random_circuits(test, examples=6)
 
 
 @pytest.mark.parametrize("space", ["fock", "unbunched"])

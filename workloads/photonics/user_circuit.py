@@ -71,12 +71,10 @@ class UserCircuit:
         self._original: Any = None  # Perceval's circuit
         self.reading = self._read_example() if self.source is None else self._read(self.source)
         self.circuit = self.reading.circuit
-        if self.dtype == "float32" and self.circuit.photons > FLOAT32_PHOTONS:
-            raise Conflict(
-                f"input_state has {self.circuit.photons} photons, but the factorials of more than {FLOAT32_PHOTONS} "
-                "are beyond float32. Use workload.dtype=float64"
-            )
         self.layout = Layout(self.circuit, 1, self.batch, self.dtype)
+        if self.dtype == "float32" and self.space == "fock" and self.circuit.photons > FLOAT32_PHOTONS:
+            cause = f"More than {FLOAT32_PHOTONS} photons have factorials beyond float32. Use workload.dtype=float64"
+            raise Conflict(" ".join([*self._size_notes(), cause]))
 
     def _read_example(self) -> Reading:
         for name, own in (("trainable_parameters", "t"), ("input_parameters", "x")):
@@ -108,16 +106,18 @@ class UserCircuit:
         except TypeError as error:
             raise ValueError(f"source {source}: {error}") from None
 
+    def _size_notes(self) -> list[str]:
+        circuit = self.circuit
+        note = (
+            f"The input state's {circuit.photons} photons in {circuit.modes} modes have {circuit.states:.2g} outcomes, "
+            "all of which are held in memory for each row of the batch. Fewer photons save the most."
+        )
+        return [note] if circuit.states > _MANY_OUTCOMES else []
+
     def notes(self) -> list[str]:
-        circuit, notes = self.circuit, []
-        if self.source and self.trainable_parameters is None and circuit.weights:
-            notes.append(f"trainable_parameters is null, so all {circuit.weights:,} that are no input are trainable.")
-        if circuit.states > _MANY_OUTCOMES:
-            notes.append(
-                f"The input state's {circuit.photons} photons in {circuit.modes} modes have {circuit.states:.2g} "
-                "outcomes, all of which are held for each row of the batch. Fewer photons save the most memory."
-            )
-        return notes
+        is_assumed = self.source and self.trainable_parameters is None and self.circuit.weights
+        note = "trainable_parameters is null, so every parameter that is no input is trainable."
+        return [note, *self._size_notes()] if is_assumed else self._size_notes()
 
     def load_kernels(self, backend: Backend) -> None:
         simulator_class(self.kernel, backend)

@@ -13,6 +13,7 @@ from helpers import QUIET, ROOT, assert_close, cpu_backend, run_checked
 from hypothesis import given
 from hypothesis import strategies as st
 
+from workloads import photonics
 from workloads.photonics import QGAN, Interferometer
 from workloads.photonics.check.optics import source_columns
 from workloads.photonics.check.oracle import Solution, expansion_for
@@ -164,7 +165,7 @@ def test_the_oracles_gradient_matches_finite_differences(problem):
 WORKER_PEAK = """
 import sys
 from helpers import cpu_backend, run_checked
-from workloads.photonics import QGAN, Interferometer
+from workloads.photonics import QGAN, Interferometer, UserCircuit
 
 def peak(workload):
     outputs, trial = run_checked(workload, cpu_backend())
@@ -180,10 +181,14 @@ print((peak(large) - before) / large.worker_memory(cpu_backend()))
 
 @pytest.mark.parametrize(
     ("tiny", "large"),
-    [("QGAN()", "QGAN(16, 9, batch=8)"), ("Interferometer()", "Interferometer(21, 10, batch=16, steps=1)")],
+    [
+        ("QGAN()", "QGAN(16, 9, batch=8)"),
+        ("Interferometer()", "Interferometer(21, 10, batch=16, steps=1)"),
+        ("UserCircuit()", "UserCircuit(arguments={'modes': 16, 'photons': 9}, batch=4)"),
+    ],
 )
 def test_worker_memory_covers_the_check_and_the_training_run(tiny, large):
-    run_checked(eval(tiny), cpu_backend())  # compiles here, and not in the process that is measured
+    run_checked(eval(tiny, vars(photonics)), cpu_backend())  # compiles here, and not in the process that is measured
     command = [sys.executable, "-c", WORKER_PEAK, tiny, large]
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, cwd=ROOT / "tests", env=variables, capture_output=True, check=True)

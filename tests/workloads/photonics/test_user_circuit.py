@@ -136,6 +136,7 @@ def failing(modes):
         ({"arguments": {"mode": 4}}, "It takes modes, photons"),
         ({"arguments": {"modes": 4.5}}, "modes must be from 2"),
         ({"input_state": [1, 0]}, "length 2, but the circuit has 6 modes"),
+        ({"input_state": [5] * 6}, "dtype=float64"),
         ({"input_parameters": ["px"]}, "workload.source"),
     ],
 )
@@ -200,6 +201,21 @@ def test_a_forgotten_factorial_and_a_wrong_angle_are_caught(monkeypatch):
     monkeypatch.setattr(type(workload.circuit), "entrance", (1.0, 1.0, 1.0))
     with pytest.raises(AssertionError, match="probabilities"):
         run_checked(workload, cpu_backend())
+
+
+def test_the_rounding_of_a_large_angle_is_no_fault(returning):
+    steep = pcvl.BS() // pcvl.PS(100 * pcvl.P("x")) // pcvl.BS(pcvl.P("t"))
+    outputs, _ = run_checked(UserCircuit(returning((steep, [2, 1])), input_parameters="x"), cpu_backend())
+    assert np.abs(outputs["grad_inputs"]).max() > 10
+
+
+def test_a_trained_circuit_keeps_its_weights(returning):
+    circuit = three_modes()
+    for parameter, value in zip(circuit.get_parameters(), (0.5, 1.5, 2.5), strict=True):
+        parameter.set_value(value)
+    _, trial = run_checked(UserCircuit(returning((circuit, STATE)), input_parameters="x"), cpu_backend())
+    assert trial.given.weights.tolist() == [0.5, 1.5]
+    assert [float(parameter) for parameter in circuit.get_parameters()] == [0.5, 1.5, 2.5]
 
 
 def test_two_photons_that_always_bunch_are_named_as_the_cause(returning):

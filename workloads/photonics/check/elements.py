@@ -59,7 +59,9 @@ class Path:
         for element in self._circuit.elements or ():
             x = 0 if element.source == FIXED else largest[self._place(element)]
             is_exact = element.offset == 0 and element.scale in (0, 0.5, 1)
-            own = len(element.modes) ** 0.5 + (0 if is_exact else abs(element.offset) + abs(element.scale * x))
+            angle = 0 if is_exact else abs(element.offset) + abs(element.scale * x)
+            # One large angle's error is the same for all photons, and does not average out as many small ones do.
+            own = len(element.modes) ** 0.5 + angle + self._circuit.photons * (angle / 8) ** 2
             total = own / 4 + max(so_far[mode] for mode in element.modes)
             so_far[element.modes.start : element.modes.stop] = [total] * len(element.modes)
         return max(*so_far, 1.0)
