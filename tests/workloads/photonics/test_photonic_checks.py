@@ -184,7 +184,7 @@ print((peak(large) - before) / large.worker_memory(cpu_backend()))
     [
         ("QGAN()", "QGAN(16, 9, batch=8)"),
         ("Interferometer()", "Interferometer(21, 10, batch=16, steps=1)"),
-        ("UserCircuit()", "UserCircuit(arguments={'modes': 16, 'photons': 9}, batch=4)"),
+        ("UserCircuit(batch=4)", "UserCircuit(arguments={'modes': 16, 'photons': 9}, batch=4)"),
     ],
 )
 def test_worker_memory_covers_the_check_and_the_training_run(tiny, large):
