@@ -34,12 +34,27 @@ _TORCH.xp = array_api_compat.torch  # torch.compile cannot follow an import
 # torch has no public way to ask these.
 _inside_torch_func = torch._C._are_functorch_transforms_active
 _is_vectorised = torch._C._functorch.is_legacy_batchedtensor
+_is_jit_tracing = torch._C._is_tracing
 
 share_threads()
 
 
 def _in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
+
+
+def _is_traced() -> bool:
+    """Whether `jit.trace`, `make_fx` or `functionalize` is watching, none of which sees what a kernel does."""
+    kinds = {level.key().name for level in torch._C._functorch.get_interpreter_stack() or ()}
+    return _is_jit_tracing() or torch._C._len_torch_dispatch_stack() > 0 or "Functionalize" in kinds
+
+
+def _keep_whole() -> None:
+    """Tell `torch.compile` not to read into that function. It runs while compiling, since the import takes seconds."""
+    torch.compiler.allow_in_graph(transforms.simulate_in_transform)
+
+
+_keep_whole._dynamo_marked_constant = True  # type: ignore[attr-defined]  # `assume_constant_result`, with no import
 
 
 def rows_of(inputs: Any, size: int) -> tuple[int, ...]:
@@ -73,7 +88,7 @@ class SimulatorPool:
         self.circuit, self.kernel = circuit, kernel
         self.fixed_backend: Backend | None = None
         self.idle: deque[Engine] = deque(maxlen=_IDLE_IF_SMALL)
-        self.handle = transforms.register(self)
+        self._handle, self._name = transforms.register(self)
         self._angle_shape, self.result_shape = circuit.angle_shape, circuit.result_shape
         self._needs_float64 = circuit.space == "fock" and circuit.photons > FLOAT32_PHOTONS
 
@@ -109,7 +124,7 @@ class SimulatorPool:
         if inputs.dtype != dtype or dtype not in _DTYPES or inputs.device != weights.device:
             inputs = _converted(inputs, weights)
         batch = math.prod(shape[:-1])
-        is_special = torch.compiler.is_compiling() or _inside_torch_func() or _in_forward_mode()
+        is_special = torch.compiler.is_compiling() or _inside_torch_func() or _in_forward_mode() or _is_jit_tracing()
         if is_special or batch == 0 or self._needs_float64:
             result = self._as_function(weights.reshape(sets, *self._angle_shape), inputs.reshape(batch, shape[-1]))
             return request.finish(result), result
@@ -124,9 +139,16 @@ class SimulatorPool:
             return angles.new_zeros((len(angles), 0, *self.result_shape)) * (angles.sum() + inputs.sum())
         if _in_forward_mode():
             return self.torch_ops.result(angles, inputs)
-        if torch.compiler.is_compiling() and not _inside_torch_func():
-            return transforms.simulate(angles, inputs, self.handle, list(self.result_shape))
-        return transforms.Forward.apply(angles, inputs, self)
+        if not torch.compiler.is_compiling():
+            return (
+                self.torch_ops.result(angles, inputs)
+                if _is_traced()
+                else transforms.Forward.apply(angles, inputs, self)
+            )
+        if _inside_torch_func():
+            _keep_whole()
+            return transforms.simulate_in_transform(angles, inputs, self._name)
+        return transforms.simulate(angles, inputs, self._handle, list(self.result_shape))
 
     def values(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         """As `Simulator.forward`. On the CPU, the simulator remembers what it ran."""

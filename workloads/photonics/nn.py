@@ -86,7 +86,8 @@ class QuantumLayer(CircuitModule):
     def _set_up(self, circuit: Circuit, readout: Readout, device: Any, dtype: torch.dtype | None) -> None:
         self._build(replace(circuit, amplitudes=readout.output == "amplitudes"), circuit.angle_shape, device, dtype)
         self.output, self.output_size, self._is_plain = readout.output, readout.size, readout.is_plain
-        self._readout = readout.to(self.weights.device, self.weights.dtype)
+        if not readout.is_plain:
+            self._readout = readout.to(self.weights.device, self.weights.dtype)
 
     @classmethod
     def simple(cls, input_size: int, n_params: int = 100, **options: Any) -> Self:
@@ -105,7 +106,12 @@ class QuantumLayer(CircuitModule):
         input_parameters: Sequence[str] | None = None,
         *,
         space: Space = "fock",
-        **options: Any,
+        output: Output = "probabilities",
+        output_size: int | None = None,
+        grouping: Grouping = "blocks",
+        kernel: str = "tuned",
+        device: Any = None,
+        dtype: torch.dtype | None = None,
     ) -> Self:
         """A layer for a Perceval circuit, which is read once and never changed.
 
@@ -116,7 +122,7 @@ class QuantumLayer(CircuitModule):
             input_state: The photons in each mode, as a list or a `BasicState`.
             trainable_parameters, input_parameters: The prefixes of the names of the parameters that become `weights`
                 and the input's columns. Those are ordered by prefix, then as `circuit.get_parameters()` lists them.
-            space, options: `output`, `output_size`, `grouping`, `kernel`, `device` and `dtype`, as for the class.
+            space, output, output_size, grouping, kernel, device, dtype: As for the built-in circuit.
 
         Example:
             >>> import perceval as pcvl
@@ -128,7 +134,15 @@ class QuantumLayer(CircuitModule):
         from workloads.photonics.perceval_reader import read_perceval
 
         reading = read_perceval(circuit, input_state, trainable_parameters, input_parameters, space)
-        return cls.from_reading(reading, **options)
+        return cls.from_reading(
+            reading,
+            output=output,
+            output_size=output_size,
+            grouping=grouping,
+            kernel=kernel,
+            device=device,
+            dtype=dtype,
+        )
 
     @classmethod
     def from_reading(

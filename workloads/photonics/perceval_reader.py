@@ -85,7 +85,8 @@ def _check_circuit(circuit: Component) -> None:
     if not isinstance(circuit, ACircuit):
         if hasattr(circuit, "components"):
             others = sorted({type(part).__name__ for _, part in circuit.components if not isinstance(part, ACircuit)})
-            cure = f"Its {_some(others)} cannot be simulated" if others else "To do without, pass its .linear_circuit()"
+            method = "linear_circuit" if hasattr(circuit, "linear_circuit") else "unitary_circuit"
+            cure = f"Its {_some(others)} cannot be simulated" if others else f"To do without, pass its .{method}()"
             raise TypeError(f"{name} is not supported: it may add loss, noise, heralds and detectors. {cure}")
         raise TypeError(f"expected a Perceval circuit; got {name}. {_SUPPORTED}")
     if circuit.m > MAX_MODES:

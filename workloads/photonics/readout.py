@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import torch
@@ -79,14 +80,12 @@ class Readout(torch.nn.Module):
         check_choice("output", output, get_args(Output))
         check_choice("grouping", grouping, get_args(Grouping))
         self._circuit, self.output, self.grouping, self._columns = circuit, output, grouping, circuit.states
-        patterns = occupations = None
+        self._table: torch.Tensor | None = None  # each outcome's pattern, or its occupations
         if output == "clicks" and circuit.space == "fock":
             keys, numbers = _click_patterns(circuit)
-            patterns, self._columns = torch.from_numpy(numbers), len(keys)
+            self._table, self._columns = torch.from_numpy(numbers), len(keys)
         elif output == "occupations":
-            occupations, self._columns = torch.from_numpy(list_occupations(circuit)).float(), circuit.modes
-        self.register_buffer("_patterns", patterns, persistent=False)
-        self.register_buffer("_occupations", occupations, persistent=False)
+            self._table, self._columns = torch.from_numpy(list_occupations(circuit)).float(), circuit.modes
         self._is_grouped = groups is not None
         self.size = self._columns if groups is None else _count("output_size", groups)
         self._members = -(-self._columns // self.size)  # of a group, at most
@@ -106,6 +105,12 @@ class Readout(torch.nn.Module):
                 stacklevel=1,
             )
 
+    def _apply(self, convert: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """The table follows `.to()`. As a buffer it would lose its values on the `meta` device and in `to_empty`."""
+        if self._table is not None and not (like := convert(self._table[:0])).is_meta:
+            self._table = self._table.to(like)
+        return super()._apply(convert, recurse)
+
     def extra_repr(self) -> str:
         return f"output={self.output}, size={self.size}" + f", grouping={self.grouping}" * self._is_grouped
 
@@ -113,7 +118,7 @@ class Readout(torch.nn.Module):
         circuit, members = self._circuit, self._members
         keys: list[Key] = [(mode,) for mode in range(circuit.modes)]
         if self.output != "occupations":
-            rows = list_occupations(circuit) if self._patterns is None else _click_patterns(circuit)[0]
+            rows = list_occupations(circuit) if self._table is None else _click_patterns(circuit)[0]
             keys = list(map(tuple, rows.tolist()))
         if not self._is_grouped:
             return keys
@@ -127,10 +132,11 @@ class Readout(torch.nn.Module):
                 total = result.square().sum(dim=(-2, -1), keepdim=True)
                 result = result / total.clamp(min=torch.finfo(result.dtype).tiny).sqrt()
             return torch.view_as_complex(result)
-        if self._patterns is not None:
-            result = result.new_zeros((*result.shape[:-1], self._columns)).index_add(-1, self._patterns, result)
-        elif self._occupations is not None:
-            result = result @ self._occupations
+        if self._table is not None and self.output == "clicks":
+            zeros = result.new_zeros((*result.shape[:-1], self._columns))
+            result = zeros.index_add(-1, self._table.to(result.device), result)
+        elif self._table is not None:
+            result = result @ self._table.to(result)
         return self._group(result) if self._is_grouped else result
 
     def _group(self, columns: torch.Tensor) -> torch.Tensor:

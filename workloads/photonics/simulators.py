@@ -58,6 +58,6 @@ def check_memory(layout: Layout, kernel: str, backend: Backend, besides: int = 0
         cures += ['space="unbunched"'] * (circuit.space == "fock" and circuit.photons <= circuit.modes)
         raise TooLarge(
             f"an input state of {circuit.photons} photons in {circuit.modes} modes has {circuit.states:.3g} outcomes. "
-            f"A batch of {layout.batch} needs {needed / 2**30:.3g} GiB of memory, but {free / 2**30:.3g} GiB is free. "
+            f"A batch of {layout.batch} needs {needed / 2**30:,.4g} GiB of memory, but {free / 2**30:.3g} GiB is free. "
             f"Use {', or '.join(cures)}"
         )

@@ -6,6 +6,7 @@ All take `angles (sets, *angle_shape)` and `inputs (batch, inputs)`, as a `Simul
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -84,17 +85,18 @@ def _gradients(pool: Pool, grad: Tensor, result: Tensor, angles: Tensor, inputs:
     return _Backward.apply(grad, result.detach(), angles, inputs, pool)
 
 
-def register(pool: Pool) -> Tensor:
-    """A handle by which an operator finds the pool. As a tensor, it lets one compiled graph serve many modules."""
-    number, alive, (kind, recipe) = uuid.uuid4().int >> 65, weakref.ref(pool), (type(pool), (pool.circuit, pool.kernel))
+def register(pool: Pool) -> tuple[Tensor, str]:
+    """A handle by which an operator finds the pool, and the same as text. A tensor lets one graph serve many pools."""
+    number, alive = uuid.uuid4().int >> 65, weakref.ref(pool)
+    anew = partial(type(pool), pool.circuit, pool.kernel)  # a graph may outlive its module
     with torch.inference_mode(False):
         handle = torch.tensor(number, device="cpu")
-    _pools[number] = lambda: alive() or kind(*recipe)  # a graph may outlive its module
+    _pools[number] = lambda: alive() or anew()
     weakref.finalize(handle, _pools.pop, number)
-    return handle
+    return handle, str(number)
 
 
-def _find(handle: Tensor) -> Pool:
+def _find(handle: Tensor | str) -> Pool:
     if int(handle) not in _pools:
         raise RuntimeError("this graph's photonic module is not in this process. Save the module, and not its graph")
     return _pools[int(handle)]()
@@ -135,3 +137,24 @@ def _pull_back(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 simulate.register_autograd(_pull_back, setup_context=_save)
+
+
+class _AsOperators:
+    """Stands for a pool while `torch.compile` traces `Forward` on tensors that have no values."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._pool = name, _find(name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pool, name)
+
+    def values(self, angles: Tensor, inputs: Tensor) -> Tensor:
+        return simulate(angles, inputs, torch.tensor(int(self._name), device="cpu"), list(self.result_shape))
+
+    def gradients(self, *given: Tensor) -> tuple[Tensor, Tensor]:
+        return _simulate_backward(*given, torch.tensor(int(self._name), device="cpu"))
+
+
+def simulate_in_transform(angles: Tensor, inputs: Tensor, name: str) -> Tensor:
+    """For `torch.func` inside `torch.compile`, where an operator's own derivative is not used."""
+    return Forward.apply(angles, inputs, _AsOperators(name))

@@ -1,6 +1,7 @@
 import copy
 import math
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -305,3 +306,20 @@ def test_mistakes_in_a_call_are_named():
         QuantumLayer.from_perceval(BS(), [1, 0])(shots=-5)
     with pytest.raises(ValueError, match="cannot be sampled"):
         QuantumLayer.from_perceval(BS(), [1, 0], output="amplitudes")(shots=5)
+
+
+def test_the_manuals_classifier_learns_iris():
+    (example,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / "merlin.md").read_text())
+    exec(example, names := {})
+    assert len(names["y_test"]) == 38
+    assert names["accuracy"] >= 0.9
+
+
+def test_amplitudes_where_threads_share_a_level(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    case = Case(encoded(12, 2), [2, 1, 0, 1] + [0] * 6 + [1, 1], ["w"], ["x"])
+    plain, complex_layer = load(case), load(case, output="amplitudes")
+    complex_layer.weights, x = plain.weights, inputs_for(plain, 3)
+    p, squares, slope = plain(x), complex_layer(x).abs().square(), torch.randn(3, 12376, dtype=torch.float64)
+    torch.testing.assert_close(squares, p, rtol=0, atol=1e-14)
+    torch.testing.assert_close(*(torch.autograd.grad(each, plain.weights, slope) for each in (p, squares)))

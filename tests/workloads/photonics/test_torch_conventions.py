@@ -7,6 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch.func import functional_call, grad, jacfwd, jacrev, vmap  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
@@ -135,3 +136,25 @@ def test_the_generators_one_node_is_its_two_steps():
     slope = draw(*fused.shape)
     assert_close(*(torch.autograd.grad(each, (generator.weights, z), slope) for each in (fused, apart)))
     assert all(node.name().endswith("AccumulateGrad") for node, _ in fused.grad_fn.next_functions)
+
+
+def test_torch_func_compiles_into_one_graph():
+    torch.compiler.reset()
+    layer, x = QuantumLayer(2, 4, 2, dtype=torch.float64).requires_grad_(False), draw(3, 2)
+    slopes = vmap(grad(lambda row: layer(row).pow(3).sum()))
+    assert_close(torch.compile(slopes, backend="aot_eager", fullgraph=True)(x), slopes(x))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_holds_for_other_inputs():
+    layer, (x, other) = QuantumLayer(2, 3, 2, dtype=torch.float64), draw(2, 3, 2)
+    slope = grad(lambda x: layer(x).pow(3).sum())
+    assert_close(torch.jit.trace(layer, x, check_trace=False)(other), layer(other))
+    assert_close(make_fx(slope)(x)(other), slope(other))
+    assert_close(torch.func.functionalize(layer)(x), layer(x))
+
+
+def test_a_layer_can_be_built_without_memory_and_filled_later():
+    layer = QuantumLayer(2, 4, 2, output="occupations", device="meta", dtype=torch.float64).to_empty(device="cpu")
+    layer.reset_parameters()
+    assert layer(draw(3, 2)).sum(dim=1).tolist() == pytest.approx([2] * 3)
