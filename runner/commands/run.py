@@ -73,7 +73,7 @@ def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Name
     from runner.config.planning import preferred_options
 
     args.overrides = [line_of(parse(word)) for word in args.overrides] if args.cfg else args.overrides
-    if args.cfg:
+    if args.cfg in ("job", "all"):
         args.overrides += preferred_options(composer, args.overrides)
     hydra, name = composer.hydra, composer.config_name
     with short_errors():

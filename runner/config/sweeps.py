@@ -164,8 +164,8 @@ def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> S
         if workload in str(names).replace(",", " ").split():
             reader = _Reader(name, entry, fields)
     sections, overridden = reader.sections, top.sections.get("search")
-    if isinstance(overridden, dict) and "space" not in overridden and isinstance(sections.get("search"), dict):
-        sections["search"] = sections["search"] | overridden  # sweep.search.trials=N reaches one under `for` too
+    if isinstance(overridden, dict) and "space" not in overridden and isinstance(own := sections.get("search"), dict):
+        sections["search"] = own | overridden  # sweep.search.trials=N reaches one under `for` too
     if reader is top and entries and sections.keys() <= {"description", "for"}:
         return None
     if not isinstance(sections.get("drop_unsupported"), bool | None):
