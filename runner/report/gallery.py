@@ -102,7 +102,8 @@ def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
     names = [plot.name for plot in plots]
     main = next((name for name in _main_names(cases, leading) if name in names), None)
     plots.sort(key=lambda plot: plot.name != main)
-    shown, notes = _of_best_trials(cases, results["search"]) if "search" in results else _pictured(cases, leading)
+    search = None if overlay else results.get("search")
+    shown, notes = _of_best_trials(cases, search) if search else _pictured(cases, leading)
     drawings = _drawings(cases)
     if drawings[_MOST_SHEETS:]:
         notes.append(f"The first {_MOST_SHEETS} of {len(drawings):,} drawings; results.json has all.")

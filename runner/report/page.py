@@ -80,7 +80,12 @@ def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay:
             summary=table.page_summary(results, ranked=not overlay and not found),
             over_seeds=over_seeds(results),
             row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
-            grids=[*search.trials_grid(results), *table.steps(found), *table.pivots(results), *table.memory(results)],
+            grids=[
+                *([] if overlay else search.trials_grid(results)),
+                *table.steps(found),
+                *table.pivots(results),
+                *table.memory(results),
+            ],
             remarks=remarks(cases),
             logs=[case for case in cases if case["status"] not in GOOD and case.get("log_tail")],
             studies=studies,
