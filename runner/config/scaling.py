@@ -8,6 +8,7 @@ from functools import cache
 from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
+from runner.config.overrides import OPEN_MAPPING
 from runner.config.planning import Proposal, make_plan
 from runner.config.revisions import Repository
 from runner.config.sourcing import with_sources
@@ -29,6 +30,8 @@ class Scale:
             raise UserError("fit works on one case. Drop the sweep, and name the field to grow with --axis.")
         settled = inspect([draft])[0].get("fields", {}).get("workload", {})
         values = flatten(draft.node("workload") | settled, "workload.")
+        if key.startswith(f"{OPEN_MAPPING}."):  # it may have only its function's default
+            values.setdefault(key, 1)
         usable = [name for name, value in values.items() if re.fullmatch(r"\d+(x\d+)*", str(value))]
         if key not in usable:
             raise UserError(
