@@ -8,7 +8,6 @@ from helpers import MINE, ROOT, WORKLOADS, column
 from runner.config.composer import Composer
 from runner.config.expansion import Expander
 from runner.config.planning import make_plan
-from runner.worker.building import build_workload
 
 PAIRS = (ROOT / "tests/user/my_conf/sweep/pairs.yaml").read_text()
 
@@ -84,7 +83,8 @@ def test_every_shipped_sweep_plans_for_every_workload_that_it_fits():
 
 def test_yaml_defaults_are_the_classes_defaults(plan):
     for name, kind in WORKLOADS.items():
-        assert build_workload(plan(f"workload={name}").cases[0]["workload"]) == kind()
+        fields = {key: value for key, value in plan(f"workload={name}").config["workload"].items() if key != "_target_"}
+        assert kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}) == kind()
 
 
 def test_the_command_line_beats_fixed_values_and_pins_axes(plan):
