@@ -12,7 +12,8 @@ LEAST_VIEWS = 4  # of a batch
 WARM_UP = 1  # iterations in which positions and background stay, since the object is still blank
 FLUX_WARM_UP = 6  # the same for the flux, which would take the coarse features of the object for its own
 COOLING = 0.3  # the share of the iterations in which the batches grow to the whole scan
-PATIENCE = 6  # iterations without a new least residual, after which the batches double
+PATIENCE = 3  # iterations, over which a stall is judged
+GAIN = 0.01  # the share by which the residual must fall in them for each batch, or the batches double in size
 RISE = 1.1  # of the residual in one iteration, which sets off the safeguard
 CAUTION = 0.8  # the safeguard's factor on the pace
 
@@ -44,7 +45,8 @@ class Schedule:
 
     def __init__(self, iterations: int, batches: int, cooling: bool = True) -> None:
         self.iterations, self._batches, self._cooling, self._pace = iterations, batches, cooling, PACE
-        self._done, self._least, self._waited = 0, math.inf, 0
+        self._done, self._least = 0, math.inf
+        self._recent: list[float] = []  # the latest residuals at this pace and this number of batches
 
     @property
     def batches(self) -> int:
@@ -59,11 +61,10 @@ class Schedule:
     def advance(self, residual: float) -> bool:
         """Take an iteration's residual. Returns whether it rose, so that the velocities must be dropped."""
         rose = residual > RISE * self._least
-        self._done += 1
-        self._waited = 0 if residual < self._least else self._waited + 1
-        self._least = residual if rose else min(self._least, residual)
+        self._done, self._least = self._done + 1, residual if rose else min(self._least, residual)
+        self._recent = [*self._recent[-PATIENCE:], residual]
         if rose:
-            self._pace = self._pace.slowed()
-        if self._waited == PATIENCE:
-            self._batches, self._waited = math.ceil(self._batches / 2), 0
+            self._pace, self._recent = self._pace.slowed(), []
+        elif len(self._recent) > PATIENCE and residual > (1 - GAIN * self._batches) * self._recent[0]:
+            self._batches, self._recent = math.ceil(self._batches / 2), []
         return rose
