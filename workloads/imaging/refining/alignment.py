@@ -39,13 +39,13 @@ def aligned(x: Host, truth: Host, region: Host, ramp: bool, shift: bool) -> Host
     if shift:
         move = _whole_shift(_tilted(x, tilt, centre), truth, region)
     for _ in range(ROUNDS if ramp or shift else 0):
-        moved = _fitted(_tilted(shifted(x, move), tilt, centre), truth, region)
+        moved = _fitted(shifted(_tilted(x, tilt, centre), move), truth, region)
         values, slopes = moved[region], [-slope[region] * shift for slope in np.gradient(moved)]
         columns = np.stack([*(1j * values * (places - centre).T * ramp), *slopes, values, 1j * values], axis=1)
         gap = truth[region] - values
         change = np.linalg.lstsq((columns.conj().T @ columns).real, (columns.conj().T @ gap).real)[0]
         tilt, move = tilt + change[:2], move + np.clip(change[2:4], -1, 1) * 0.8  # differences understate the slopes
-    return _fitted(_tilted(shifted(x, move), tilt, centre), truth, region)
+    return _fitted(shifted(_tilted(x, tilt, centre), move), truth, region)
 
 
 def _mean_tilt(x: Host, region: Host) -> Host:

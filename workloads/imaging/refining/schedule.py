@@ -14,6 +14,7 @@ FLUX_WARM_UP = 6  # the same for the flux, which would take the coarse features 
 COOLING = 0.3  # the share of the iterations in which the batches grow to the whole scan
 PATIENCE = 3  # iterations, over which a stall is judged
 GAIN = 0.01  # the share by which the residual must fall in them for each batch, or the batches double in size
+CALM = 0.5  # `1 − μ` falls as this power of the number of batches: larger ones have less noise to amplify
 RISE = 1.1  # of the residual in one iteration, which sets off the safeguard
 CAUTION = 0.8  # the safeguard's factor on the pace
 
@@ -45,7 +46,7 @@ class Schedule:
 
     def __init__(self, iterations: int, batches: int, cooling: bool = True) -> None:
         self.iterations, self._batches, self._cooling, self._pace = iterations, batches, cooling, PACE
-        self._done, self._least = 0, math.inf
+        self._first, self._done, self._least = batches, 0, math.inf
         self._recent: list[float] = []  # the latest residuals at this pace and this number of batches
 
     @property
@@ -55,7 +56,9 @@ class Schedule:
 
     @property
     def pace(self) -> Pace:
-        pace = self._pace if self._done >= WARM_UP else self._pace._replace(positions=0, background=0)
+        friction = (1 - self._pace.momentum) * (self.batches / self._first) ** CALM
+        pace = self._pace._replace(momentum=1 - friction)
+        pace = pace if self._done >= WARM_UP else pace._replace(positions=0, background=0)
         return pace if self._done >= min(FLUX_WARM_UP, self.iterations // 3) else pace._replace(flux=0)
 
     def advance(self, residual: float) -> bool:
