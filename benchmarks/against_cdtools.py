@@ -108,9 +108,9 @@ def star(arguments: argparse.Namespace) -> None:
     scan = Ptychography(input=str(arguments.star), refine=["probe"]).scan(np.random.default_rng(0))
     limits = {"threads": arguments.threads, "epochs": arguments.passes, "target": STAR_TARGET}
     with scratch() as folder:
-        file, probe = folder / "scan.npz", np.reshape(scan.probe, (-1, *scan.frame))
-        arrays = {"amplitudes": scan.amplitudes, "positions": scan.positions, "valid": scan.valid_pixels(0)}
-        np.savez(file, probe=probe, shape=scan.shape, **arrays)
+        file, probe = folder / "scan.npz", np.asarray(scan.probe).reshape(-1, *scan.frame)
+        valid = scan.valid_pixels(0)
+        np.savez(file, amplitudes=scan.amplitudes, positions=scan.positions, valid=valid, probe=probe, shape=scan.shape)
         others = {
             f"pty-chi, batches of {batch}": theirs(arguments.ptychi, "ptychi", file, batch=batch, **limits)
             for batch in PTYCHI_BATCHES

@@ -40,7 +40,8 @@ def _placed(scan: Scan, positions: Host) -> Scan:
 def _short_fits(part: Scan, probes: list[Host], options: Options, backend: Backend) -> list[float]:
     """The residual that each probe leads to."""
     starts = [first_estimate(part, probe, options.probe_modes) for probe in probes]
-    solver, curves = Solver(part, options, backend, seed=0), []
+    solver = Solver(part, options, backend, seed=0)
+    curves: list[float] = []
     for start in starts:
         solver.solve(start, Schedule(options.iterations, min(BATCHES, solver.batches), cooling=False), curves.append)
     return curves[options.iterations - 1 :: options.iterations]

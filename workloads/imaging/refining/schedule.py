@@ -5,7 +5,7 @@ the residual above its minimum, so the batches grow when it stalls, and towards 
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 MOST_BATCHES = 12
 LEAST_VIEWS = 4  # of a batch
@@ -30,8 +30,8 @@ class Pace(NamedTuple):
     momentum: float = 0.85  # of the object, the probe and the background
     drift: float = 0.4  # the momentum of the positions, which take only one step an iteration
 
-    def slowed(self) -> Self:
-        return self._make(CAUTION * value for value in self)
+    def slowed(self) -> "Pace":
+        return Pace(*(CAUTION * value for value in self))
 
 
 PACE = Pace()

@@ -41,7 +41,10 @@ def test_the_object_is_recovered_with_no_probe_gaps_and_wrong_positions(backend,
     outputs, metrics = scored(scan, backend, refine=("positions",))
     assert metrics["nmse"] < np.var(scan.truth) / np.mean(np.abs(scan.truth) ** 2) / 10  # a tenth of a blank object's
     assert metrics["residual"][-1] < 1.2 * metrics["residual_floor"]
-    assert np.std(outputs["positions"] - truth.positions, axis=0).max() < 0.2
+    errors, grid = outputs["positions"] - truth.positions, np.c_[truth.positions, np.ones(scan.views)]
+    if scan.near_field:  # there, the probe's curvature all but hides a stretch of the whole scan
+        errors -= grid @ np.linalg.lstsq(grid, errors)[0]
+    assert np.std(errors, axis=0).max() < 0.2
 
 
 def test_wrong_positions_spoil_the_object_unless_they_are_refined(backend):
