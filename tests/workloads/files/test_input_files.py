@@ -147,6 +147,18 @@ def test_what_is_left_out_or_changed_gets_a_note(tmp_path, name, change, fields,
     assert note in added
 
 
+def test_a_mask_serves_the_other_workloads_too(tmp_path):
+    gap = np.broadcast_to(np.arange(64) == 5, (64, 64))
+    file = save_changed(
+        tmp_path / "gap.npz", "cdp", lambda a: {"amplitudes": np.where(gap, np.nan, a["amplitudes"]), "mask": gap}
+    )
+    workload = CodedDiffraction(input=file, iterations=2, kernel="reference")
+    outputs, trial = run_checked(workload, cpu_backend())
+    assert np.array_equal(trial.problem.bad_pixels, gap)
+    assert np.isfinite(outputs["object"]).all()
+    assert "Masked 64 pixels" in workload.notes()[0]
+
+
 def test_zero_frequency_without_a_file_gets_a_note():
     assert CodedDiffraction().notes() == []
     assert "zero_frequency=corner has no effect" in CodedDiffraction(zero_frequency="corner").notes()[0]
