@@ -67,7 +67,7 @@ def _linked_file(name: str, owner: "h5py.File", variable: str, user: str) -> Pat
     path, beside = Path(name), Path(owner.filename).parent
     relative = Path(path.name) if path.is_absolute() else path
     prefixes = [prefix.replace("${ORIGIN}", str(beside)) for prefix in os.getenv(variable, "").split(":") if prefix]
-    places = [path] * path.is_absolute() + [Path(folder, relative) for folder in (*prefixes, beside, ".")]
+    places = [path] * path.is_absolute() + [Path(folder, relative) for folder in (*prefixes, str(beside), ".")]
     if found := next(filter(Path.is_file, places), None):
         return found
     raise Unreadable(f"{user} points to the external file {name}, which is missing. Put it at {beside / relative}")
