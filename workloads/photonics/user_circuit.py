@@ -145,7 +145,9 @@ class UserCircuit:
         inputs = rng.uniform(0, math.tau, (self.batch, self.circuit.inputs))
         scores = backend.asarray(rng.random((self.batch, self.circuit.states), np.float32) - 0.5, self.dtype)
         kind = _ModuleTrial if backend.library == "torch" else _AdjointTrial
-        return kind(self, backend, Given(*(backend.asarray(x, self.dtype) for x in (weights, inputs)), scores))
+        return kind(
+            self, backend, Given(backend.asarray(weights, self.dtype), backend.asarray(inputs, self.dtype), scores)
+        )
 
     def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: np.random.Generator) -> dict[str, float]:
         if self._original is not None:
@@ -213,7 +215,7 @@ class _ModuleTrial(_Trial):
         super().__init__(backend, given)
         self._layer = QuantumLayer.from_reading(workload.reading, kernel=workload.kernel, dtype=given.weights.dtype)
         self._layer.bind(backend, given.weights, workload.batch)
-        self._inputs, self._grad = given.inputs.detach().requires_grad_(), torch.autograd.grad
+        self._inputs, self._grad = torch.nn.Parameter(given.inputs), torch.autograd.grad
 
     def _forward(self) -> Array:
         return self._layer(self._inputs)

@@ -64,7 +64,7 @@ def check_pass(outputs: Outputs, given: Given, chunks: Chunks) -> dict[str, floa
     for error, own_loss, own_gradient in chunks.map(judge):
         worst, loss, for_weights = max(worst, error), loss + own_loss, for_weights + own_gradient
     size, errors = float(np.linalg.norm(terms)), [0.0]
-    expect_small("loss", abs(outputs["loss"] - loss) / (abs(loss) + size), TOLERANCE[probabilities.dtype.name])
+    expect_small("loss", abs(float(outputs["loss"]) - loss) / (abs(loss) + size), TOLERANCE[probabilities.dtype.name])
     if circuit.weights:
         errors.append(check_gradient("grad_weights", outputs["grad_weights"], for_weights[None], steepest * size))
     if circuit.inputs:

@@ -45,7 +45,8 @@ def cells_of(circuit: Circuit) -> list[Cell]:
 def column_tables(circuit: Circuit) -> ColumnTables:
     cells = cells_of(circuit)
     columns = np.zeros((cells[-1].column + 2 if cells else 1, 2), np.int64)
-    runs, turns, forms, matrices, entries = [], [], [], [np.zeros((3, 0), complex)], 0
+    turns: list[tuple[int, ...]] = []
+    runs, forms, matrices, entries = [], [], [np.zeros((3, 0), complex)], 0
     for column, modes, elements in cells:
         if elements[0].kind == MATRIX:
             matrix, size = np.array(elements[0].matrix, complex), len(modes)
