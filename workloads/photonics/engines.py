@@ -19,7 +19,7 @@ class _OnHost(Backend):
     owner: Backend | None = None
 
     def operation(self, name: str) -> AbstractContextManager[None]:
-        return (self.owner or super()).operation(name)
+        return self.owner.operation(name) if self.owner else super().operation(name)
 
 
 class Engine:

@@ -1,6 +1,5 @@
 """From the simulator's result to a layer's columns: detectors, shots and grouping."""
 
-import math
 import warnings
 from collections.abc import Callable
 from numbers import Real
@@ -27,7 +26,7 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 def _count(name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0 or value < 1:
         raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}")
-    return math.floor(value)
+    return int(float(value))
 
 
 def _click_patterns(circuit: Circuit) -> tuple[Host, Host]:

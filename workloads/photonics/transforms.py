@@ -88,7 +88,7 @@ def _gradients(pool: Pool, grad: Tensor, result: Tensor, angles: Tensor, inputs:
 def register(pool: Pool) -> tuple[Tensor, str]:
     """A handle by which an operator finds the pool, and the same as text. A tensor lets one graph serve many pools."""
     number, alive = uuid.uuid4().int >> 65, weakref.ref(pool)
-    anew = partial(type(pool), pool.circuit, pool.kernel)  # a graph may outlive its module
+    anew = partial(pool.__class__, pool.circuit, pool.kernel)  # a graph may outlive its module
     with torch.inference_mode(False):
         handle = torch.tensor(number, device="cpu")
     _pools[number] = lambda: alive() or anew()

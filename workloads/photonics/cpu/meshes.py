@@ -86,7 +86,7 @@ def _run(program: Program, state: State, which: int, spare: Host) -> None:
         elif kind == TURN:
             steps.apply_turn(light, span, cos, sin)
         elif kind == DENSE:
-            wires = program.wires[step[UPPER] : step[UPPER] + span.count]
+            wires = program.wires[step[UPPER] : step[UPPER] + span.size]
             steps.apply_matrix(light, used, wires, program.matrices[first:], spare)
         elif kind == SPREAD:
             steps.spread(light, photons, batch)
@@ -128,7 +128,7 @@ def _undo(program: Program, state: State, which: int, grads: Gradients, task: in
         elif kind == TURN:
             steps.undo_turn(light, grad, span, cos, sin, slopes)
         elif kind == DENSE:
-            wires, reals = program.wires[step[UPPER] : step[UPPER] + span.count], 2 * span.count * span.count
+            wires, reals = program.wires[step[UPPER] : step[UPPER] + span.size], 2 * span.size * span.size
             steps.apply_matrix(light, used, wires, program.matrices[first + reals :], state.spare[task])
             steps.apply_matrix(grad, used, wires, program.matrices[first + 2 * reals :], state.spare[task])
         elif kind == SPREAD:

@@ -33,7 +33,7 @@ class Span(NamedTuple):
     lower: int
     used: int
     first: int
-    count: int  # of cells; or of photons, for a step that has an angle for each input
+    size: int  # its cells, a matrix's rows, or the photons for a step that has an angle for each input
 
 
 class _Turn(NamedTuple):
@@ -83,7 +83,7 @@ def _cell(kind: int, i: Vec, cos: Host, sin: Host, at: int) -> tuple[_Turn, _Tur
 @inline
 def apply_cells(kind: int, light: Host, span: Span, cos: Host, sin: Host) -> None:
     full, apart = line(light), span.lower - span.upper
-    for cell in range(span.count):
+    for cell in range(span.size):
         theta1, phi1, theta2, phi2 = _cell(kind, _i(full), cos, sin, span.first + cell * (4 if kind == CELLS else 2))
         start = span.upper + 2 * cell * light.shape[1]
         for i in range(start, start + span.used, lanes(full)):
@@ -99,7 +99,7 @@ def apply_cells(kind: int, light: Host, span: Span, cos: Host, sin: Host) -> Non
 @inline
 def undo_cells(kind: int, light: Host, grad: Host, span: Span, cos: Host, sin: Host, slopes: Host) -> None:
     full, apart = line(light), span.lower - span.upper
-    for cell in range(span.count):
+    for cell in range(span.size):
         at, start = span.first + cell * (4 if kind == CELLS else 2), span.upper + 2 * cell * light.shape[1]
         theta1, phi1, theta2, phi2 = _cell(kind, _i(full) * -1, cos, sin, at)
         by_theta1 = by_phi1 = by_theta2 = by_phi2 = full  # zeros
@@ -163,7 +163,7 @@ def undo_turn(light: Host, grad: Host, span: Span, cos: Host, sin: Host, slopes:
 @routine
 def apply_input(is_phase: bool, light: Host, span: Span, cos: Host, sin: Host) -> None:
     """`cos` and `sin` have an entry for each input."""
-    one, own = sized(light, _COMPLEX), 2 * span.count
+    one, own = sized(light, _COMPLEX), 2 * span.size
     for row in range(len(cos)):
         by = _turn(_i(one), item(cos, row), item(sin, row))
         if is_phase:
@@ -178,7 +178,7 @@ def apply_input(is_phase: bool, light: Host, span: Span, cos: Host, sin: Host) -
 @routine
 def undo_input(is_phase: bool, light: Host, grad: Host, span: Span, cos: Host, sin: Host, slopes: Host) -> None:
     """Adds to `slopes`, which has an entry for each input."""
-    one, own = sized(light, _COMPLEX), 2 * span.count
+    one, own = sized(light, _COMPLEX), 2 * span.size
     for row in range(len(cos)):
         back, sums = _turn(_i(one), item(cos, row), -item(sin, row)), one
         if is_phase:
