@@ -14,6 +14,7 @@ from runner.support.intervals import ALPHA
 from workloads.protocol import Direction
 
 _ROUNDING = 1e-5  # share of a metric by which the order of additions alone may change it
+_NOTABLE = 1e-3  # share by which settings must differ for a study of speed to rank them by quality
 _LARGEST_LOG = 700
 _ALIKE = 2  # a factor within which the times of a sweep are not what it is about
 
@@ -51,6 +52,12 @@ class Contest(NamedTuple):
     metric: str
     direction: Direction
     placings: list[Placing]
+
+    @property
+    def is_close(self) -> bool:
+        """Whether all settings give the same answer, as those do that only compute it in another way."""
+        best, worst = (self.placings[end].mean["mean"] for end in (0, -1))
+        return abs(best - worst) <= _NOTABLE * max(abs(best), abs(worst))
 
 
 def headline_of(records: Iterable[Record]) -> dict[str, Direction | None]:

@@ -15,7 +15,7 @@ from runner.study.curves import steps_of
 from runner.study.schema import Record, Results, total_of
 from runner.support import units
 
-_MOST_CURVES, _MOST_LINES, _MOST_STEPS, _MOST_BARS = 24, 24, 500, 12
+_MOST_CURVES, _MOST_LINES, _MOST_STEPS, _MOST_BARS = 24, 24, 500, 7
 
 
 class _Trace(NamedTuple):

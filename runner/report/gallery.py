@@ -95,7 +95,8 @@ def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
         plots.append(history_chart(found))
     contests = headline_contests(results)
     leading = contests if is_about_quality(contests) else []
-    trade_offs = [quality_against_time(own) for own in contests if own.placings[1:] and own.metric != TIME]
+    telling = leading or [own for own in contests if not own.is_close]
+    trade_offs = [quality_against_time(own) for own in telling if own.placings[1:] and own.metric != TIME]
     of_quality = [*trade_offs, *curve_charts(results)]
     plots += [*of_quality, *study_charts(results)] if leading else [*study_charts(results), *of_quality]
     plots += detail_charts(results)

@@ -10,11 +10,6 @@ from runner.support import units
 
 _ONE_SEED = "with one seed, that may be chance"
 _SAME_TIME = 1.15  # a factor by which the times of single calls differ anyway
-_NOTABLE = 1e-3  # share by which settings must differ for a study of speed to name the best
-
-
-def _superlative(found: Contest) -> str:
-    return f"{'Lowest' if found.direction == 'minimize' else 'Highest'} {found.metric}"
 
 
 def _figure(placing: Placing, metric: str) -> str:
@@ -23,9 +18,13 @@ def _figure(placing: Placing, metric: str) -> str:
     return f"{shorten(placing.setting.label)} ({mean_text(placing.mean, metric)}{seeds})"
 
 
-def winner(found: Contest) -> Statement:
+def _winner(found: Contest, decides: bool) -> Statement:
+    """The first headline metric `decides` a study of quality."""
     best, *others = found.placings
-    text = f"{_superlative(found)}: {_figure(best, found.metric)}"
+    won = decides and all(placing.standing == "worse" for placing in others)
+    lead = f"{'lowest' if found.direction == 'minimize' else 'highest'} {found.metric}"
+    text = f"Winner, with the {lead}" if won else lead[0].upper() + lead[1:]
+    text += f": {_figure(best, found.metric)}"
     tied = [placing for placing in others if placing.standing == "tied"]
     if tied:
         rivals = _figure(tied[0], found.metric) if len(tied) == 1 else some_of([p.setting.label for p in tied])
@@ -38,7 +37,7 @@ def winner(found: Contest) -> Statement:
         text += f"; {verb} {_figure(beaten, found.metric)}" + (
             f"; {_ONE_SEED}" if beaten.standing == "untested" else ""
         )
-    return Statement("plain" if tied else "good", f"{text}.")
+    return Statement("good" if won else "plain", f"{text}.")
 
 
 def _alone(setting: Setting) -> Statement:
@@ -48,7 +47,7 @@ def _alone(setting: Setting) -> Statement:
     return Statement("plain", f"{shorten(setting.name)} reaches {figures}{f', over {count} seeds' * (count > 1)}.")
 
 
-def trade_off(found: Contest) -> Statement:
+def _trade_off(found: Contest) -> Statement:
     front, times = unbeaten(found), [seconds_of(placing.setting) for placing in found.placings]
     if max(times) < _SAME_TIME * min(times):
         return Statement("plain", f"All took about the same time, {units.interval([min(times), max(times)])}.")
@@ -61,21 +60,20 @@ def trade_off(found: Contest) -> Statement:
     return Statement("plain", f"Nothing beats these on both {found.metric} and time: {some_of(names)}.")
 
 
-def _differs(found: Contest) -> bool:
-    best, worst = (found.placings[end].mean["mean"] for end in (0, -1))
-    return abs(best - worst) > _NOTABLE * max(abs(best), abs(worst))
-
-
 def merits(contests: Sequence[Contest], leading: bool) -> list[Statement]:
     """Where they do not lead the answer, only a real difference is named."""
-    statements = [winner(own) for own in contests if own.placings[1:] and (leading or _differs(own))]
+    statements = [
+        _winner(own, leading and own is contests[0])
+        for own in contests
+        if own.placings[1:] and (leading or not own.is_close)
+    ]
     statements = at_most(statements, "metrics", "ranked by `best --metric`")
     if not leading:
         return statements
     entrants = {placing.setting.first["id"]: placing.setting for own in contests for placing in own.placings}
     statements += [_alone(settings[0]) for settings in by_workload(entrants.values()) if len(settings) == 1]
     if contests[0].placings[1:] and contests[0].metric != TIME:
-        statements.append(trade_off(contests[0]))
+        statements.append(_trade_off(contests[0]))
     if not all(setting.first["verified"] for setting in entrants.values()):
         statements.append(Statement("aside", "No check has verified these answers."))
     return statements

@@ -25,7 +25,7 @@ def texts(study):
 
 def test_the_answer_leads_with_quality():
     loss, accuracy, trade_off = texts(trainings(LOSSES, SECONDS))
-    assert loss == "Lowest loss: rate=0.1 (0.210 ± 0.025); it beats rate=0.3 (1.00 ± 0.25)."
+    assert loss == "Winner, with the lowest loss: rate=0.1 (0.210 ± 0.025); it beats rate=0.3 (1.00 ± 0.25)."
     assert accuracy.startswith("Highest accuracy: rate=0.1")
     assert "rate=0.1 in" in trade_off
     assert "rate=0.3 in" in trade_off
