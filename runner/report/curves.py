@@ -99,7 +99,8 @@ def _curve(results: Results, having: list[Record], name: str, against_time: bool
 
 def curve_charts(results: Results) -> list[Plot]:
     """A case that crashed or timed out shows what it had logged. A wrong answer enters no plot."""
-    cases, plots = [case for case in results["cases"] if case["status"] != "incorrect"], []
+    drawn = (case for case in results["cases"] if case["status"] == "ok" or case.get("logged"))
+    cases, plots = [case for case in drawn if case["status"] != "incorrect"], []
     names = list(dict.fromkeys(name for case in cases for name in case.get("curves", {})))
     for name in names[:_MOST_CURVES]:
         having = [case for case in cases if name in case.get("curves", {})]
