@@ -150,6 +150,12 @@ def times(_: Any, like: Vector, factor: Type) -> Definition:
 
 
 @intrinsic
+def outer(_: Any, rows: Vector, like: Vector) -> Definition:
+    """Zeros for a matrix: a vector like `like` for each lane of `rows`."""
+    return _define_zeros(like.resized(rows.count * like.count), takes=(rows, like))
+
+
+@intrinsic
 def lanes(_: Any, like: Vector) -> Definition:
     """The number of lanes, which the compiler knows."""
 
@@ -281,6 +287,16 @@ def weave(_: Any, real: Vector, imag: Vector) -> Definition:
 
 
 @intrinsic
+def join(_: Any, first: Vector, second: Vector) -> Definition:
+    """Two vectors of one length, end to end."""
+
+    def emit(code: Code, low: Value, high: Value) -> Value:
+        return code.shuffle(low, range(2 * first.count), high)
+
+    return define(emit, takes=(first, second), returns=first.resized(2 * first.count))
+
+
+@intrinsic
 def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
     """Read `vector` as a matrix whose rows are as long as `row`, and transpose it."""
     order = [lane for column in range(row.count) for lane in range(column, vector.count, row.count)]
@@ -301,6 +317,22 @@ def fold(_: Any, like: Vector, vector: Vector) -> Definition:
         return value
 
     return define(emit, takes=(like, vector), returns=like)
+
+
+@intrinsic
+def add_pieces(_: Any, sums: Vector, vector: Vector) -> Definition:
+    """`sums` plus each piece of `vector` in turn, so that a product's pieces become one chain of multiply-adds.
+
+    A shorter `vector` is padded with zeros.
+    """
+
+    def emit(code: Code, result: Value, value: Value) -> Value:
+        for first in range(0, vector.count, sums.count):
+            order = (min(lane, vector.count) for lane in range(first, first + sums.count))
+            result = code.builder.fadd(result, code.shuffle(value, order, vector.zeros), flags=_FUSE)
+        return result
+
+    return define(emit, takes=(sums, vector), returns=sums)
 
 
 @intrinsic

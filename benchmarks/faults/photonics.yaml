@@ -15,8 +15,8 @@
   overrides: *qgan
 - name: SLOS adjoint
   file: workloads/photonics/cpu/slos_adjoint.py
-  old: load_some(bundle, bunching, s, count) * 2
-  new: load_some(bundle, bunching, s, count) * 2.02
+  old: load_some(full, bunching, s, end - s) * 2
+  new: load_some(full, bunching, s, end - s) * 2.02
   overrides: *qgan
 - name: unbunched sum
   file: workloads/photonics/cpu/simulator.py
@@ -24,9 +24,9 @@
   new: self._norms[:, SCALE] = 1.0005 /
   overrides: *interferometer
 - name: unbunched adjoint
-  file: workloads/photonics/cpu/slos_adjoint.py
-  old: norms[row, SHIFT] = total(sums)
-  new: norms[row, SHIFT] = total(sums) * 0.9
+  file: workloads/photonics/cpu/norms.py
+  old: shifts[task, row] = total(sums)
+  new: shifts[task, row] = total(sums) * 0.9
   overrides: *interferometer
 - name: block tables
   file: workloads/photonics/blocks/linking.py

@@ -12,31 +12,30 @@ that part of its type, and so compiles vectors of just that length.
 
 from typing import NamedTuple
 
-from backends.jit import inline, routine
+from backends.jit import inline, routine, share
 from backends.simd import lanes, line
 from workloads.base import Host
+from workloads.photonics.blocks.edges import START, Tables
 
 RUN = 64  # blocks between two visits to the probabilities (while they are in cache) or to the float64 sums
-BUNDLE = 8  # outcomes that are turned from lanes into rows at once
-BUNDLE_WIDTH = (0,) * BUNDLE
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `Buffers.scratch`
 
 
 class Job(NamedTuple):
     """One call of a kernel. Its tasks share out `parts` parts of each group."""
 
-    tasks: int
     parts: int  # above 1, threads share a level, so the call must cover that level only
     first_level: int
     last_level: int
     batch: int
+    unbunched: int  # 1 or 0
 
 
 class Buffers(NamedTuple):
     light: Host  # (sets, modes, pitch): V
     amplitudes: Host  # (groups, reals): all levels
     scratch: Host  # (tasks, 3, reals)
-    totals: Host  # (parts, rows, BUNDLE): the probabilities' sums, in float64
+    totals: Host  # (parts, rows): the probabilities' sums, in float64
 
 
 class Group(NamedTuple):
@@ -61,6 +60,23 @@ class Edges(NamedTuple):
 def light_index(group: Group, row: int, photon: int) -> tuple[int, int]:
     """The set of a row, and where its light has the real part for that photon."""
     return row // group.batch, 2 * (row % group.batch * group.photons + photon)
+
+
+@routine
+def _first_block_from(position: int, blocks: Host) -> int:
+    low, high = 0, len(blocks)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if blocks[middle, START] < position else (low, middle)
+    return low
+
+
+@inline
+def blocks_of(tables: Tables, level: int, part: int, parts: int) -> tuple[int, int]:
+    """The bounds of one of `parts` parts of a level, with about the same number of outcomes in each."""
+    start = tables.starts[level]
+    first, end = share(tables.starts[level + 1] - start, part, parts)
+    return _first_block_from(start + first, tables.blocks), _first_block_from(start + end, tables.blocks)
 
 
 @routine

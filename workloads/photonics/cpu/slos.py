@@ -17,6 +17,7 @@ from backends.simd import (
     load,
     load_some,
     odd,
+    outer,
     sized,
     store,
     store_some,
@@ -24,7 +25,6 @@ from backends.simd import (
     tile,
     times,
     transpose,
-    widen,
 )
 from backends.threads import threaded
 from workloads.base import Host
@@ -41,8 +41,6 @@ from workloads.photonics.blocks.edges import (
     Tables,
 )
 from workloads.photonics.cpu.groups import (
-    BUNDLE,
-    BUNDLE_WIDTH,
     COLUMN,
     RUN,
     SPARE,
@@ -50,8 +48,10 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
+    blocks_of,
     spread_column,
 )
+from workloads.photonics.cpu.norms import add_to_totals
 
 
 @inline
@@ -95,27 +95,25 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
 
 @routine
 def _write_probabilities(
-    width: tuple, top: Host, outcomes: tuple[int, int], bunching: Host, out: Host, totals: Host, spare: Host
+    width: tuple, top: Host, outcomes: tuple[int, int], bunching: Host, out: Host, spare: Host
 ) -> None:
-    """Square a range of the top level, turn it from lanes into the rows of `out`, and add it to their totals."""
-    one, bundle = sized(top, width), sized(top, BUNDLE_WIDTH)
+    """Square a range of the top level, and turn it from lanes into the rows of `out`, a cache line for each."""
+    one, full = sized(top, width), line(top)
     first, end = outcomes
-    for s in range(first, end, BUNDLE):
-        count = min(end - s, BUNDLE)
-        squares = load_some(times(one, BUNDLE), top, s * lanes(one), count * lanes(one))
+    for s in range(first, end, lanes(full)):
+        squares = load(outer(full, one), top, s * lanes(one))
         squares *= squares
         store(spare, 0, transpose(even(squares) + odd(squares), even(one)))
-        factor = load_some(bundle, bunching, s, count)
+        factor = load_some(full, bunching, s, end - s)
         for row in range(len(out)):
-            p = load(bundle, spare, BUNDLE * row) * factor
-            store_some(out, row * out.shape[1] + s, p, count)
-            store(totals, BUNDLE * row, load(widen(bundle), totals, BUNDLE * row) + widen(p))
+            store_some(out, row * out.shape[1] + s, load(full, spare, row * lanes(full)) * factor, end - s)
 
 
 @threaded
-def _task(
+def forward(
     task: int, tasks: int, job_fields: tuple, width: tuple, table_fields: tuple, buffer_fields: tuple, out: Host
 ) -> None:
+    """Fill the job's levels. At the top, write the probabilities to `out (rows, outputs)`."""
     job, tables, buffers = Job(*job_fields), Tables(*table_fields), Buffers(*buffer_fields)
     photons = len(tables.starts) - 2
     top_start, v, spare = tables.starts[photons], buffers.scratch[task, COLUMN], buffers.scratch[task, SPARE]
@@ -129,19 +127,14 @@ def _task(
                 amplitudes[2 * lane], amplitudes[2 * lane + 1] = 1, 0  # c₀
         for k in range(job.first_level, job.last_level + 1):
             spread_column(v, buffers.light, group, k - 1)
-            level = tables.blocks[tables.first_blocks[k] : tables.first_blocks[k + 1]]
-            first, end = share(len(level), part, job.parts)
+            first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, RUN):
-                run = level[b : min(b + RUN, end)]
+                run = tables.blocks[b : min(b + RUN, end)]
                 _fill_blocks(width, amplitudes, run, tables.parents, tables.tail_parents, v)
                 if k == photons:
                     top = amplitudes[top_start * len(width) :]
                     outcomes = run[0, START] - top_start, run[-1, START] + run[-1, SIZE] - top_start
                     rows = out[group.first_row : group.first_row + group.lanes]
-                    totals = buffers.totals[part, group.first_row :]
-                    _write_probabilities(width, top, outcomes, tables.bunching, rows, totals, spare)
-
-
-def forward(job: tuple, width: tuple, tables: tuple, buffers: tuple, out: Host) -> None:
-    """Fill the job's levels. At the top, write the probabilities to `out (rows, outputs)`."""
-    _task(job[0], job, width, tables, buffers, out)
+                    _write_probabilities(width, top, outcomes, tables.bunching, rows, spare)
+                    if job.unbunched:
+                        add_to_totals(rows, outcomes, buffers.totals[part, group.first_row :])

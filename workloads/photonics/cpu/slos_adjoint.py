@@ -12,28 +12,26 @@ Each outcome gathers from its children, and its gradient then takes the place of
 
 from typing import NamedTuple
 
-from backends.jit import inline, routine, serial, share
+from backends.jit import inline, routine, share
 from backends.simd import (
     Vec,
-    conj,
+    add_pieces,
     even,
-    fold,
     item,
+    join,
     lanes,
     line,
     load,
     load_some,
-    odd,
+    outer,
     sized,
     store,
     store_some,
     swap,
     tile,
     times,
-    total,
     transpose,
     weave,
-    widen,
 )
 from backends.threads import threaded
 from workloads.base import Host
@@ -50,8 +48,6 @@ from workloads.photonics.blocks.edges import (
     Tables,
 )
 from workloads.photonics.cpu.groups import (
-    BUNDLE,
-    BUNDLE_WIDTH,
     COLUMN,
     COLUMN_GRADIENT,
     RUN,
@@ -60,11 +56,11 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
+    blocks_of,
     light_index,
     spread_column,
 )
-
-SHIFT, SCALE = range(2)  # the columns of `Gradients.norms`
+from workloads.photonics.cpu.norms import SCALE, SHIFT
 
 
 class Gradients(NamedTuple):
@@ -78,83 +74,127 @@ def _seed(
     width: tuple, top: Host, outcomes: tuple[int, int], bunching: Host, grad: Host, norms: Host, spare: Host
 ) -> None:
     """Turn a range of the top level `cₙ` into `gcₙ`. The rows of `grad` become lanes in `spare`."""
-    one, bundle = sized(top, width), sized(top, BUNDLE_WIDTH)
+    one, full = sized(top, width), line(top)
     for lane in range(lanes(one) // 2):
-        store(spare, BUNDLE * lane, bundle)  # padding lanes keep these zeros
+        store(spare, lane * lanes(full), full)  # padding lanes keep these zeros
     first, end = outcomes
-    for s in range(first, end, BUNDLE):
-        count = min(end - s, BUNDLE)
-        weight = load_some(bundle, bunching, s, count) * 2
+    for s in range(first, end, lanes(full)):
+        weight = load_some(full, bunching, s, end - s) * 2
         for row in range(len(grad)):
-            g = load_some(bundle, grad, row * grad.shape[1] + s, count)
-            store(spare, BUNDLE * row, (g - norms[row, SHIFT]) * norms[row, SCALE] * weight)
-        factor = transpose(load(times(even(one), BUNDLE), spare, 0), bundle)
-        c = load_some(times(one, BUNDLE), top, s * lanes(one), count * lanes(one))
-        store_some(top, s * lanes(one), c * weave(factor, factor), count * lanes(one))
+            g = load_some(full, grad, row * grad.shape[1] + s, end - s)
+            store(spare, row * lanes(full), (g - item(norms, 2 * row + SHIFT)) * item(norms, 2 * row + SCALE) * weight)
+        factor = transpose(load(outer(even(one), full), spare, 0), full)
+        c = load(outer(full, one), top, s * lanes(one))
+        if end - s >= lanes(full):
+            store(top, s * lanes(one), c * weave(factor, factor))
+        else:
+            store(spare, lanes(c), c * weave(factor, factor))
+            for i in range(0, (end - s) * lanes(one), lanes(one)):
+                store(top, s * lanes(one) + i, load(one, spare, lanes(c) + i))
+
+
+class _Sums(NamedTuple):
+    """Over the children `gc` of some outcomes: `Σⱼ conj(V[j])·gc = straight - swap(crossed)`."""
+
+    straight: Vec
+    crossed: Vec
 
 
 @inline
-def _from_children(like: Vec, like_sums: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
-    """Returns `Σⱼ conj(V[j])·gc(s + j)` over the edges, and adds `conj(c)·gc(s + j)` to `grad_v[j]`."""
+def _add_child(sums: _Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _Sums:
+    """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc` to `grad_v[j]` in the two parts that `_flush` puts together."""
     full = line(v)
-    real, imag = weave(even(c), even(c)), conj(weave(odd(c), odd(c)))  # (Re c, Re c) and (Im c, -Im c)
-    straight = crossed = like
+    first = (edge & MODE_MASK) * 2 * lanes(full)
+    second = first + lanes(full)
+    straight = sums.straight + child * tile(c, load(full, v, first))
+    crossed = sums.crossed + child * tile(c, load(full, v, second))
+    store(grad_v, first, add_pieces(load(full, grad_v, first), c * child))
+    store(grad_v, second, add_pieces(load(full, grad_v, second), swap(c) * child))
+    return _Sums(straight, crossed)
+
+
+@inline
+def _child(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
+    return load(like, amplitudes, edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step)
+
+
+@inline
+def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
+    """`gc` for a run of outcomes, whose children are runs too."""
+    sums = _Sums(like, like)
     for e in range(edges.first, edges.end):
-        edge = item(edges.table, e)
-        child = load(like, amplitudes, edges.origin + (edge >> MODE_BITS) * edges.step)
-        swapped, slot = swap(child), (edge & MODE_MASK) * 2 * lanes(full)
-        straight += child * tile(like, load(full, v, slot))
-        crossed += swapped * tile(like, load(full, v, slot + lanes(full)))  # swapping first conjugates v
-        store(grad_v, slot, load(like_sums, grad_v, slot) + fold(like_sums, real * child + imag * swapped))
-    return straight + crossed
+        sums = _add_child(sums, c, _child(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
+    return sums.straight - swap(sums.crossed)
+
+
+@inline
+def _from_children_of_four(one: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
+    """`gc` for four outcomes, whose rows of edges follow each other and name the same modes."""
+    sums, row = _Sums(times(one, 4), times(one, 4)), edges.table.shape[1]
+    for e in range(edges.first, edges.end):
+        low = join(_child(one, amplitudes, edges, e), _child(one, amplitudes, edges, e + row))
+        high = join(_child(one, amplitudes, edges, e + 2 * row), _child(one, amplitudes, edges, e + 3 * row))
+        sums = _add_child(sums, c, join(low, high), item(edges.table, e), v, grad_v)
+    return sums.straight - swap(sums.crossed)
 
 
 @routine
-def _reverse_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tails: Host, scratch: Host) -> None:
+def _reverse_blocks(
+    width: tuple, amplitudes: Host, blocks: Host, heads: Host, tails: Host, unbunched: int, scratch: Host
+) -> None:
     v, spare, grad_v = scratch[COLUMN], scratch[SPARE], scratch[COLUMN_GRADIENT]
     one, full = sized(amplitudes, width), line(amplitudes)
-    wide, step = times(full, 4), lanes(one)
+    four, wide, step = times(one, 4), times(full, 4), lanes(one)
     for b in range(len(blocks)):
         block = blocks[b]
         start, size = block[START] * step, block[SIZE] * step
 
-        # The tail's children, into `spare`, since the head's still need the amplitudes.
+        # The tail's children, into `spare`, since the head's still need the amplitudes. In Fock space all outcomes
+        # have a child in each of the tail's modes, so they can go four at a time.
         row, count, origin = block[TAIL_ROW] * tails.shape[1], block[TAIL_CHILDREN], block[TAIL_CHILD] * step
-        for i in range(0, size, step):
+        bulk = 0 if unbunched else size - size % lanes(four)
+        for i in range(0, bulk, lanes(four)):
+            some, edges = load(four, amplitudes, start + i), Edges(tails, row, row + count, origin, step)
+            store(spare, i, _from_children_of_four(one, some, amplitudes, edges, v, grad_v))
+            row += 4 * tails.shape[1]
+        for i in range(bulk, size, step):
             single, edges = load(one, amplitudes, start + i), Edges(tails, row, row + count, origin, step)
-            store(spare, i, _from_children(one, one, single, amplitudes, edges, v, grad_v))
+            store(spare, i, _from_children(one, single, amplitudes, edges, v, grad_v))
             row += tails.shape[1]
 
         # The head's children are runs: four cache lines at a time, and then the rest.
         first, end, bulk = block[CHILDREN], block[CHILDREN_END], size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
             many = load(wide, amplitudes, start + i)
-            from_head = _from_children(wide, full, many, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            from_head = _from_children(wide, many, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
             store(amplitudes, start + i, load(wide, spare, i) + from_head)
         for i in range(bulk, size, lanes(full)):
             last = load_some(full, amplitudes, start + i, size - i)
-            rest = _from_children(full, full, last, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            rest = _from_children(full, last, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
             store_some(amplitudes, start + i, load(full, spare, i) + rest, size - i)
 
 
 @routine
 def _flush(grad_v: Host, grad_light: Host, group: Group, photon: int) -> None:
-    """Move the running sums to the float64 gradient of the photon's column, before rounding can build up."""
+    """Move the running sums to the float64 gradient of the photon's column, before rounding can build up.
+
+    With `A = c ⊙ gc` and `B = swap(c) ⊙ gc`, `conj(c)·gc = (A₀ + A₁) + i·(B₁ - B₀)`.
+    """
     zeros, modes = line(grad_v), grad_light.shape[1]
     reals = lanes(zeros)
     for lane in range(min(group.lanes, group.rows - group.first_row)):
         which, real = light_index(group, group.first_row + lane, photon)
         for slot in range(lane, reals // 2, group.lanes):
             for mode in range(modes):
-                at = 2 * (mode * reals + slot)
-                grad_light[which, mode, real] += item(grad_v, at)
-                grad_light[which, mode, real + 1] += item(grad_v, at + 1)
-    for mode in range(modes):
-        store(grad_v, 2 * mode * reals, zeros)
+                a, b = 2 * (mode * reals + slot), 2 * (mode * reals + slot) + reals
+                grad_light[which, mode, real] += item(grad_v, a) + item(grad_v, a + 1)
+                grad_light[which, mode, real + 1] += item(grad_v, b + 1) - item(grad_v, b)
+    for i in range(0, 2 * modes * reals, reals):
+        store(grad_v, i, zeros)
 
 
 @threaded
-def _task(
+def backward(
     task: int,
     tasks: int,
     job_fields: tuple,
@@ -163,6 +203,7 @@ def _task(
     buffer_fields: tuple,
     grad_fields: tuple,
 ) -> None:
+    """Overwrite the job's levels with their gradients, from the last down, and add to the light's gradient."""
     job, tables = Job(*job_fields), Tables(*table_fields)
     buffers, grads = Buffers(*buffer_fields), Gradients(*grad_fields)
     photons, scratch = len(tables.starts) - 2, buffers.scratch[task]
@@ -179,25 +220,8 @@ def _task(
                 _seed(width, top, outcomes, tables.bunching, grad, grads.norms[group.first_row :], scratch[SPARE])
                 continue
             spread_column(scratch[COLUMN], buffers.light, group, k)
-            level = tables.blocks[tables.first_blocks[k] : tables.first_blocks[k + 1]]
-            first, end = share(len(level), part, job.parts)
+            first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, RUN):
-                run = level[b : min(b + RUN, end)]
-                _reverse_blocks(width, amplitudes, run, tables.children, tables.tail_children, scratch)
+                run = tables.blocks[b : min(b + RUN, end)]
+                _reverse_blocks(width, amplitudes, run, tables.children, tables.tail_children, job.unbunched, scratch)
                 _flush(scratch[COLUMN_GRADIENT], grads.light[part], group, k)
-
-
-def backward(job: tuple, width: tuple, tables: tuple, buffers: tuple, gradients: tuple) -> None:
-    """Overwrite the job's levels with their gradients, from the last down, and add to the light's gradient."""
-    _task(job[0], job, width, tables, buffers, gradients)
-
-
-@serial
-def find_shifts(grad: Host, probabilities: Host, norms: Host) -> None:
-    """Write each row's `Σ g·p`, summed in float64, to `norms`."""
-    full, length = line(grad), grad.shape[1]
-    for row in range(len(grad)):
-        sums, end = widen(full), (row + 1) * length
-        for i in range(row * length, end, lanes(full)):
-            sums += widen(load_some(full, grad, i, end - i) * load_some(full, probabilities, i, end - i))
-        norms[row, SHIFT] = total(sums)
