@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from runner.execution.checkouts import checkout_of
 from runner.report.table import Grid
 from runner.study.folder import load_results
 from runner.study.schema import Record, Results
@@ -39,6 +40,10 @@ def run(
     if finished.returncode not in codes:
         raise SystemExit(finished.stdout + finished.stderr)
     return Run(time.perf_counter() - began, finished.stdout)
+
+
+def released_source() -> Path:
+    return checkout_of({"repository": str(ROOT), "commit": git(ROOT, "rev-parse", RELEASE), "subject": ""})
 
 
 @contextmanager

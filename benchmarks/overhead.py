@@ -8,11 +8,9 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from common import QUIET, RELEASE, print_table, run, scratch
+from common import QUIET, RELEASE, print_table, released_source, run, scratch
 
-from runner.execution.checkouts import checkout_of
 from runner.support import units
-from runner.support.git import git
 from runner.support.paths import ROOT
 
 SMALL = ("-m", "workload=vector_sum", "workload.dim=10", "measure=quick")
@@ -61,7 +59,7 @@ class MemoryWatch:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the figures whose names hold this text")
-    release = checkout_of({"repository": str(ROOT), "commit": git(ROOT, "rev-parse", RELEASE), "subject": ""})
+    release = released_source()
     for source in (release, ROOT):  # compiles the kernels, if need be
         seconds(source, *SMALL, *QUIET, "workload.kernel=sequential,simd,simd_parallel")
     rows = []
