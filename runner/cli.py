@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from runner.commands import COMMANDS
-from runner.support.errors import UserError, interruptible, suggest
+from runner.support.errors import UserError, describe_os_error, interruptible, suggest
 from runner.support.paths import program, refuse_shadows
 
 
@@ -38,7 +38,7 @@ def main(arguments: list[str] | None = None) -> int:
     except UserError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename or 'a file'}: {error.strerror or error}."
+        message = describe_os_error(error)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             message += f" Finished cases are safe. Free some space, then run `{program()} resume` on the study."
     print(f"error: {message}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """What the built-in workloads share: running one, and checking fields and answers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, SupportsFloat, TypeAlias
 
@@ -20,6 +20,7 @@ from workloads.protocol import Workload
 Precision: TypeAlias = Literal["float32", "float64"]
 
 TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
+_MOST_NAMED = 6
 
 
 class _Untimed:
@@ -52,6 +53,17 @@ def require_range(owner: object, low: float, high: float, *names: str) -> None:
         if not low <= value <= high:
             bound = f"at least {low:g}" if value < low else f"from {low:g} to {high:,.10g}"
             raise ValueError(f"{name} must be {bound}; got {value}")
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+
+
+def some_of(words: Iterable[str]) -> str:
+    listed = list(words)
+    more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
+    return ", ".join(listed[:_MOST_NAMED]) + more
 
 
 def parse_shape(value: str | int | Sequence[int], rank: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 defaults: [default, _self_]
 
+once: true
 processes: 1
 interleave: false
 warmups: 0

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from runner.analysis.replicates import TIME, Setting, half_width, mean_of, settings_of, squared_error, without_seed
+from runner.analysis.replicates import TIME, Setting, mean_of, settings_of, without_seed
 from runner.analysis.stats import Ratio
 from runner.study import axes
 from runner.study.schema import Mean, Record, Results
 from runner.study.settings import is_once
-from runner.support.intervals import ALPHA
+from runner.support.intervals import ALPHA, half_width, pooled_freedom, squared_error
 from workloads.protocol import Direction
 
 _ROUNDING = 1e-5  # share of a metric by which the order of additions alone may change it
@@ -72,9 +72,8 @@ def _mean_gap(before: BySeed, after: BySeed, alpha: float) -> tuple[float, list[
         return value, mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
     if min(len(a), len(b)) < 2:
         return value, None
-    whole = squared_error(a) + squared_error(b)
-    inverse_freedom = sum((squared_error(side) / whole) ** 2 / (len(side) - 1) for side in (a, b)) if whole else 1
-    width = half_width(whole, 1 / inverse_freedom, alpha)
+    errors = squared_error(a), squared_error(b)
+    width = half_width(sum(errors), pooled_freedom(errors, (len(a) - 1, len(b) - 1)), alpha)
     return value, [value - width, value + width]
 
 

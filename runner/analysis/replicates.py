@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from runner.study import axes
 from runner.study.schema import Mean, Params, Record, Replicates, Results, measured, total_of
-from runner.support.intervals import ALPHA
+from runner.support.intervals import ALPHA, half_width, squared_error
 
 TIME = "time"  # the median of a call, wherever a metric can be named
 _MEASURED_BY_US = ("operation_s/", "compile_s", "planning_s")
@@ -27,18 +27,6 @@ def value_of(record: Record, metric: str) -> float | None:
 def metric_names(records: Iterable[Record]) -> list[str]:
     """All that `value_of` knows of these cases."""
     return list(dict.fromkeys([*(name for record in records for name in record["metrics"]), TIME]))
-
-
-def half_width(squared_error: float, freedom: float, alpha: float = ALPHA) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(squared_error)
-
-
-def squared_error(values: Sequence[float]) -> float:
-    """`s² / n`"""
-    mean = fmean(values)
-    return sum((value - mean) * (value - mean) for value in values) / (len(values) - 1) / len(values)
 
 
 def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:

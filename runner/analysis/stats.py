@@ -6,7 +6,7 @@ from statistics import fmean, median, pvariance
 from typing import NamedTuple
 
 from runner.study.schema import Timing
-from runner.support.intervals import ALPHA, around, logs
+from runner.support.intervals import ALPHA, around, logs, pooled_freedom
 
 _MAX_SLOPE = 1.25  # work follows the machine's pace not at all, as a sleep does, or about in step
 
@@ -32,8 +32,7 @@ def welch(sides: Sequence[list[float]], alpha: float, fitted: int = 0, doubt: fl
         return Ratio(math.exp(centre), None, None)
     freedoms = [len(side) - 1 - fitted / 2 for side in sides]
     errors = [max(pvariance(side), 1e-18) / freedom for side, freedom in zip(sides, freedoms, strict=True)]
-    freedom = sum(errors) ** 2 / sum(error**2 / f for error, f in zip(errors, freedoms, strict=True))
-    return Ratio(math.exp(centre), *around(centre, sum(errors) + doubt**2, freedom, alpha))
+    return Ratio(math.exp(centre), *around(centre, sum(errors) + doubt**2, pooled_freedom(errors, freedoms), alpha))
 
 
 def ratio(before: Sequence[float], after: Sequence[float], comparisons: int = 1) -> Ratio:

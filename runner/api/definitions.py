@@ -14,7 +14,7 @@ from pathlib import Path
 import yaml
 
 from backends.files import cache_folder, write_atomically
-from runner.study.folder import PLAN
+from runner.study.folder import PLAN, folder_of
 from runner.support.errors import UserError, one_line
 from runner.worker.notebook import VARIABLE
 from workloads.files.tables import decode_text
@@ -69,7 +69,7 @@ def as_words(arguments: Iterable[object]) -> list[str]:
 def _named_files(words: Sequence[str]) -> Iterator[Path]:
     """The config files that these words bring in, or the plan of the study that they resume."""
     if len(words) > 1 and words[0] == "resume":
-        yield (Path(words[1]).parent if os.path.isfile(words[1]) else Path(words[1])) / PLAN
+        yield folder_of(Path(words[1])) / PLAN
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", nargs="?", dest="folders")
     for folder in filter(None, parser.parse_known_args([w for w in words if w != "-c"])[0].folders or ()):

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from runner.analysis.pairing import with_relative
 from runner.report.files import tabulate
 from runner.report.sentences import answer, headline
-from runner.study.folder import load_results
+from runner.study.curves import steps_of
+from runner.study.folder import folder_of, load_results
 from runner.study.schema import Results
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ class Study:
         rows = []
         for case in self.results["cases"]:
             for name, values in case.get("curves", {}).items():
-                steps = logged["steps"] if (logged := case.get("logged", {}).get(name)) else range(len(values))
-                rows += [(case["id"], case["name"], name, *point) for point in zip(steps, values, strict=True)]
+                points = zip(steps_of(case, name), values, strict=True)
+                rows += [(case["id"], case["name"], name, *point) for point in points]
         return pandas.DataFrame(rows, columns=["id", "name", "curve", "step", "value"])
 
     def __repr__(self) -> str:
@@ -58,4 +59,4 @@ class Study:
 def load(folder: str | os.PathLike[str]) -> Study:
     """Open a study by its folder or its results.json. One that is still running or was stopped has its cases so far."""
     path = Path(folder).expanduser().resolve()
-    return Study(path.parent if path.is_file() else path, with_relative(load_results(path)))
+    return Study(folder_of(path), with_relative(load_results(path)))

@@ -20,10 +20,6 @@ COMMANDS = {
 }
 
 
-def config_flags(folders: list[str]) -> list[str]:
-    return [word for folder in folders for word in ("--config-dir", folder)]
-
-
 def parse_threshold(text: str) -> float:
     if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text.strip())):
         raise UserError(f"--threshold {text} is not a share. Write it like 5% or 0.05.")

@@ -6,7 +6,7 @@ import shlex
 from runner.analysis.quality import Contest, by_workload, contest, headline_contests, headline_of, is_about_quality
 from runner.analysis.ranking import Entry, leaders, rank
 from runner.analysis.replicates import TIME, Setting, metric_names, settings_of
-from runner.commands import Parser, config_flags
+from runner.commands import Parser
 from runner.commands.sources import find_results
 from runner.report import console
 from runner.report.seeds import contest_grid, over_seeds
@@ -15,6 +15,7 @@ from runner.study import axes
 from runner.study.schema import Results, measured
 from runner.support import units
 from runner.support.errors import UserError, suggest
+from runner.support.paths import config_flags
 from workloads.protocol import Direction
 
 _SEED = re.compile(r"\+*seed=")

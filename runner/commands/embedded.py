@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.commands import COMMANDS, run
 from runner.study.exchange import Reply
 from runner.study.folder import Study
-from runner.support.errors import UserError, interruptible
+from runner.support.errors import UserError, describe_os_error, interruptible
 from runner.support.lifeline import die_with_parent
 from runner.support.paths import program, refuse_shadows
 from runner.worker import notebook
@@ -31,7 +31,7 @@ def _reply(words: list[str]) -> Reply:
     except UserError as error:
         return Reply(folder=None, error=str(error))
     except OSError as error:
-        return Reply(folder=None, error=f"{error.filename or 'a file'}: {error.strerror or error}.")
+        return Reply(folder=None, error=describe_os_error(error))
     except SystemExit:  # argparse has printed its help
         study = None
     return Reply(folder=str(study.folder) if study else None, error=None)

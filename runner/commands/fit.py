@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from runner.analysis.capacity import Search
-from runner.commands import Parser, config_flags
+from runner.commands import Parser
 from runner.config.composer import Composer
 from runner.config.scaling import Scale
 from runner.config.sweeps import full_key
@@ -17,7 +17,7 @@ from runner.report import console
 from runner.study.folder import Folder
 from runner.support import secrets, units
 from runner.support.errors import UserError
-from runner.support.paths import program
+from runner.support.paths import config_flags, program
 
 
 def _estimate(scale: Scale, size: int) -> float | None:

@@ -3,13 +3,13 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner.analysis.pairing import with_relative
 from runner.commands import Parser, parse_threshold
 from runner.commands.sources import find_results
 from runner.report import console
 from runner.report.overlay import overlay
 from runner.report.page import write_page
 from runner.report.sentences import answer
+from runner.study.folder import folder_of
 from runner.support import units
 from runner.support.errors import UserError
 
@@ -27,10 +27,10 @@ def main(arguments: list[str]) -> int:
         raise UserError("report draws with matplotlib. Run pip install matplotlib.")
     from runner.report.drawing import draw_study
 
-    own_folder = (first if first.is_dir() else first.parent) if len(studies) == 1 and first.exists() else None
+    own_folder = folder_of(first) if len(studies) == 1 and first.exists() else None
     folder = args.output or own_folder or Path("report")
     several = overlay(studies, threshold) if len(studies) > 1 else None
-    results = several.results if several else with_relative(studies[0])
+    results = several.results if several else studies[0]
     gallery = draw_study(results, folder, several, reuse=False)
     write_page(folder / "report.html", results, gallery, several)
     console.show_answer(several.answer() if several else answer(results))

@@ -10,7 +10,7 @@ from runner.orchestrator import Orchestrator, succeeded
 from runner.report import console
 from runner.search.searcher import planner_to_go_on
 from runner.study import environment
-from runner.study.folder import Study
+from runner.study.folder import Study, folder_of
 from runner.study.inputs import refuse_changed_inputs
 from runner.study.schema import GOOD, Case, Plan, measured
 from runner.support import secrets, units
@@ -62,7 +62,7 @@ def resumed(arguments: list[str]) -> Study:
     parser.add_argument("study", type=Path, help="the study's folder")
     parser.add_argument("overrides", nargs="*", help=f"new values for {CHANGEABLE}")
     args = parser.parse_args(arguments)
-    study = Study.open(args.study.parent if args.study.is_file() else args.study)
+    study = Study.open(folder_of(args.study))
     with study.claimed():
         plan = study.plan
         given = amend(plan, args.overrides)

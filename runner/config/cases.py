@@ -79,7 +79,7 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
         "job": draft.job.number,
         "params": redact(params),
         "overrides": redact(_overrides(draft, params)),
-        "inputs": input_digests(params),
+        "inputs": {} if options["dry_run"] else input_digests(params),  # a scan may have many gigabytes
         "workload": workload,
         "backend": backend,
         "checked": True,

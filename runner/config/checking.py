@@ -12,7 +12,6 @@ from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, 
 from runner.support.errors import UserError
 from runner.support.paths import OWN_PACKAGES
 from runner.worker.building import TARGET, to_json
-from runner.worker.fields import check_settings
 from runner.worker.inspection import inspect_candidates
 
 PARTS: tuple[Literal["workload", "backend"], ...] = ("workload", "backend")
@@ -20,6 +19,8 @@ _Settings = TypeVar("_Settings", Measure, Options, Tracking)
 
 
 def _settings(kind: type, defaults: _Settings, values: object, prefix: str, spellings: Spellings) -> _Settings:
+    from runner.worker.fields import check_settings  # so that a mistyped key need not wait for pydantic
+
     if not isinstance(values, Mapping):
         raise UserError(f"{prefix.rstrip('.')} is a group of keys; set one of them, as {prefix}KEY=VALUE.")
     try:

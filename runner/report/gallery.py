@@ -49,9 +49,13 @@ def _main_names(cases: list[Record], leading: list[Contest]) -> list[str]:
     return ["comparison", "search", "history", *names]
 
 
+def _having_pictures(cases: list[Record]) -> list[Record]:
+    return [case for case in cases if any(picture["kind"] != "drawing" for picture in case["pictures"])]
+
+
 def _pictured(cases: list[Record], leading: list[Contest]) -> tuple[list[Record], list[str]]:
     """The cases whose pictures are shown, and a note if that is not all. By quality, each setting comes in turn."""
-    having = [case for case in cases if any(picture["kind"] != "drawing" for picture in case["pictures"])]
+    having = _having_pictures(cases)
     if not leading:
         shown = across_backends(having, _MOST_SHEETS)
         return shown, choice_notes(len(shown), len(having))
@@ -67,7 +71,7 @@ def _pictured(cases: list[Record], leading: list[Contest]) -> tuple[list[Record]
 
 
 def _of_best_trials(cases: list[Record], search: Search) -> tuple[list[Record], list[str]]:
-    having = {case["id"]: case for case in cases if any(picture["kind"] != "drawing" for picture in case["pictures"])}
+    having = {case["id"]: case for case in _having_pictures(cases)}
     ids = dict.fromkeys(key for trial, _ in ranked(search) for key in trial["cases"] if key in having)
     shown = [having[key] for key in ids][:_MOST_SHEETS]
     return shown, [f"{len(shown)} of {len(having):,} cases, from the best trials."] * (len(shown) < len(having))

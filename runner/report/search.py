@@ -1,7 +1,7 @@
 """What a search is about and what it found, in words."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from runner.analysis.replicates import TIME
 from runner.analysis.trials import ranked
@@ -9,7 +9,7 @@ from runner.report.table import Grid
 from runner.study import axes
 from runner.study.schema import Results, Search, SearchTrial, Span
 from runner.support import units
-from runner.support.paths import program
+from runner.support.paths import config_flags, program
 
 
 def score_text(search: Search, score: float) -> str:
@@ -110,5 +110,4 @@ def asides(search: Search) -> Iterable[str]:
 def command(results: Results) -> str | None:
     """What runs the best trial again."""
     best = results["search"]["best"] if "search" in results else None
-    folders: Sequence[str] = [word for folder in results["config_dirs"] for word in ("--config-dir", folder)]
-    return f"{program()} {shlex.join([*folders, *best['overrides']])}" if best else None
+    return f"{program()} {shlex.join([*config_flags(results['config_dirs']), *best['overrides']])}" if best else None

@@ -20,6 +20,11 @@ def journal_path(study_folder: Path, case: Identity) -> Path:
     return study_folder / JOURNALS / f"{case['id']}.tsv"
 
 
+def folder_of(path: Path) -> Path:
+    """A study may be named by its folder, or by a file in it."""
+    return path.parent if path.is_file() else path
+
+
 def new_folder(parent: Path, name: str) -> Path:
     """Made exclusively, so that studies that start in the same second get one each."""
     parent.mkdir(parents=True, exist_ok=True)

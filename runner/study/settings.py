@@ -22,13 +22,14 @@ class Measure(TypedDict):
     precision: Annotated[float | None, Range(0, 1e6)]
     min_sample: Annotated[float, Range(0, 1e6)]
     interleave: bool
+    once: bool
     timeout: Annotated[float, Range(0.001, 1e8)]
     lock: bool
 
 
 def is_once(measure: Measure) -> bool:
-    """Whether a worker calls the trial exactly once, as under `measure=once`."""
-    return measure["warmups"] == 0 and measure["samples"] == 1
+    """Whether a worker calls the trial exactly once, as under `measure=once`. Older records lack that key."""
+    return measure.get("once", False) and measure["warmups"] == 0 and measure["samples"] == 1
 
 
 class Tracking(TypedDict):
@@ -58,6 +59,7 @@ MEASURE = Measure(
     precision=0.02,
     min_sample=0.002,
     interleave=False,
+    once=False,
     timeout=900,
     lock=True,
 )

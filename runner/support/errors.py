@@ -31,6 +31,10 @@ def one_line(error: BaseException) -> str:
     return " ".join(redact(str(error)).split())[:200]
 
 
+def describe_os_error(error: OSError) -> str:
+    return f"{error.filename or 'a file'}: {error.strerror or error}."
+
+
 def describe_error(error: BaseException) -> str:
     """One line, with the innermost place that is not in an installed library."""
     import sysconfig

@@ -15,6 +15,10 @@ def program() -> str:
     return "lumibench" if Path(sys.argv[0]).name == "lumibench" else "python -m runner"
 
 
+def config_flags(folders: list[str]) -> list[str]:
+    return [word for folder in folders for word in ("--config-dir", folder)]
+
+
 def short(path: Path) -> str:
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else str(path)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
+from backends.files import cache_folder
 from runner.support.errors import UserError
 from runner.support.redaction import escape_secrets, redact, without_hidden
 
@@ -68,7 +69,7 @@ def artifact_home(uri: str) -> Path:
     """For a database, which holds no files. Left to itself, MLflow would put them in ./mlruns."""
     if database := database_of(uri):
         return database.parent / "mlartifacts"
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "lumibench" / "mlartifacts"
+    return cache_folder().resolve() / "mlartifacts"
 
 
 def create_database(database: Path, create: Callable[[str], object]) -> None:

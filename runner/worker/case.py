@@ -79,6 +79,7 @@ class CaseWorker:
         self._workload = build_workload(case["workload"])
         preloadable.note_own_modules()
         call_hook(self._workload, "load_kernels", backend=backend)
+        preloadable.note_own_modules()
         libraries = preloadable.found()
         self._sampler = self._set_up(case)
         settles_after = self._sampler.warm_up(task["settles_after"])

@@ -71,7 +71,7 @@ def _threads() -> dict[str, int]:
 
         counts = {pool["internal_api"]: pool["num_threads"] for pool in threadpool_info()}
     if "backends.jit" in sys.modules:
-        counts["numba"] = sys.modules["numba"].get_num_threads()
+        counts["numba"] = sys.modules["numba"].config.NUMBA_NUM_THREADS
     return counts
 
 

@@ -21,7 +21,7 @@ _HARMLESS_LIBRARIES = (
     "backends.numba_internals",
     "backends.simd",
 )
-_STARTS_THREADS = "backends.jit"
+_THREADING_LAYERS = {f"numba.np.ufunc.{name}" for name in ("omppool", "tbbpool", "workqueue")}
 
 
 class Sources(TypedDict):
@@ -91,8 +91,8 @@ class Preloadable:
         self._own: list[str] = []
 
     def note_own_modules(self) -> None:
-        """The built-in modules that are loaded so far, unless they have brought the kernels' threads with them."""
-        if _STARTS_THREADS not in sys.modules:
+        """The built-in modules that are loaded so far, unless they have started threads, as earlier kernels did."""
+        if not _THREADING_LAYERS & sys.modules.keys():
             self._own = [name for name in sys.modules if name.partition(".")[0] in OWN_PACKAGES]
 
     def found(self) -> list[str]:

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 from backends import Array
-from workloads.base import Conflict, require_range
+from workloads.base import Conflict, require_choice, require_range
 
 Space: TypeAlias = Literal["fock", "unbunched"]
 MAX_MODES, MAX_PHOTONS = 4096, 64
@@ -84,8 +84,7 @@ def sources_of(input_state: Any, modes: int, space: Space) -> tuple[int, ...]:
         raise ValueError(f"input_state must list the photons in each mode, such as [1, 0, 1]; got {input_state!r}")
     occupations = [int(count) for count in counts]
     photons = sum(occupations)
-    if space not in get_args(Space):
-        raise ValueError(f"space must be one of {', '.join(get_args(Space))}; got {space!r}")
+    require_choice("space", space, get_args(Space))
     if len(occupations) != modes:
         raise ValueError(
             f"input_state has length {len(occupations)}, but the circuit has {modes} modes. "

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import torch
 
 from backends import Backend
+from workloads.base import require_choice
 from workloads.photonics.autograd import SimulatorPool
 from workloads.photonics.circuit import Circuit, Space
-from workloads.photonics.readout import check_choice
 
 
 class CircuitModule(torch.nn.Module):
@@ -21,8 +21,8 @@ class CircuitModule(torch.nn.Module):
     def __init__(self, modes: int, photons: int, space: Space, kernel: str, kernels: tuple[str, ...]) -> None:
         super().__init__()
         self.modes, self.photons, self.space, self.kernel = modes, photons, space, kernel
-        check_choice("space", space, get_args(Space))
-        check_choice("kernel", kernel, kernels)
+        require_choice("space", space, get_args(Space))
+        require_choice("kernel", kernel, kernels)
 
     def _build(self, circuit: Circuit, shape: tuple[int, ...], device: Any, dtype: torch.dtype | None) -> None:
         self._pool = SimulatorPool(circuit, self.kernel)

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from backends.base import install_line
+from workloads.base import some_of
 from workloads.photonics.circuit import (
     INPUT,
     MATRIX,
@@ -63,11 +64,6 @@ def read_perceval(
     return Reading(described, weights, inputs, tuple(_starting_range(variables[name]) for name in weights))
 
 
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if len(listed) > 6 else "")
-
-
 def _refusal(part: Component) -> str | None:
     """Why a component cannot be simulated. A subclass is supported if it keeps its parent's matrix."""
     name, matrix = type(part).__name__, getattr(type(part), "_compute_unitary", None)
@@ -86,7 +82,7 @@ def _check_circuit(circuit: Component) -> None:
         if hasattr(circuit, "components"):
             others = sorted({type(part).__name__ for _, part in circuit.components if not isinstance(part, ACircuit)})
             method = "linear_circuit" if hasattr(circuit, "linear_circuit") else "unitary_circuit"
-            cure = f"Its {_some(others)} cannot be simulated" if others else f"To do without, pass its .{method}()"
+            cure = f"Its {some_of(others)} cannot be simulated" if others else f"To do without, pass its .{method}()"
             raise TypeError(f"{name} is not supported: it may add loss, noise, heralds and detectors. {cure}")
         raise TypeError(f"expected a Perceval circuit; got {name}. {_SUPPORTED}")
     if circuit.m > MAX_MODES:
@@ -116,7 +112,7 @@ def _choose(variables: dict[str, Parameter], prefixes: Prefixes, argument: str) 
             raise ValueError(f"{argument} lists the beginnings of parameters' names; got {prefix!r}")
         covered = [name for name in variables if name.startswith(prefix)]
         if not covered:
-            has = f"Its free parameters are {_some(variables)}" if variables else "All its parameters are fixed"
+            has = f"Its free parameters are {some_of(variables)}" if variables else "All its parameters are fixed"
             raise ValueError(f"{argument} has {prefix!r}, but no free parameter of the circuit starts with that. {has}")
         chosen += covered
     return tuple(dict.fromkeys(chosen))
@@ -125,11 +121,11 @@ def _choose(variables: dict[str, Parameter], prefixes: Prefixes, argument: str) 
 def _place(variables: dict[str, Parameter], weights: Sequence[str], inputs: Sequence[str]) -> Places:
     places = {name: (WEIGHT, index) for index, name in enumerate(weights)}
     if both := [name for name in inputs if name in places]:
-        raise ValueError(f"both trainable_parameters and input_parameters cover {_some(both)}. Use longer prefixes")
+        raise ValueError(f"both trainable_parameters and input_parameters cover {some_of(both)}. Use longer prefixes")
     places |= {name: (INPUT, index) for index, name in enumerate(inputs)}
     if loose := [name for name, parameter in variables.items() if name not in places and not parameter.defined]:
         raise ValueError(
-            f"no prefix covers the circuit's parameter{'s' * (len(loose) > 1)} {_some(loose)}. "
+            f"no prefix covers the circuit's parameter{'s' * (len(loose) > 1)} {some_of(loose)}. "
             "Add one to trainable_parameters or input_parameters, or set a value"
         )
     return places

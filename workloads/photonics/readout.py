@@ -9,18 +9,13 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from workloads.base import Host
+from workloads.base import Host, require_choice
 from workloads.photonics.circuit import Circuit
 from workloads.photonics.outcomes import list_occupations
 
 Output: TypeAlias = Literal["probabilities", "amplitudes", "clicks", "occupations"]
 Grouping: TypeAlias = Literal["blocks", "modulo"]
 Key: TypeAlias = tuple[Any, ...]
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
 def _count(name: str, value: Any) -> int:
@@ -76,8 +71,8 @@ class Readout(torch.nn.Module):
         grouping: Grouping = "blocks",
     ) -> None:
         super().__init__()
-        check_choice("output", output, get_args(Output))
-        check_choice("grouping", grouping, get_args(Grouping))
+        require_choice("output", output, get_args(Output))
+        require_choice("grouping", grouping, get_args(Grouping))
         self._circuit, self.output, self.grouping, self._columns = circuit, output, grouping, circuit.states
         self._table: torch.Tensor | None = None  # each outcome's pattern, or its occupations
         if output == "clicks" and circuit.space == "fock":

@@ -24,7 +24,7 @@ def trainings(losses, seconds=None, headline=HEADLINE, first_seed=0):
     for case, row in zip(study["cases"], rows, strict=True):
         loss = losses[row["workload.rate"]][row["seed"] - first_seed]
         case["metrics"] = {"loss": loss, "accuracy": loss and 1 / (1 + abs(loss)), "floor": 0.01}
-        case["measure"] = case["measure"] | {"warmups": 0, "samples": 1}
+        case["measure"] = case["measure"] | {"once": True, "warmups": 0, "samples": 1}
         case["presentation"] = {"headline": headline}
         case["overrides"] = [f"{key}={value}" for key, value in row.items()]
         case["curves"], case["pictures"] = {}, []

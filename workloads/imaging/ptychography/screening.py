@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from workloads.base import Host
+from workloads.base import Host, some_of
 from workloads.files.cxi import Detector
 from workloads.imaging.ptychography import outliers
 
-MOST_NAMED = 6
 VOID = 0.9  # of a frame's pixels that hold no count, for the whole frame to be left out
 MOST_NEGATIVE = 0.02  # of the counts; more are noise about a subtracted background, not marks of bad pixels
-
-
-def _listed(words: list[str]) -> str:
-    more = f" and {len(words) - MOST_NAMED:,} more" if len(words) > MOST_NAMED else ""
-    return ", ".join(words[:MOST_NAMED]) + more
 
 
 def _numbered(noun: str, chosen: Host) -> str:
@@ -21,7 +15,7 @@ def _numbered(noun: str, chosen: Host) -> str:
     numbers = np.flatnonzero(chosen)
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     words = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return f"{noun}{'s' * (len(numbers) > 1)} {_listed(words)}"
+    return f"{noun}{'s' * (len(numbers) > 1)} {some_of(words)}"
 
 
 def _places(pixels: Host, known: Host) -> str:
@@ -29,7 +23,7 @@ def _places(pixels: Host, known: Host) -> str:
     rows, columns = ((pixels | known).all(axis) & (pixels.sum(axis) > known.sum(axis)) for axis in (1, 0))
     words = [_numbered(noun, lines) for noun, lines in (("row", rows), ("column", columns)) if lines.any()]
     if len(rest := np.argwhere(pixels & ~rows[:, None] & ~columns)):
-        words.append(_listed([f"({row}, {column})" for row, column in rest.tolist()]))
+        words.append(some_of([f"({row}, {column})" for row, column in rest.tolist()]))
     return "; ".join(words)
 
 
