@@ -27,7 +27,9 @@ class Runtime:
 
     def __init__(self, library: str) -> None:
         self._c = ctypes.CDLL(library)  # names are looked up in its dependencies too
-        self._addresses = {word: ctypes.cast(self._c[name], ctypes.c_void_p).value for word, name in _FUNCTIONS.items()}
+        self._addresses = {
+            word: ctypes.cast(self._c[name], ctypes.c_void_p).value or 0 for word, name in _FUNCTIONS.items()
+        }
         self._ended = True
         os.register_at_fork(before=self._end_threads, after_in_child=self._in_child)
 
