@@ -15,7 +15,7 @@ def perceptron(weights: torch.Tensor, pixels: int) -> torch.nn.Module:
     layers: list[torch.nn.Module] = []
     for inputs, units in pairwise((pixels, 64, 16, 1)):
         block, weights = weights[: (inputs + 1) * units].reshape(-1, units), weights[(inputs + 1) * units :]
-        layers += [torch.nn.Linear(inputs, units), torch.nn.ReLU()]
+        layers += [torch.nn.Linear(inputs, units), torch.nn.LeakyReLU(0.2)]
         layers[-2].load_state_dict({"weight": block[:-1].T, "bias": block[-1]})
     return torch.nn.Sequential(torch.nn.Flatten(), *layers[:-1])
 
@@ -39,10 +39,11 @@ def train(task: dict[str, Any]) -> dict[str, Any]:
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label))
 
     times, losses = [], []
-    for real, (first, *others) in zip(all_real, torch.tensor(arrays["latents"]), strict=True):
+    all_noise, all_latents = torch.tensor(arrays["noise"]), torch.tensor(arrays["latents"])
+    for real, noise, (first, *others) in zip(all_real, all_noise, all_latents, strict=True):
         began = time.perf_counter()
         with torch.no_grad():
-            fake = model(first)
+            real, fake = (torch.cat([real, model(first).flatten(1)]) + noise).chunk(2)
         discriminator_loss = step(for_discriminator, judged(real, 0.9) + judged(fake, 0))
         generator_loss = np.mean([step(for_model, judged(model(latent), 0.9)) for latent in others])
         times.append(time.perf_counter() - began)

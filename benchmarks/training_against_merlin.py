@@ -23,9 +23,12 @@ def record_start(workload: QGANTraining, iterations: int, file: Path) -> Host:
     trainer = workload.prepare(Backend(), np.random.default_rng(0)).trainer
     trainer.restart(np.random.default_rng(0))
     start = {"weights": trainer.generator.weights.copy(), "discriminator": trainer.discriminator.weights.copy()}
-    taken = [(trainer.iterate(i), trainer.latents.copy(), trainer.real.copy()) for i in range(iterations)]
-    losses, latents, real = map(np.array, zip(*taken, strict=True))
-    np.savez(file, **start, latents=latents, latent=latents[0, 0], real=real)
+    taken = [
+        (trainer.iterate(i), trainer.latents.copy(), trainer.real.copy(), trainer.noise.copy())
+        for i in range(iterations)
+    ]
+    losses, latents, real, noise = map(np.array, zip(*taken, strict=True))
+    np.savez(file, **start, latents=latents, latent=latents[0, 0], real=real, noise=noise)
     return losses
 
 

@@ -37,10 +37,9 @@ def main() -> None:
     parser.add_argument("--losses", nargs="+", default=["adversarial", "energy"])
     parser.add_argument("--digits", nargs="+", type=int, default=range(10))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--decay", type=float, default=QGANTraining.decay)
     args = parser.parse_args()
     for loss in args.losses:
-        rows = [row(QGANTraining(digit, loss, decay=args.decay), args.seeds) for digit in args.digits]
+        rows = [row(QGANTraining(digit, loss), args.seeds) for digit in args.digits]
         print_table([loss, *(header for name in SCORES for header in (name, "real"))], rows)
 
 

@@ -57,8 +57,7 @@ class GeneratorStep(NamedTuple):
 
 class DiscriminatorStep(NamedTuple):
     update: Update
-    real: Host
-    fake: Host
+    images: Host  # the real ones and then as many generated ones, with their noise
     loss: Host
 
 
@@ -136,7 +135,8 @@ class Judge:
 
     def _check_discriminator(self, step: DiscriminatorStep, iteration: int) -> float:
         def loss(weights: Host, kink: float) -> complex:
-            return cross_entropy(weights, step.real, 0.9, kink) + cross_entropy(weights, step.fake, 0, kink)
+            real, fake = np.split(step.images, 2)
+            return cross_entropy(weights, real, 0.9, kink) + cross_entropy(weights, fake, 0, kink)
 
         update, losses = step.update, [partial(loss, kink=kink) for kink in KINKS]
         error = check_loss("the discriminator's loss", losses, update.before.weights, step.loss, update.grad)

@@ -13,7 +13,7 @@ from workloads.base import TOLERANCE, Host, expect_small
 
 _DIRECTIONS, _H = 6, 1e-30
 _SMALLEST_GRADIENT = 1e-4  # a shorter one is judged as if it were this long
-# Where a ReLU may bend. Rounding can put a unit that is all but 0 on either side, and both are right.
+# Where a leaky ReLU may bend. Rounding can put a unit that is all but 0 on either side, and both are right.
 KINKS = (0.0, 2e-6, -2e-6)
 
 
@@ -24,7 +24,7 @@ def cross_entropy(weights: Host, images: Host, label: float, kink: float) -> com
         matrix, biases, weights = np.split(weights, [inputs * units, (inputs + 1) * units])
         values = values @ matrix.reshape(inputs, units) + biases
         if units > 1:
-            values = np.where(values.real > kink, values, 0)
+            values = np.where(values.real > kink, values, values / 5)
     shift = np.maximum(values.real, 0)  # keeps the exponentials in range
     log_normaliser = shift + np.log(np.exp(-shift) + np.exp(values - shift))
     return np.mean(label * (log_normaliser - values) + (1 - label) * log_normaliser)

@@ -1,9 +1,9 @@
-"""The discriminator: a perceptron with ReLU layers of 64 and 16 units, whose one output is a logit.
+"""The discriminator: a perceptron with leaky ReLU layers of 64 and 16 units, whose one output is a logit.
 
-Layer `k` gives `zₖ = hₖ·Wₖ + bₖ`, and `hₖ₊₁ = max(zₖ, 0)`. Against a label `y`, the logit's cross-entropy is
+Layer `k` gives `zₖ = hₖ·Wₖ + bₖ`, and `hₖ₊₁ = max(zₖ, 0.2·zₖ)`. Against a label `y`, the logit's cross-entropy is
 `log(1 + eᶻ) - y·z`. With `δₖ` for the gradient of `zₖ`,
 
-    δ_last = sigmoid(z) - y,    δₖ₋₁ = δₖ·Wₖᵀ where hₖ > 0,    ∂L/∂Wₖ = hₖᵀ·δₖ,    ∂L/∂bₖ = Σ δₖ.
+    δ_last = sigmoid(z) - y,    δₖ₋₁ = δₖ·Wₖᵀ·(1 if hₖ > 0 else 0.2),    ∂L/∂Wₖ = hₖᵀ·δₖ,    ∂L/∂bₖ = Σ δₖ.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from backends import Array, Backend
 from workloads.base import Host
 
 HIDDEN = (64, 16)
+LEAK = 0.2
 
 
 def _layer_shapes(pixels: int) -> list[tuple[int, int]]:
@@ -51,13 +52,15 @@ class Discriminator:
         """The loss, and each layer's `h` and `δ`."""
         xp, inputs = self._xp, [images]
         for matrix, bias in self._layers[:-1]:
-            inputs.append(xp.maximum(inputs[-1] @ matrix + bias, self._zero))
+            z = inputs[-1] @ matrix + bias
+            inputs.append(xp.maximum(z, LEAK * z))
         matrix, bias = self._layers[-1]
         logits = inputs[-1] @ matrix + bias
         softplus = xp.logaddexp(logits, self._zero)
         deltas = [(xp.exp(logits - softplus) - labels) * share]
         for (matrix, _), hidden in zip(self._layers[:0:-1], inputs[:0:-1], strict=True):
-            deltas.insert(0, deltas[0] @ matrix.T * (hidden > 0))
+            delta = deltas[0] @ matrix.T
+            deltas.insert(0, xp.where(hidden > 0, delta, LEAK * delta))
         return (softplus - labels * logits).sum() * share, inputs, deltas
 
     def image_gradient(self, images: Array, labels: Array, share: float) -> tuple[Array, Array]:

@@ -15,6 +15,9 @@ from workloads.photonics.training.generator import Generator
 from workloads.photonics.training.scores import spread
 
 REAL_LABEL = 0.9  # below 1, so that the discriminator does not grow too sure
+# The standard deviation of the noise on the images that the discriminator learns from. Real backgrounds are exactly 0.
+# Without noise it fixes on that, and can drive the generator to a few bright pixels, from which there is no way back.
+NOISE = 0.2
 
 
 class Trainer:
@@ -40,8 +43,7 @@ class Trainer:
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
         recipe = self.recipe
-        latents = recipe.latent_scale * self._rng.standard_normal(self.latents.shape)
-        self._backend.upload(latents.astype(self._pool.dtype), self.latents)
+        self._draw(self.latents, recipe.latent_scale)
         self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self.real)
         left = 1 - iteration / recipe.iterations
         self._adam.learning_rate = recipe.learning_rate * (left / recipe.decay if left < recipe.decay else 1)
@@ -69,6 +71,9 @@ class Trainer:
         with self._backend.operation("adam"):
             adam.step(grad)
         return before and Update(before, *self._copies(grad), self._state(adam))
+
+    def _draw(self, target: Array, deviation: float) -> None:
+        self._backend.upload(self._rng.normal(0, deviation, target.shape).astype(self._pool.dtype), target)
 
     def _begin(self, adam: Adam, weights: Host) -> None:
         self._backend.upload(weights.astype(self._pool.dtype), adam.weights)
@@ -110,6 +115,7 @@ class AdversarialTrainer(Trainer):
         self._discriminator_adam = adam_class(kernel, backend)(weights, rate, backend, self.betas)
         self._labels = backend.asarray(np.repeat([[REAL_LABEL], [0]], self._batch, axis=0), dtype)
         self._wanted = self._labels[: self._batch]
+        self.noise = backend.zeros((2 * self._batch, generator.image_map.pixels), dtype)
 
     def restart(self, rng: np.random.Generator) -> None:
         super().restart(rng)
@@ -121,11 +127,12 @@ class AdversarialTrainer(Trainer):
     def _step_discriminator(self, latent: Array) -> Array:
         fake = self.generator.forward(latent)
         with self._backend.operation("discriminator"):
-            both = self._backend.xp.concatenate([self.real, fake])
+            self._draw(self.noise, NOISE)
+            both = self._backend.xp.concatenate([self.real, fake]) + self.noise
             loss, grad = self.discriminator.weight_gradient(both, self._labels, 1 / self._batch)
         update = self._step(self._discriminator_adam, grad)
         if self.audit and update:
-            self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(self.real, fake, loss)))
+            self.audit.discriminator.append(DiscriminatorStep(update, *self._copies(both, loss)))
         return loss
 
     def _steps(self) -> tuple[Array, ...]:

@@ -59,8 +59,8 @@ class QGANTraining:
     The generator `G` maps `z ~ N(0, latent_scale²)` to an image. With real images `r`, Adam minimises
 
     - `adversarial`: `E H(D(G(z)), 0.9)`, while a discriminator `D` minimises `E H(D(r), 0.9) + E H(D(G(z)), 0)`.
-      `H` is the cross-entropy of a logit and a label. This follows MerLin's reproduction of Sedrakyan and
-      Salavrakos, "Photonic quantum generative adversarial networks for classical data", arXiv:2405.06023.
+      `H` is the cross-entropy of a logit and a label, and `D` learns from images with added noise. This is adapted
+      from MerLin's reproduction of Sedrakyan and Salavrakos's photonic QGAN, arXiv:2405.06023.
     - `energy`: the energy distance `2·E‖G(z) - r‖ - E‖G(z) - G(z')‖ - E‖r - r'‖`, which needs no discriminator.
 
     Args:
@@ -69,7 +69,7 @@ class QGANTraining:
         iterations: Each is a step of the generator; with `adversarial`, three, after one of the discriminator.
         batch: Generated images, and real ones, in a step.
         learning_rate: The generator's.
-        decay: The last share of the run, in which that rate falls linearly towards 0. MerLin's recipe has 0.
+        decay: The last share of the run, in which that rate falls linearly towards 0.
         discriminator_rate: The discriminator's learning rate.
         latent_scale: The standard deviation of the latent phases, in radians.
         modes, photons, space, heads, depth, kernel, dtype: As for `QGAN`.

@@ -58,6 +58,7 @@ def constant_rate(self, grad, sound=adam.Adam.step):
 
 FAULTS = {
     "label": ("adversarial", (trainers, "REAL_LABEL", 0.91), "discriminator's loss"),
+    "leak": ("adversarial", (discriminator, "LEAK", 0.21), "discriminator's loss"),
     "weight slope": ("adversarial", altered(discriminator.Discriminator, "weight_gradient", steeper), "discriminator"),
     "image slope": ("adversarial", altered(discriminator.Discriminator, "image_gradient", steeper), "generator's loss"),
     "two steps": ("adversarial", (trainers.AdversarialTrainer, "passes", 3), "steps"),
