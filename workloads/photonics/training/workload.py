@@ -194,7 +194,7 @@ class QGANTraining:
     def _device_bytes(self, backend: Backend) -> int:
         layout, pixels = self.layout, self.image_map.pixels
         if self.loss == "energy":
-            loss = 8 * (14 * layout.batch**2 + 9 * layout.batch * pixels)
+            loss = 8 * (10 * layout.batch**2 + 6 * layout.batch * pixels)
         else:
             loss = layout.itemsize * (5 * count_weights(pixels) + 8 * layout.batch * (pixels + 64))
         return loss + 3 * layout.output_bytes + 6 * layout.angle_bytes + simulator_bytes(layout, self.kernel, backend)
