@@ -60,7 +60,8 @@ def _mean_of_pairs(table: Host) -> float:
 
 
 def _distances(first: Host, second: Host) -> Host:
-    return distances(*(images.reshape(len(images), -1).astype(float) for images in (first, second)), np)
+    x, y = (images.reshape(len(images), -1).astype(float) for images in (first, second))
+    return distances(x, y, np)
 
 
 def spread(images: Host) -> float:

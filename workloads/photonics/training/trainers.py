@@ -70,7 +70,7 @@ class Trainer:
         before = self._state(adam) if self.audit else None
         with self._backend.operation("adam"):
             adam.step(grad)
-        return before and Update(before, *self._copies(grad), self._state(adam))
+        return before and Update(before, self._copies(grad)[0], self._state(adam))
 
     def _draw(self, target: Array, deviation: float) -> None:
         self._backend.upload(self._rng.normal(0, deviation, target.shape).astype(self._pool.dtype), target)
