@@ -77,6 +77,9 @@ class Code:
         """The lanes with these numbers. Those of `second` are numbered after those of `vector`."""
         return self.builder.shuffle_vector(vector, vector if second is None else second, _integers(order))
 
+    def join(self, first: Value, second: Value) -> Value:
+        return self.shuffle(first, range(2 * first.type.count), second)
+
     def spread(self, scalar: Value, count: int) -> Value:
         one_lane = ir.Constant(ir.VectorType(scalar.type, 1), None)
         return self.shuffle(self.builder.insert_element(one_lane, scalar, _INT32(0)), [0] * count)
@@ -289,18 +292,40 @@ def weave(_: Any, real: Vector, imag: Vector) -> Definition:
 @intrinsic
 def join(_: Any, first: Vector, second: Vector) -> Definition:
     """Two vectors of one length, end to end."""
-
-    def emit(code: Code, low: Value, high: Value) -> Value:
-        return code.shuffle(low, range(2 * first.count), high)
-
-    return define(emit, takes=(first, second), returns=first.resized(2 * first.count))
+    return define(Code.join, takes=(first, second), returns=first.resized(2 * first.count))
 
 
 @intrinsic
 def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
-    """Read `vector` as a matrix whose rows are as long as `row`, and transpose it."""
-    order = [lane for column in range(row.count) for lane in range(column, vector.count, row.count)]
-    return _define_shuffle(order, takes=(vector, row))
+    """Read `vector` as a matrix whose rows are as long as `row`, and transpose it. Both sides are powers of two.
+
+    Each step halves the rows' length by parting even from odd lanes, or else halves their number by weaving the two
+    halves. It works on pairs of cache lines, as one instruction can: LLVM makes twice the work of a single shuffle.
+    """
+    length = min(vector.count, 8 * CACHE_LINE // vector.dtype.bitwidth)
+    rows = vector.count // row.count
+    if vector.count == length:
+        order = [lane for column in range(row.count) for lane in range(column, vector.count, row.count)]
+        return _define_shuffle(order, takes=(vector, row))
+    woven = [lane for number in range(length) for lane in (number, length + number)]
+
+    def part(code: Code, pieces: list[Value]) -> list[Value]:
+        pairs = list(zip(pieces[::2], pieces[1::2], strict=True))
+        return [code.shuffle(a, range(first, 2 * length, 2), b) for first in (0, 1) for a, b in pairs]
+
+    def interleave(code: Code, pieces: list[Value]) -> list[Value]:
+        pairs = zip(pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :], strict=True)
+        return [code.shuffle(a, woven[first : first + length], b) for a, b in pairs for first in (0, length)]
+
+    def emit(code: Code, value: Value, _row: Value) -> Value:
+        pieces = [code.shuffle(value, range(first, first + length)) for first in range(0, vector.count, length)]
+        for _ in range(min(rows, row.count).bit_length() - 1):
+            pieces = part(code, pieces) if row.count <= rows else interleave(code, pieces)
+        while len(pieces) > 1:
+            pieces = [code.join(a, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return pieces[0]
+
+    return define(emit, takes=(vector, row), returns=vector)
 
 
 # Arithmetic

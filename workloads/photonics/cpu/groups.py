@@ -13,7 +13,7 @@ that part of its type, and so compiles vectors of just that length.
 from typing import NamedTuple
 
 from backends.jit import inline, routine, share
-from backends.simd import lanes, line
+from backends.simd import Vec, lanes, line
 from workloads.base import Host
 from workloads.photonics.blocks.edges import START, Tables
 
@@ -54,6 +54,13 @@ class Edges(NamedTuple):
     end: int
     origin: int
     step: int  # reals for each outcome
+
+
+class Sums(NamedTuple):
+    """`Σ v·z = straight + swap(crossed)`, and `Σ conj(v)·z = straight - swap(crossed)`."""
+
+    straight: Vec
+    crossed: Vec
 
 
 @inline

@@ -12,6 +12,7 @@ from backends.simd import (
     Vec,
     even,
     item,
+    join,
     lanes,
     line,
     load,
@@ -48,6 +49,7 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
+    Sums,
     blocks_of,
     spread_column,
 )
@@ -55,17 +57,34 @@ from workloads.photonics.cpu.norms import add_to_totals
 
 
 @inline
+def _add_parent(sums: Sums, amplitudes: Host, edges: Edges, e: int, v: Host) -> Sums:
+    """Add `V[j]·c(s - j)` for one edge."""
+    like, full, edge = sums.straight, line(v), item(edges.table, e)
+    parent = load(like, amplitudes, edges.origin + (edge >> MODE_BITS) * edges.step)
+    slot = (edge & MODE_MASK) * 2 * lanes(full)
+    straight = sums.straight + parent * tile(like, load(full, v, slot))
+    return Sums(straight, sums.crossed + parent * tile(like, load(full, v, slot + lanes(full))))
+
+
+@inline
 def _from_parents(like: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
     """`Σⱼ V[j]·c(s - j)` over the edges, for as many outcomes as `like` holds."""
-    full = line(v)
-    straight = crossed = like
+    sums = Sums(like, like)
     for e in range(edges.first, edges.end):
-        edge = item(edges.table, e)
-        parent = load(like, amplitudes, edges.origin + (edge >> MODE_BITS) * edges.step)
-        slot = (edge & MODE_MASK) * 2 * lanes(full)
-        straight += parent * tile(like, load(full, v, slot))
-        crossed += parent * tile(like, load(full, v, slot + lanes(full)))
-    return straight + swap(crossed)
+        sums = _add_parent(sums, amplitudes, edges, e, v)
+    return sums.straight + swap(sums.crossed)
+
+
+@inline
+def _from_parents_of_four(one: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
+    """The same for four outcomes, whose rows of edges follow each other."""
+    a = b = c = d = Sums(one, one)
+    row = edges.table.shape[1]
+    for e in range(edges.first, edges.end):
+        a, b = _add_parent(a, amplitudes, edges, e, v), _add_parent(b, amplitudes, edges, e + row, v)
+        c, d = _add_parent(c, amplitudes, edges, e + 2 * row, v), _add_parent(d, amplitudes, edges, e + 3 * row, v)
+    straight = join(join(a.straight, b.straight), join(c.straight, d.straight))
+    return straight + swap(join(join(a.crossed, b.crossed), join(c.crossed, d.crossed)))
 
 
 @routine
@@ -76,9 +95,14 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
         block = blocks[b]
         start, size = block[START] * step, block[SIZE] * step
 
-        # The tail's parents, outcome by outcome.
+        # The tail's parents: four outcomes at a time, and then the rest.
         row, count, origin = block[TAIL_ROW] * tails.shape[1], block[TAIL_PARENTS], block[TAIL_PARENT] * step
-        for i in range(0, size, step):
+        bulk = size - size % (4 * step)
+        for i in range(0, bulk, 4 * step):
+            four = _from_parents_of_four(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
+            store(amplitudes, start + i, four)
+            row += 4 * tails.shape[1]
+        for i in range(bulk, size, step):
             from_tail = _from_parents(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
             store(amplitudes, start + i, from_tail)
             row += tails.shape[1]

@@ -56,6 +56,7 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
+    Sums,
     blocks_of,
     light_index,
     spread_column,
@@ -93,15 +94,8 @@ def _seed(
                 store(top, s * lanes(one) + i, load(one, spare, lanes(c) + i))
 
 
-class _Sums(NamedTuple):
-    """Over the children `gc` of some outcomes: `Σⱼ conj(V[j])·gc = straight - swap(crossed)`."""
-
-    straight: Vec
-    crossed: Vec
-
-
 @inline
-def _add_child(sums: _Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _Sums:
+def _add_child(sums: Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> Sums:
     """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc` to `grad_v[j]` in the two parts that `_flush` puts together."""
     full = line(v)
     first = (edge & MODE_MASK) * 2 * lanes(full)
@@ -110,7 +104,7 @@ def _add_child(sums: _Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host
     crossed = sums.crossed + child * tile(c, load(full, v, second))
     store(grad_v, first, add_pieces(load(full, grad_v, first), c * child))
     store(grad_v, second, add_pieces(load(full, grad_v, second), swap(c) * child))
-    return _Sums(straight, crossed)
+    return Sums(straight, crossed)
 
 
 @inline
@@ -121,7 +115,7 @@ def _child(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
 @inline
 def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
     """`gc` for a run of outcomes, whose children are runs too."""
-    sums = _Sums(like, like)
+    sums = Sums(like, like)
     for e in range(edges.first, edges.end):
         sums = _add_child(sums, c, _child(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
     return sums.straight - swap(sums.crossed)
@@ -130,7 +124,7 @@ def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, g
 @inline
 def _from_children_of_four(one: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
     """`gc` for four outcomes, whose rows of edges follow each other and name the same modes."""
-    sums, row = _Sums(times(one, 4), times(one, 4)), edges.table.shape[1]
+    sums, row = Sums(times(one, 4), times(one, 4)), edges.table.shape[1]
     for e in range(edges.first, edges.end):
         low = join(_child(one, amplitudes, edges, e), _child(one, amplitudes, edges, e + row))
         high = join(_child(one, amplitudes, edges, e + 2 * row), _child(one, amplitudes, edges, e + 3 * row))
