@@ -236,6 +236,18 @@ def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) ->
     return define(emit, takes=(array, types.intp, vector, types.intp), returns=types.void)
 
 
+@intrinsic
+def prefetch(_: Any, array: Type, index: Type) -> Definition:
+    """Ask for an element's cache line ahead of its use. The index may lie outside the array."""
+
+    def emit(code: Code, source: Value, start: Value) -> None:
+        for_reading, into_second_level, as_data = map(_INT32, (0, 2, 1))
+        address = code.address(array, source, start, ir.IntType(8))
+        code.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data)
+
+    return define(emit, takes=(array, types.intp), returns=types.void)
+
+
 # Rearranging lanes
 
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from backends.jit import inline, serial, share
-from backends.simd import keep, lanes, line, load_some, maximum, minimum, store_some, times, total, weave
+from backends.simd import keep, lanes, line, load_some, maximum, minimum, prefetch, store_some, times, total, weave
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.imaging.damping import MISFIT, STEP
 from workloads.imaging.state import GAMMA, LEAST_SHARE, LEAST_VARIANCE, POSTERIOR, TAU, TINY
-from workloads.imaging.vectors import Factor, as_factor, prefetch, product, rsqrt, squared_moduli, where_nan
+from workloads.imaging.vectors import Factor, as_factor, product, rsqrt, squared_moduli, where_nan
 
 Fields: TypeAlias = tuple[Any, ...]  # those of a structure
 AHEAD = 512  # pixels that a pass asks for in advance, as the CPU's own prefetching stops at the end of each page

@@ -13,7 +13,7 @@ Complex numbers stay in pairs of reals, so a flat index into a complex array cou
 from typing import NamedTuple
 
 from backends.jit import inline
-from backends.simd import even, lanes, line, load, load_some, store, store_some, swap, times, total, weave
+from backends.simd import even, lanes, line, load, load_some, prefetch, store, store_some, swap, times, total, weave
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.imaging.kernels import (
@@ -26,7 +26,7 @@ from workloads.imaging.kernels import (
     Fields,
     Views,
 )
-from workloads.imaging.vectors import as_factor, prefetch, product, squared_moduli
+from workloads.imaging.vectors import as_factor, product, squared_moduli
 
 
 class Scan(NamedTuple):

@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
 from numba.extending import intrinsic
 
 from backends.jit import inline
-from backends.simd import Code, Definition, Type, Value, Vec, Vector, conj, define, even, odd, swap, weave
+from backends.simd import Code, Definition, Value, Vec, Vector, conj, define, even, odd, swap, weave
 
 
 @intrinsic
@@ -29,18 +28,6 @@ def rsqrt(_: Any, vector: Vector) -> Definition:
         return code.builder.fdiv(ir.Constant(vector.llvm, [1.0] * vector.count), root, flags=("fast",))
 
     return define(emit, takes=(vector,), returns=vector)
-
-
-@intrinsic
-def prefetch(_: Any, array: Type, index: Type) -> Definition:
-    """Ask for an element's cache line ahead of its use. The index may lie outside the array."""
-
-    def emit(code: Code, source: Value, start: Value) -> None:
-        for_reading, into_second_level, as_data = map(ir.IntType(32), (0, 2, 1))
-        address = code.address(array, source, start, ir.IntType(8))
-        code.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data)
-
-    return define(emit, takes=(array, types.intp), returns=types.void)
 
 
 class Factor(NamedTuple):

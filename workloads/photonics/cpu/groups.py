@@ -13,11 +13,12 @@ that part of its type, and so compiles vectors of just that length.
 from typing import NamedTuple
 
 from backends.jit import inline, routine, share
-from backends.simd import Vec, lanes, line
+from backends.simd import Vec, lanes, line, prefetch
 from workloads.base import Host
 from workloads.photonics.blocks.edges import START, Tables
 
 RUN = 64  # blocks between two visits to the probabilities (while they are in cache) or to the float64 sums
+_AHEAD = 48  # cache lines
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `Buffers.scratch`
 
 
@@ -61,6 +62,14 @@ class Sums(NamedTuple):
 
     straight: Vec
     crossed: Vec
+
+
+@inline
+def ask_ahead(array: Host, start: int, count: int) -> None:
+    """For a stream that has reached `count` reals from `start` on. The CPU's own prefetching stops at each page."""
+    full = line(array)
+    for i in range(0, count, lanes(full)):
+        prefetch(array, start + i + _AHEAD * lanes(full))
 
 
 @inline

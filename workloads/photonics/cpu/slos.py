@@ -19,6 +19,7 @@ from backends.simd import (
     load_some,
     odd,
     outer,
+    prefetch,
     sized,
     store,
     store_some,
@@ -50,6 +51,7 @@ from workloads.photonics.cpu.groups import (
     Group,
     Job,
     Sums,
+    ask_ahead,
     blocks_of,
     spread_column,
 )
@@ -99,6 +101,7 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
         row, count, origin = block[TAIL_ROW] * tails.shape[1], block[TAIL_PARENTS], block[TAIL_PARENT] * step
         bulk = size - size % (4 * step)
         for i in range(0, bulk, 4 * step):
+            ask_ahead(amplitudes, start + i, 4 * step)
             four = _from_parents_of_four(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
             store(amplitudes, start + i, four)
             row += 4 * tails.shape[1]
@@ -130,6 +133,7 @@ def _write_probabilities(
         store(spare, 0, transpose(even(squares) + odd(squares), even(one)))
         factor = load_some(full, bunching, s, end - s)
         for row in range(len(out)):
+            prefetch(out, row * out.shape[1] + s + 8 * lanes(full))
             store_some(out, row * out.shape[1] + s, load(full, spare, row * lanes(full)) * factor, end - s)
 
 

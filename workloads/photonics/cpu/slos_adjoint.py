@@ -24,6 +24,7 @@ from backends.simd import (
     load,
     load_some,
     outer,
+    prefetch,
     sized,
     store,
     store_some,
@@ -57,6 +58,7 @@ from workloads.photonics.cpu.groups import (
     Group,
     Job,
     Sums,
+    ask_ahead,
     blocks_of,
     light_index,
     spread_column,
@@ -82,6 +84,8 @@ def _seed(
     for s in range(first, end, lanes(full)):
         weight = load_some(full, bunching, s, end - s) * 2
         for row in range(len(grad)):
+            prefetch(grad, row * grad.shape[1] + s + 8 * lanes(full))
+            ask_ahead(top, s * lanes(one) + 2 * row * lanes(full), 2 * lanes(full))
             g = load_some(full, grad, row * grad.shape[1] + s, end - s)
             store(spare, row * lanes(full), (g - item(norms, 2 * row + SHIFT)) * item(norms, 2 * row + SCALE) * weight)
         factor = transpose(load(outer(even(one), full), spare, 0), full)
