@@ -206,7 +206,7 @@ def backward(
     buffers, grads = Buffers(*buffer_fields), Gradients(*grad_fields)
     photons, scratch = len(tables.starts) - 2, buffers.scratch[task]
     first_unit, end_unit = share(len(buffers.amplitudes) * job.parts, task, tasks)
-    for unit in range(first_unit, end_unit):
+    for unit in range(end_unit - 1, first_unit - 1, -1):  # the last of the forward pass is still in cache
         number, part = unit // job.parts, unit % job.parts
         group = Group(number * len(width) // 2, len(width) // 2, len(grads.probabilities), job.batch, photons)
         amplitudes = buffers.amplitudes[number]
