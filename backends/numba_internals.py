@@ -136,3 +136,8 @@ def start() -> None:
     """Time compilations, and load the runtime that cached machine code calls."""
     event.register("numba:compile", _CompileTimer())
     rtsys.initialize(cpu_target.target_context)
+
+
+def has_avx512() -> bool:
+    """Of the CPU that kernels are compiled for, which `NUMBA_CPU_FEATURES` may change."""
+    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")

@@ -12,12 +12,15 @@ that part of its type, and so compiles vectors of just that length.
 
 from typing import NamedTuple
 
-from backends.jit import inline, routine, share
-from backends.simd import Vec, lanes, line, prefetch
+from backends.jit import Function, inline, routine, share
+from backends.numba_internals import has_avx512
+from backends.simd import Vec, item, join, lanes, line, load, prefetch
 from workloads.base import Host
-from workloads.photonics.blocks.edges import START, Tables
+from workloads.photonics.blocks.edges import MODE_BITS, START, Tables
 
 RUN = 64  # blocks between two visits to the probabilities (while they are in cache) or to the float64 sums
+# Outcomes, or cache lines, that an inner loop works on. AVX-512's registers hold 32 lines, and AVX2's or NEON's 8.
+AT_ONCE = 4 if has_avx512() else 2
 _AHEAD = 48  # cache lines
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `Buffers.scratch`
 
@@ -57,11 +60,27 @@ class Edges(NamedTuple):
     step: int  # reals for each outcome
 
 
-class Sums(NamedTuple):
-    """`Σ v·z = straight + swap(crossed)`, and `Σ conj(v)·z = straight - swap(crossed)`."""
+@inline
+def follow(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
+    """The amplitudes at the end of edge `e`."""
+    return load(like, amplitudes, edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step)
 
-    straight: Vec
-    crossed: Vec
+
+def side_by_side(piece: Function) -> Function:
+    """From a helper for edge `e` of one outcome, one for `AT_ONCE` outcomes whose rows of edges follow each other."""
+
+    @inline
+    def two(one: Vec, array: Host, edges: Edges, e: int) -> Vec:
+        return join(piece(one, array, edges, e), piece(one, array, edges, e + edges.table.shape[1]))
+
+    @inline
+    def four(one: Vec, array: Host, edges: Edges, e: int) -> Vec:
+        return join(two(one, array, edges, e), two(one, array, edges, e + 2 * edges.table.shape[1]))
+
+    return {2: two, 4: four}[AT_ONCE]
+
+
+follow_several = side_by_side(follow)
 
 
 @inline

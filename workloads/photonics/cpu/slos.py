@@ -12,7 +12,6 @@ from backends.simd import (
     Vec,
     even,
     item,
-    join,
     lanes,
     line,
     load,
@@ -31,7 +30,6 @@ from backends.simd import (
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.blocks.edges import (
-    MODE_BITS,
     MODE_MASK,
     PARENTS,
     PARENTS_END,
@@ -43,6 +41,7 @@ from workloads.photonics.blocks.edges import (
     Tables,
 )
 from workloads.photonics.cpu.groups import (
+    AT_ONCE,
     COLUMN,
     RUN,
     SPARE,
@@ -50,67 +49,75 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
-    Sums,
     ask_ahead,
     blocks_of,
+    follow,
+    follow_several,
+    side_by_side,
     spread_column,
 )
 from workloads.photonics.cpu.norms import add_to_totals
 
 
 @inline
-def _add_parent(sums: Sums, amplitudes: Host, edges: Edges, e: int, v: Host) -> Sums:
-    """Add `V[j]·c(s - j)` for one edge."""
-    like, full, edge = sums.straight, line(v), item(edges.table, e)
-    parent = load(like, amplitudes, edges.origin + (edge >> MODE_BITS) * edges.step)
-    slot = (edge & MODE_MASK) * 2 * lanes(full)
-    straight = sums.straight + parent * tile(like, load(full, v, slot))
-    return Sums(straight, sums.crossed + parent * tile(like, load(full, v, slot + lanes(full))))
+def _straight(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
+    """`(Re v, Re v)` for the edge's mode."""
+    return tile(like, load(line(v), v, (item(edges.table, e) & MODE_MASK) * 2 * lanes(line(v))))
+
+
+@inline
+def _crossed(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
+    """`(Im v, -Im v)`"""
+    return tile(like, load(line(v), v, ((item(edges.table, e) & MODE_MASK) * 2 + 1) * lanes(line(v))))
+
+
+_several_straight, _several_crossed = side_by_side(_straight), side_by_side(_crossed)
 
 
 @inline
 def _from_parents(like: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
-    """`Σⱼ V[j]·c(s - j)` over the edges, for as many outcomes as `like` holds."""
-    sums = Sums(like, like)
+    """`Σⱼ V[j]·c(s - j)` over the edges, for a run of as many outcomes as `like` holds."""
+    straight = crossed = like
     for e in range(edges.first, edges.end):
-        sums = _add_parent(sums, amplitudes, edges, e, v)
-    return sums.straight + swap(sums.crossed)
+        parent = follow(like, amplitudes, edges, e)
+        straight += parent * _straight(like, v, edges, e)
+        crossed += parent * _crossed(like, v, edges, e)
+    return straight + swap(crossed)
 
 
 @inline
-def _from_parents_of_four(one: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
-    """The same for four outcomes, whose rows of edges follow each other."""
-    a = b = c = d = Sums(one, one)
-    row = edges.table.shape[1]
+def _from_parents_of_several(one: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
+    """The same for outcomes that each have a row of edges."""
+    straight = crossed = times(one, AT_ONCE)
     for e in range(edges.first, edges.end):
-        a, b = _add_parent(a, amplitudes, edges, e, v), _add_parent(b, amplitudes, edges, e + row, v)
-        c, d = _add_parent(c, amplitudes, edges, e + 2 * row, v), _add_parent(d, amplitudes, edges, e + 3 * row, v)
-    straight = join(join(a.straight, b.straight), join(c.straight, d.straight))
-    return straight + swap(join(join(a.crossed, b.crossed), join(c.crossed, d.crossed)))
+        parents = follow_several(one, amplitudes, edges, e)
+        straight += parents * _several_straight(one, v, edges, e)
+        crossed += parents * _several_crossed(one, v, edges, e)
+    return straight + swap(crossed)
 
 
 @routine
 def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tails: Host, v: Host) -> None:
     one, full = sized(amplitudes, width), line(amplitudes)  # vectors for one outcome, and for a cache line
-    wide, step = times(full, 4), lanes(one)
+    wide, step = times(full, AT_ONCE), lanes(one)
     for b in range(len(blocks)):
         block = blocks[b]
         start, size = block[START] * step, block[SIZE] * step
 
-        # The tail's parents: four outcomes at a time, and then the rest.
+        # The tail's parents: several outcomes at a time, and then the rest.
         row, count, origin = block[TAIL_ROW] * tails.shape[1], block[TAIL_PARENTS], block[TAIL_PARENT] * step
-        bulk = size - size % (4 * step)
-        for i in range(0, bulk, 4 * step):
-            ask_ahead(amplitudes, start + i, 4 * step)
-            four = _from_parents_of_four(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
-            store(amplitudes, start + i, four)
-            row += 4 * tails.shape[1]
+        bulk = size - size % (AT_ONCE * step)
+        for i in range(0, bulk, AT_ONCE * step):
+            ask_ahead(amplitudes, start + i, AT_ONCE * step)
+            several = _from_parents_of_several(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
+            store(amplitudes, start + i, several)
+            row += AT_ONCE * tails.shape[1]
         for i in range(bulk, size, step):
             from_tail = _from_parents(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
             store(amplitudes, start + i, from_tail)
             row += tails.shape[1]
 
-        # The head's parents are runs: four cache lines at a time, and then the rest.
+        # The head's parents are runs: several cache lines at a time, and then the rest.
         first, end, bulk = block[PARENTS], block[PARENTS_END], size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
             from_head = _from_parents(wide, amplitudes, Edges(heads, first, end, i, step), v)

@@ -18,7 +18,6 @@ from backends.simd import (
     add_pieces,
     even,
     item,
-    join,
     lanes,
     line,
     load,
@@ -39,7 +38,6 @@ from workloads.base import Host
 from workloads.photonics.blocks.edges import (
     CHILDREN,
     CHILDREN_END,
-    MODE_BITS,
     MODE_MASK,
     SIZE,
     START,
@@ -49,6 +47,7 @@ from workloads.photonics.blocks.edges import (
     Tables,
 )
 from workloads.photonics.cpu.groups import (
+    AT_ONCE,
     COLUMN,
     COLUMN_GRADIENT,
     RUN,
@@ -57,9 +56,10 @@ from workloads.photonics.cpu.groups import (
     Edges,
     Group,
     Job,
-    Sums,
     ask_ahead,
     blocks_of,
+    follow,
+    follow_several,
     light_index,
     spread_column,
 )
@@ -98,8 +98,15 @@ def _seed(
                 store(top, s * lanes(one) + i, load(one, spare, lanes(c) + i))
 
 
+class _Sums(NamedTuple):
+    """`Σ conj(v)·z = straight - swap(crossed)`"""
+
+    straight: Vec
+    crossed: Vec
+
+
 @inline
-def _add_child(sums: Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> Sums:
+def _add_child(sums: _Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _Sums:
     """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc` to `grad_v[j]` in the two parts that `_flush` puts together."""
     full = line(v)
     first = (edge & MODE_MASK) * 2 * lanes(full)
@@ -108,31 +115,24 @@ def _add_child(sums: Sums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host)
     crossed = sums.crossed + child * tile(c, load(full, v, second))
     store(grad_v, first, add_pieces(load(full, grad_v, first), c * child))
     store(grad_v, second, add_pieces(load(full, grad_v, second), swap(c) * child))
-    return Sums(straight, crossed)
-
-
-@inline
-def _child(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
-    return load(like, amplitudes, edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step)
+    return _Sums(straight, crossed)
 
 
 @inline
 def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
     """`gc` for a run of outcomes, whose children are runs too."""
-    sums = Sums(like, like)
+    sums = _Sums(like, like)
     for e in range(edges.first, edges.end):
-        sums = _add_child(sums, c, _child(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
+        sums = _add_child(sums, c, follow(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
     return sums.straight - swap(sums.crossed)
 
 
 @inline
-def _from_children_of_four(one: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
-    """`gc` for four outcomes, whose rows of edges follow each other and name the same modes."""
-    sums, row = Sums(times(one, 4), times(one, 4)), edges.table.shape[1]
+def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
+    """`gc` for outcomes that each have a row of edges, which all name the same modes."""
+    sums = _Sums(times(one, AT_ONCE), times(one, AT_ONCE))
     for e in range(edges.first, edges.end):
-        low = join(_child(one, amplitudes, edges, e), _child(one, amplitudes, edges, e + row))
-        high = join(_child(one, amplitudes, edges, e + 2 * row), _child(one, amplitudes, edges, e + 3 * row))
-        sums = _add_child(sums, c, join(low, high), item(edges.table, e), v, grad_v)
+        sums = _add_child(sums, c, follow_several(one, amplitudes, edges, e), item(edges.table, e), v, grad_v)
     return sums.straight - swap(sums.crossed)
 
 
@@ -142,25 +142,25 @@ def _reverse_blocks(
 ) -> None:
     v, spare, grad_v = scratch[COLUMN], scratch[SPARE], scratch[COLUMN_GRADIENT]
     one, full = sized(amplitudes, width), line(amplitudes)
-    four, wide, step = times(one, 4), times(full, 4), lanes(one)
+    several, wide, step = times(one, AT_ONCE), times(full, AT_ONCE), lanes(one)
     for b in range(len(blocks)):
         block = blocks[b]
         start, size = block[START] * step, block[SIZE] * step
 
         # The tail's children, into `spare`, since the head's still need the amplitudes. In Fock space all outcomes
-        # have a child in each of the tail's modes, so they can go four at a time.
+        # have a child in each of the tail's modes, so they can go several at a time.
         row, count, origin = block[TAIL_ROW] * tails.shape[1], block[TAIL_CHILDREN], block[TAIL_CHILD] * step
-        bulk = 0 if unbunched else size - size % lanes(four)
-        for i in range(0, bulk, lanes(four)):
-            some, edges = load(four, amplitudes, start + i), Edges(tails, row, row + count, origin, step)
-            store(spare, i, _from_children_of_four(one, some, amplitudes, edges, v, grad_v))
-            row += 4 * tails.shape[1]
+        bulk = 0 if unbunched else size - size % lanes(several)
+        for i in range(0, bulk, lanes(several)):
+            some, edges = load(several, amplitudes, start + i), Edges(tails, row, row + count, origin, step)
+            store(spare, i, _from_children_of_several(one, some, amplitudes, edges, v, grad_v))
+            row += AT_ONCE * tails.shape[1]
         for i in range(bulk, size, step):
             single, edges = load(one, amplitudes, start + i), Edges(tails, row, row + count, origin, step)
             store(spare, i, _from_children(one, single, amplitudes, edges, v, grad_v))
             row += tails.shape[1]
 
-        # The head's children are runs: four cache lines at a time, and then the rest.
+        # The head's children are runs: several cache lines at a time, and then the rest.
         first, end, bulk = block[CHILDREN], block[CHILDREN_END], size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
             many = load(wide, amplitudes, start + i)
