@@ -1,11 +1,14 @@
 """The entry point: picks the command, and turns the user's faults into short messages."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from importlib import import_module
 
 from runner.commands import COMMANDS
+from runner.commands.usage import asks_for_help, usage
 from runner.support.errors import UserError, describe_os_error, interruptible, suggest
 from runner.support.paths import program, refuse_shadows
 
@@ -19,10 +22,14 @@ def _dispatch(arguments: list[str]) -> int:
         raise UserError(
             f"'{first}' is not a command, nor an override like workload={first}. {suggest(first, COMMANDS)}"
         )
+    if asks_for_help(arguments):
+        print(usage())
+        return 0
     return import_module("runner.commands.run").main(arguments)
 
 
 def main(arguments: list[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python would search all that the libraries hold for cycles, only to exit
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

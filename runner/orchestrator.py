@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.analysis.pairing import with_relative
 from runner.analysis.revisions import decided
@@ -29,7 +30,9 @@ from runner.study.schema import GOOD, Launcher, Record
 from runner.support import secrets
 from runner.support.errors import UserError, describe_error, raise_if_interrupted, warn
 from runner.tracking.store import resolve_uri
-from runner.tracking.tracker import RunStatus, Tracker
+
+if TYPE_CHECKING:
+    from runner.tracking.tracker import RunStatus, Tracker
 
 
 @contextmanager
@@ -41,6 +44,12 @@ def _drawing(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         warn(f"Could not draw {what} ({describe_error(error)}). The results are saved.")
+
+
+def _tracker(study: Study, uri: str) -> "Tracker":
+    from runner.tracking.tracker import Tracker
+
+    return Tracker(study, uri, study.plan["tracking"]["experiment"])
 
 
 def succeeded(study: Study) -> bool:
@@ -56,7 +65,7 @@ class Orchestrator:
         self._searcher = Searcher(study, planner, launcher) if "search" in study.plan["summary"] else None
         self._study, self._launcher, self._options = study, launcher, study.plan["options"]
         self._files = ResultsFiles(study)
-        self._tracker = Tracker(study, tracking_uri, study.plan["tracking"]["experiment"]) if tracking_uri else None
+        self._tracker = _tracker(study, tracking_uri) if tracking_uri else None
         self._draws = self._options["plots"] and find_spec("matplotlib") is not None
         if self._options["plots"] and not self._draws:
             warn("matplotlib is not installed, so there will be no plots. Install it, or set plots=false.")
@@ -141,7 +150,7 @@ class Orchestrator:
                 plots = draw_study(results, self._study.folder)
         write_page(self._study.folder / "report.html", results, plots)
 
-    def _finish(self, status: RunStatus, cut_short: bool) -> None:
+    def _finish(self, status: "RunStatus", cut_short: bool) -> None:
         try:
             if self._searcher:
                 self._searcher.score()

@@ -1,12 +1,5 @@
 """One module for each command, each with `main(arguments) -> exit code`."""
 
-import argparse
-import re
-from typing import NoReturn
-
-from runner.support.errors import UserError, warn
-from runner.support.paths import program
-
 COMMANDS = {
     "compare": "did a change make it slower, larger or less accurate?",
     "gate": "is the working tree slower than a git revision?",
@@ -18,37 +11,3 @@ COMMANDS = {
     "doctor": "usable backends, real limits and noise on this machine",
     "list": "workloads, backends and sweeps, with their fields",
 }
-
-
-def parse_threshold(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text.strip())):
-        raise UserError(f"--threshold {text} is not a share. Write it like 5% or 0.05.")
-    number = float(match[1])
-    share = number / 100 if match[2] or number >= 1 else number
-    if not match[2] and 0.5 <= number <= 1:
-        warn(f"--threshold {text} is read as {100 * share:g}%. Write a % sign to leave no doubt.")
-    return share
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
-        super().__init__(prog=f"{program()} {command}".strip(), description=description)
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
-
-    def add_config_dir(self) -> None:
-        text = "a folder with your own workload/, backend/ or sweep/ files"
-        self.add_argument("--config-dir", "-cd", action="append", default=[], metavar="DIR", help=text)
-
-    def add_verdict_options(self) -> None:
-        self.add_argument("--threshold", default="5%", help="the change that counts (default: 5%%)")
-        self.add_argument("--format", choices=["table", "markdown", "json"], default="table")
-        for name in ("markdown", "json"):
-            self.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=f"--format {name}")
-        self.add_argument(
-            "--strict", action="store_true", help="also exit 1 if a case is inconclusive or not comparable"
-        )
-
-    def add_tracking_uri(self) -> None:
-        self.add_argument("--tracking-uri", metavar="URI", help="the MLflow store, if it is not the default one")

@@ -6,7 +6,7 @@ import shlex
 from runner.analysis.quality import Contest, by_workload, contest, headline_contests, headline_of, is_about_quality
 from runner.analysis.ranking import Entry, leaders, rank
 from runner.analysis.replicates import TIME, Setting, metric_names, settings_of
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.commands.sources import find_results
 from runner.report import console
 from runner.report.seeds import contest_grid, over_seeds

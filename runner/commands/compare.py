@@ -2,7 +2,7 @@
 
 from runner.analysis.comparison import compare
 from runner.analysis.seed_comparison import shifts
-from runner.commands import Parser, parse_threshold
+from runner.commands.arguments import Parser, parse_threshold
 from runner.commands.sources import find_results
 from runner.report.verdicts import Verdicts
 from runner.study import environment

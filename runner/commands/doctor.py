@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from backends import machine
 from backends.base import install_line
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.config.composer import Composer
 from runner.execution.devices import probe
 from runner.execution.lock import machine_turn

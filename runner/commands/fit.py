@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from runner.analysis.capacity import Search
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.config.composer import Composer
 from runner.config.scaling import Scale
 from runner.config.sweeps import full_key

@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout
 
 from runner.analysis.revisions import gate_findings, gate_shifts
-from runner.commands import Parser, parse_threshold
+from runner.commands.arguments import Parser, parse_threshold
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
 from runner.config.revisions import is_range

@@ -4,7 +4,7 @@ import re
 
 from omegaconf import OmegaConf
 
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.config.composer import Composer
 from runner.config.expansion import Expander
 from runner.config.overrides import GROUPS

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner.commands import Parser, parse_threshold
+from runner.commands.arguments import Parser, parse_threshold
 from runner.commands.sources import find_results
 from runner.report import console
 from runner.report.overlay import overlay

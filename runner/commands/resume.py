@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.config.amending import CHANGEABLE, amend, launcher_of, secrets_for
 from runner.launch.watching import check_launcher
 from runner.orchestrator import Orchestrator, succeeded

@@ -1,40 +1,18 @@
 """Run a study. Imports come late, so that help and errors come at once."""
 
 import argparse
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from runner.commands import COMMANDS, Parser
+from runner.commands.arguments import Parser
+from runner.commands.usage import asks_for_help, usage
 from runner.support.errors import UserError
-from runner.support.paths import CONF, program
+from runner.support.garbage import importing
 
 if TYPE_CHECKING:
     from runner.config.composer import Composer
+    from runner.config.planning import Proposal
     from runner.study.folder import Study
-
-_HELP = """\
-lumibench measures what is fastest, what fits in memory, and whether a change made it slower.
-
-Run a study:
-  {p} workload=qgan sweep=heads
-  {p} workload=cdp backend=fftw backend.planner=patient backend.threads=2
-  {p} --multirun workload=holography,cdp backend=numpy,fftw,torch
-  {p} --multirun workload=qgan revision=v1.0..main
-
-{groups}
-
-Set any field as workload.NAME=VALUE or backend.NAME=VALUE; `{p} list` shows them. Other keys:
-  seed=0  dry_run=true  profile=true  save_outputs=true  fail_fast=true  plots=false
-  measure.timeout=SECONDS  tracking.enabled=false  tracking.uri=URI  hydra.run.dir=FOLDER
-  revision=GIT_REVISION  python=INTERPRETER
-
-Flags, in any order:
-  -m, --multirun        cross comma-separated values into one study
-  --config-dir DIR      a folder with your own workload/, backend/ or sweep/ files
-  --cfg job             print the composed config
-  --hydra-help          the other flags
-
-Commands, each with its own --help:
-{commands}"""
 
 
 def _parser() -> Parser:
@@ -56,15 +34,6 @@ def _parser() -> Parser:
     parser.add_argument("--config-path", "-cp", help="a folder that holds your own primary config")
     parser.add_argument("--config-name", "-cn", help="the primary config's name")
     return parser
-
-
-def _help() -> str:
-    groups = (
-        f"  {group + '=':<10} {', '.join(sorted(path.stem for path in (CONF / group).glob('*.yaml')))}"
-        for group in ("workload", "backend", "sweep", "measure")
-    )
-    commands = (f"  {name:<8} {text}" for name, text in COMMANDS.items())
-    return _HELP.format(p=program(), groups="\n".join(groups), commands="\n".join(commands))
 
 
 def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Namespace) -> None:
@@ -90,10 +59,21 @@ def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Name
                 raise UserError(f"{' '.join(str(error).split())}. Try -sc install=bash.") from None
 
 
+def _head_start(proposal: "Proposal") -> AbstractContextManager[None]:
+    """For a study whose first worker is forked here, from a parent that needs no secret."""
+    from runner.execution.parents import starting_ahead
+    from runner.execution.progress import for_this_node
+
+    first = proposal.cases[0]
+    if proposal.launcher or proposal.options["dry_run"] or proposal.secrets or first["skip"] or first["on_gpu"]:
+        return nullcontext()
+    return starting_ahead(for_this_node(first))
+
+
 def study_of(arguments: list[str]) -> "Study | None":
     """Run the study that these words ask for. Nothing, if they only ask a question."""
-    if {"-h", "--help"} & set(arguments):
-        print(_help())
+    if asks_for_help(arguments):
+        print(usage())
         return None
     parser = _parser()
     args = parser.parse_intermixed_args(arguments)
@@ -103,8 +83,9 @@ def study_of(arguments: list[str]) -> "Study | None":
         print("lumibench", describe()["versions"].get("lumibench", "(not installed)"))
         return None
 
-    from runner.config.composer import Composer
-    from runner.config.planning import make_plan
+    with importing():
+        from runner.config.composer import Composer
+        from runner.config.planning import make_plan
 
     composer = Composer([*args.config_dir, *filter(None, [args.config_path])], args.config_name)
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
@@ -113,9 +94,11 @@ def study_of(arguments: list[str]) -> "Study | None":
     multirun = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
     proposal = make_plan(composer, args.overrides, multirun)
 
-    from runner.orchestrator import start
+    with _head_start(proposal):
+        with importing():
+            from runner.orchestrator import start
 
-    return start(proposal, arguments)
+        return start(proposal, arguments)
 
 
 def main(arguments: list[str]) -> int:

@@ -10,7 +10,7 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-from runner.commands import Parser
+from runner.commands.arguments import Parser
 from runner.execution.processes import log_tail, process_group
 from runner.report import console
 from runner.study.folder import Study, load_results

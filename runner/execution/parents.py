@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -114,6 +114,24 @@ class Parent:
         return reaped["code"]
 
 
+_started_ahead: list[tuple[Setting, Parent]] = []
+
+
+@contextmanager
+def starting_ahead(case: Case) -> Iterator[None]:
+    """This case's parent loads its libraries while the runner loads its own. `Parents` takes it over if it can."""
+    _started_ahead.append((Setting.of(case), Parent(Setting.of(case))))
+    try:
+        yield
+    finally:
+        while _started_ahead:
+            _started_ahead.pop()[1].close()
+
+
+def _parent_for(setting: Setting) -> Parent:
+    return _started_ahead.pop()[1] if _started_ahead and _started_ahead[-1][0] == setting else Parent(setting)
+
+
 class Parents:
     """One at a time for each setting and pair of classes, replaced after a few sets."""
 
@@ -128,7 +146,7 @@ class Parents:
     def for_case(self, case: Case) -> Parent:
         kind = self.kind_of(case)
         if kind not in self._alive:
-            self._alive[kind] = Parent(Setting.of(case))
+            self._alive[kind] = _parent_for(Setting.of(case))
         self._alive[kind].forks[case["id"]] += 1
         return self._alive[kind]
 

@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
-import psutil
-
 from runner.execution.cases import run_cases
 from runner.study.folder import Study
 
@@ -37,6 +35,8 @@ def read_order(folder: Path) -> Order:
 
 def _exit_when_unwanted(folder: Path, order: Order) -> None:
     """The job's workers die with it."""
+    import psutil
+
     local = order["space"] == process_space()
     with suppress(FileNotFoundError):
         while read_order(folder)["token"] == order["token"] and (not local or psutil.pid_exists(order["pid"])):

@@ -50,10 +50,11 @@ def _svg_uri(svg: str) -> str:
 
 
 def templates() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
+        bytecode_cache=FileSystemBytecodeCache(),  # in the temporary folder; compiling takes longer than a page
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -1,16 +1,13 @@
 """The one module that imports MLflow, and only when a `Client` is made."""
 
-import gc
 import logging
 import os
 import re
 import socket
-import sys
 import tempfile
 import urllib.request
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +16,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from runner.report.wording import shorten
+from runner.support.garbage import importing
 from runner.support.redaction import without_hidden
 from runner.tracking import store, tables
 from runner.tracking.keys import distinct_keys
@@ -46,20 +44,6 @@ class Point(NamedTuple):
     step: int = 0
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """What MLflow's imports make lives to the end, so the garbage collector need not walk it, now or later."""
-    if "mlflow" in sys.modules or not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _probe_server(uri: str) -> None:
     """Any HTTP answer will do, a refusal too; silence or a closed port raises."""
     parts = urlsplit(uri)
@@ -79,7 +63,7 @@ def _probe_database(uri: str) -> None:
 
 
 class Client:
-    @_without_collections()
+    @importing()  # opening a store imports much of MLflow
     def __init__(self, uri: str) -> None:
         self._home = store.artifact_home(uri) if store.is_database(uri) else None
         if not (database := store.database_of(uri)):

@@ -22,6 +22,9 @@ if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036  (the user picks this interpreter)
         sys.exit("a worker needs Python 3.11 or newer, but this is " + sys.version.split()[0])
     _import_runner()
-    from runner.worker.parent import main
+    from runner.support.garbage import importing
+
+    with importing():
+        from runner.worker.parent import main
 
     main()

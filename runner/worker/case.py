@@ -25,6 +25,7 @@ from runner.study.messages import (
 from runner.study.schema import Case, Memory, Times
 from runner.study.settings import is_once
 from runner.support.errors import describe_error
+from runner.support.garbage import importing
 from runner.worker.building import build_backend, build_workload
 from runner.worker.cores import current_core, move_to
 from runner.worker.examination import Incorrect, Timed, examine
@@ -73,12 +74,14 @@ class CaseWorker:
         self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
         getattr(one_off_costs, "watchers", []).append(self._logbook.note_cost)  # earlier revisions have none
         self._backend = backend = build_backend(case["backend"])
-        backend.open()
+        with importing():
+            backend.open()
         if reason := refusal(case, machine.available_memory, backend.available_memory):
             raise Unavailable(reason)
         self._workload = build_workload(case["workload"])
         preloadable.note_own_modules()
-        call_hook(self._workload, "load_kernels", backend=backend)
+        with importing():
+            call_hook(self._workload, "load_kernels", backend=backend)
         preloadable.note_own_modules()
         libraries = preloadable.found()
         self._sampler = self._set_up(case)

@@ -7,6 +7,7 @@ from backends import Backend, Unavailable
 from runner.study.messages import Candidate, Failure, Inspection, Inspections, InspectTask, Probe, ProbeTask, Spellings
 from runner.study.schema import Params
 from runner.support.errors import describe_error
+from runner.support.garbage import importing
 from runner.worker.building import TARGET, build_backend, build_workload, settled_fields
 from runner.worker.hooks import call_hook
 from workloads import Conflict
@@ -39,7 +40,8 @@ def checked(node: Params, spellings: Spellings) -> Params:
     """The node with its values in their fields' types. An interpreter without pydantic takes them as they are."""
     if find_spec("pydantic") is None:
         return node
-    from runner.worker.fields import check_node
+    with importing():
+        from runner.worker.fields import check_node
 
     return check_node(node, spellings)
 

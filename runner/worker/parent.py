@@ -18,6 +18,7 @@ from importlib import import_module
 from typing import Literal, NoReturn, TypedDict
 
 from runner.support.channel import Channel
+from runner.support.garbage import importing
 from runner.support.lifeline import die_with_parent
 from runner.worker import notebook
 from runner.worker.imports import Sources, use_sources
@@ -63,9 +64,10 @@ def _be_a_worker(descriptors: list[int], forked: bool) -> NoReturn:
 
 
 def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
-    for name in libraries:
-        with suppress(Exception):  # the worker will meet the fault itself, and report it
-            import_module(name)
+    with importing():
+        for name in libraries:
+            with suppress(Exception):  # the worker will meet the fault itself, and report it
+                import_module(name)
     gc.freeze()  # a collection would write to every shared page
     if pid := os.fork():
         for descriptor in descriptors:
@@ -87,8 +89,9 @@ def main() -> None:
     sources: Sources = json.loads(sys.argv[2])
     use_sources(sources)
     notebook.attach()
-    import_module("runner.worker.serving")
-    import_module("numpy.random")
+    with importing():
+        import_module("runner.worker.serving")
+        import_module("numpy.random")
     runner.send("ready")
     while True:
         request: Spawn | Reap = runner.receive()

@@ -58,9 +58,9 @@ def simd_parallel(data: Host, tasks: int) -> float:
 
 
 def cpu_sum(kernel: str, data: Host, threads: int) -> Callable[[], float]:
-    threads = use_threads(threads)
     if kernel == "sequential":
         return lambda: sequential(data)
     if kernel == "simd_parallel" or (kernel == "tuned" and threads > 1 and data.nbytes >= WORTH_SHARING):
-        return lambda: simd_parallel(data, threads)
+        tasks = use_threads(threads)
+        return lambda: simd_parallel(data, tasks)
     return lambda: simd(data)
