@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_MORE = ("input=", "object=", "launcher", "revision=", "python=")
+NEEDS_MORE = ("input=", "object=", "launcher", "revision=", "python=", "source=mine.")
 RUNNER = "python -m runner"
 
 

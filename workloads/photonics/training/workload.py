@@ -18,6 +18,7 @@ from workloads.base import (
     Precision,
     Presentation,
     parse_shape,
+    require_choice,
     require_range,
     shape_text,
 )
@@ -119,8 +120,7 @@ class QGANTraining:
     }
 
     def __post_init__(self) -> None:
-        if self.loss not in _LOSSES:
-            raise ValueError(f"loss must be one of {', '.join(_LOSSES)}; got {self.loss!r}")
+        require_choice("loss", self.loss, _LOSSES)
         usual = _LOSSES[self.loss]
         self.batch = usual.batch if self.batch is None else self.batch
         self.learning_rate = usual.learning_rate if self.learning_rate is None else self.learning_rate
