@@ -12,6 +12,7 @@ from statistics import fmean, median
 import numpy as np
 from common import print_table
 
+from backends import Backend
 from backends.fftw_backend import FFTWBackend
 from backends.numpy_backend import NumpyBackend
 from backends.torch_backend import TorchBackend
@@ -21,7 +22,7 @@ from workloads.imaging import CodedDiffraction
 from workloads.photonics import QGAN
 from workloads.vector_sum import VectorSum
 
-CASES = {
+CASES: dict[str, tuple[QGAN | CodedDiffraction | VectorSum, type[Backend]]] = {
     "qgan, 1 head": (QGAN(), NumpyBackend),
     "qgan, 8 heads": (QGAN(heads=8), NumpyBackend),
     "cdp, 5 iterations": (CodedDiffraction(iterations=5), NumpyBackend),

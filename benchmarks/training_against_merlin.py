@@ -16,11 +16,13 @@ from backends.machine import usable_cpus
 from runner.support import units
 from workloads.base import Host
 from workloads.photonics.training import QGANTraining
+from workloads.photonics.training.trainers import AdversarialTrainer
 
 
 def record_start(workload: QGANTraining, iterations: int, file: Path) -> Host:
     """Save the initial weights and the draws of the first iterations, and return our losses in them."""
     trainer = workload.prepare(Backend(), np.random.default_rng(0)).trainer
+    assert isinstance(trainer, AdversarialTrainer)
     trainer.restart(np.random.default_rng(0))
     start = {"weights": trainer.generator.weights.copy(), "discriminator": trainer.discriminator.weights.copy()}
     taken = [
@@ -60,7 +62,7 @@ def main() -> None:
     rows = [["MerLin", units.duration(theirs), "1×"]]
     for case in cases_of("-m", "workload=qgan_training", "backend=numpy,torch", *overrides):
         ours = case["phases"]["train"]["median_s"] / args.iterations
-        rows.append([case["params"]["backend"], units.duration(ours), f"{theirs / ours:,.0f}×"])
+        rows.append([str(case["params"]["backend"]), units.duration(ours), f"{theirs / ours:,.0f}×"])
     print_table(["adversarial", "an iteration", "ratio"], rows)
 
 

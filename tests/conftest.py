@@ -1,9 +1,11 @@
+import compileall
+import gc
 import os
 import shutil
 from importlib.util import find_spec
 
 import pytest
-from helpers import TESTS, Shell
+from helpers import ROOT, TESTS, Shell
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -22,6 +24,14 @@ if find_spec("hypothesis"):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("quick")
+
+
+def pytest_configure():
+    """The tests start Python a thousand times. Under PYTHONDONTWRITEBYTECODE, it would compile our source each time."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        for package in ("backends", "runner", "workloads"):
+            compileall.compile_dir(ROOT / package, quiet=2)
+    gc.set_threshold(100_000)  # a full collection walks torch and MLflow, and Hydra's garbage would cause many
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,7 @@ ROOT = TESTS.parent
 DATA = TESTS / "data"
 QUIET = ("tracking.enabled=false", "plots=false", "measure=quick")
 MINE = ("--config-dir", "my_conf")
+ACTING = (*MINE, "-m", "workload=acting", "measure=quick", "plots=false")
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="torch is not installed")
 CPU_BACKENDS = ["numpy", "fftw", pytest.param("torch", marks=needs_torch)]
 WORKLOADS = {

@@ -19,7 +19,7 @@
   new: load_some(full, bunching, s, end - s) * 2.02
   overrides: *qgan
 - name: unbunched sum
-  file: workloads/photonics/cpu/simulator.py
+  file: workloads/photonics/cpu/levels.py
   old: self._norms[:, SCALE] = 1 /
   new: self._norms[:, SCALE] = 1.0005 /
   overrides: *interferometer

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -16,9 +16,26 @@ from workloads.photonics import QGAN
 MORE = 0.0
 
 
-class _Lengthened:
+class _LongerPhases:
     """A generator's step cannot be made a twentieth longer, so each phase ends with a loop for that share of it."""
 
+    def __init__(self, phase: Phase) -> None:
+        self._phase = phase
+
+    @contextmanager
+    def __call__(self, name: str) -> Iterator[None]:
+        with self._phase(name):
+            began = perf_counter()
+            yield
+            end = began + (perf_counter() - began) * (1 + MORE)
+            while perf_counter() < end:
+                pass
+
+    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
+        self._phase.log(name, value, step)
+
+
+class _Lengthened:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
 
@@ -26,16 +43,7 @@ class _Lengthened:
         return getattr(self._trial, name)
 
     def __call__(self, phase: Phase) -> Mapping[str, Array] | None:
-        @contextmanager
-        def longer(name: str) -> Iterator[None]:
-            with phase(name):
-                began = perf_counter()
-                yield
-                end = began + (perf_counter() - began) * (1 + MORE)
-                while perf_counter() < end:
-                    pass
-
-        return self._trial(longer)
+        return self._trial(_LongerPhases(phase))
 
 
 @dataclass

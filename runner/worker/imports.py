@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -21,7 +22,6 @@ _HARMLESS_LIBRARIES = (
     "backends.numba_internals",
     "backends.simd",
 )
-_THREADING_LAYERS = {f"numba.np.ufunc.{name}" for name in ("omppool", "tbbpool", "workqueue")}
 
 
 class Sources(TypedDict):
@@ -83,6 +83,13 @@ def use_sources(sources: Sources) -> None:
     sys.path[:] = map(finder.moved, [*sys.path, os.getcwd()])
 
 
+def _numba_has_threads() -> bool:
+    if numba := sys.modules.get("numba"):
+        with suppress(ValueError):  # it has chosen no threading layer yet
+            return bool(numba.threading_layer())
+    return False
+
+
 class Preloadable:
     """Watches a worker's imports for the libraries that a parent could have imported for it."""
 
@@ -92,7 +99,7 @@ class Preloadable:
 
     def note_own_modules(self) -> None:
         """The built-in modules that are loaded so far, unless they have started threads, as earlier kernels did."""
-        if not _THREADING_LAYERS & sys.modules.keys():
+        if not _numba_has_threads():
             self._own = [name for name in sys.modules if name.partition(".")[0] in OWN_PACKAGES]
 
     def found(self) -> list[str]:

@@ -1,6 +1,5 @@
 """One suite that every workload passes on every CPU backend, and the backends' own pitfalls."""
 
-import doctest
 import subprocess
 import sys
 
@@ -15,14 +14,11 @@ from helpers import (
     WORKLOADS,
     assert_close,
     cpu_backend,
-    needs_torch,
     run_checked,
 )
 
-from backends import Backend, Unavailable
+from backends import Unavailable
 from backends.fftw_backend import FFTWBackend
-from backends.numpy_backend import NumpyBackend
-from backends.torch_backend import TorchBackend
 from workloads import run_once
 from workloads.base import to_host, untimed
 
@@ -70,12 +66,6 @@ def test_queued_work_is_charged_to_its_own_phase(shell):
     assert min(phases["idle"]["samples_s"]) < 0.05
 
 
-@pytest.mark.parametrize("kind", [Backend, NumpyBackend, FFTWBackend, pytest.param(TorchBackend, marks=needs_torch)])
-def test_the_example_in_the_docstring(kind):
-    (example,) = (test for test in doctest.DocTestFinder().find(kind) if test.examples)
-    assert doctest.DocTestRunner().run(example).failed == 0
-
-
 def test_the_cpu_has_no_device_id():
     assert cpu_backend().device_id() is None
 
@@ -92,10 +82,9 @@ import backends
 
 threads = psutil.Process().num_threads()
 for module in pkgutil.iter_modules(backends.__path__):
-    if module.name != "jit":
-        importlib.import_module(f"backends.{module.name}")
+    importlib.import_module(f"backends.{module.name}")
 assert psutil.Process().num_threads() == threads
-assert not {"backends.jit", "cupy", "pyfftw", "pynvml", "torch"} & set(sys.modules)
+assert not {"cupy", "pyfftw", "pynvml", "torch"} & set(sys.modules)
 try:
     print(numba.threading_layer())
 except ValueError:
@@ -103,5 +92,5 @@ except ValueError:
 """
 
 
-def test_only_jit_starts_anything_when_it_is_imported():
+def test_no_module_starts_anything_when_it_is_imported():
     assert subprocess.check_output([sys.executable, "-c", IMPORT_ALL], cwd=ROOT, text=True) == "no threading layer\n"

@@ -112,6 +112,29 @@ def test_sums_of_whole_numbers_are_exact_in_any_order(dtype, values):
 
 
 @serial
+def rearrange(values, row, results):
+    """Four cache lines, so that `transpose` works in stages."""
+    one, short = simd.line(values), simd.sized(values, row)
+    two = simd.times(one, 2)
+    four = simd.join(simd.load(two, values, 0), simd.load(two, values, simd.lanes(two)))
+    simd.prefetch(values, 2**40)
+    simd.store(results[0], 0, simd.transpose(four, short))
+    simd.store(results[1], 0, simd.add_pieces(simd.load(one, values, 0), four))
+    simd.store(results[2], 0, simd.add_pieces(four, simd.load(short, values, 0)))
+    return simd.lanes(simd.outer(short, one))
+
+
+@pytest.mark.parametrize(("dtype", "row"), [(np.float32, 4), (np.float32, 16), (np.float64, 2), (np.float64, 8)])
+def test_vectors_of_several_lines(dtype, row):
+    lanes = 64 // dtype().itemsize
+    values, results = np.arange(4 * lanes, dtype=dtype) ** 2, np.zeros((3, 4 * lanes), dtype)
+    assert rearrange(values, (0,) * row, results) == row * lanes
+    assert np.array_equal(results[0], values.reshape(-1, row).T.ravel())
+    assert np.array_equal(results[1, :lanes], values[:lanes] + values.reshape(4, lanes).sum(axis=0))
+    assert np.array_equal(results[2], values + np.pad(values[:row], (0, len(values) - row)))
+
+
+@serial
 def move_some(source, target, start, count, loaded):
     vector = simd.load_some(simd.line(source), source, start, count)
     simd.store(loaded, 0, vector)

@@ -145,17 +145,17 @@ def torch_is_left_as_it_was():
 
     torch.set_num_threads(3)
     torch.ones(2**20).exp()
-    threads = len(os.listdir("/proc/self/task"))
     from workloads.photonics.nn import QuantumLayer
 
     def train():
         QuantumLayer(4, modes=12, photons=4)(torch.randn(32, 4)).square().sum().backward()
 
     in_a_fork(train)
-    train()
     torch.ones(2**20).exp()
-    time.sleep(0.1)  # for those that the fork ended
-    assert (torch.get_num_threads(), len(os.listdir("/proc/self/task"))) == (3, threads)
+    time.sleep(0.1)  # for the threads that the fork ended
+    threads = set(os.listdir("/proc/self/task"))
+    train()
+    assert (torch.get_num_threads(), set(os.listdir("/proc/self/task"))) == (3, threads)
 
 
 def two_callers():

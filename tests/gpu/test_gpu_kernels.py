@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import DATA, IMAGING, WORKLOADS, assert_close, cpu_backend, reference_cases, run_checked
+from helpers import DATA, IMAGING, QUIET, WORKLOADS, assert_close, cpu_backend, reference_cases, run_checked
 
 from workloads import run_once
 from workloads.base import TOLERANCE, to_host, untimed
@@ -142,8 +142,7 @@ def test_a_graphs_scratch_memory_is_counted(real_gpu):
 
 
 def test_a_study_has_gpu_times_and_memory(real_gpu, gpu_name, shell):
-    quiet = ("tracking.enabled=false", "plots=false", "measure=quick")
-    results = shell.study(*quiet, "workload=vector_sum", "workload.dim=4000", f"backend={gpu_name}")
+    results = shell.study(*QUIET, "workload=vector_sum", "workload.dim=4000", f"backend={gpu_name}")
     (case,) = results["cases"]
     assert case["phases"]["transfer"]["median_s"] > case["phases"]["sum"]["median_s"] > 0
     assert case["memory"]["reserved_bytes"] >= case["memory"]["peak_bytes"] >= 64e6

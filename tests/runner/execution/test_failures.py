@@ -7,11 +7,9 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from helpers import MINE, QUIET, calls_of, child_runs, mlflow_client, wait_for
+from helpers import ACTING, QUIET, calls_of, child_runs, mlflow_client, wait_for
 
 from runner.execution.processes import explain_exit
-
-ACTING = (*MINE, "workload=acting", "measure=quick", "plots=false", "-m")
 
 
 def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell):

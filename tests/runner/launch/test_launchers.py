@@ -1,12 +1,11 @@
 import signal
 
 import pytest
-from helpers import MINE, QUIET, child_runs, mlflow_client, wait_for
+from helpers import ACTING, QUIET, child_runs, mlflow_client, wait_for
 
 from backends.machine import usable_cpus
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-ACTING = (*MINE, "-m", "workload=acting", "measure=quick", "plots=false")
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 
 

@@ -8,12 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from helpers import MINE, QUIET, child_runs, free_port, mlflow_client, wait_for
+from helpers import ACTING, MINE, QUIET, child_runs, free_port, mlflow_client, wait_for
 
 from runner.execution.processes import process_group
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-ACTING = (*MINE, "-m", "workload=acting", "measure=quick", "plots=false")
 SLURM = ("hydra/launcher=submitit_slurm", "hydra.launcher.cpus_per_task=1")
 
 

@@ -35,7 +35,7 @@ def energy(images: Host, real: Host, real_spread: float) -> complex:
         return np.mean(np.sqrt(np.sum((image - others) ** 2, axis=1) + 1e-12))
 
     terms = [2 * mean_distance(x, real) - mean_distance(x, np.delete(images, i, axis=0)) for i, x in enumerate(images)]
-    return np.mean(terms) - real_spread
+    return complex(np.mean(terms)) - real_spread
 
 
 def check_loss(name: str, variants: Sequence[Callable[[Host], complex]], x: Host, loss: Host, grad: Host) -> float:
@@ -45,7 +45,7 @@ def check_loss(name: str, variants: Sequence[Callable[[Host], complex]], x: Host
     """
     tolerance, x, errors = TOLERANCE[grad.dtype.name], x.astype(float), []
     expected = variants[0](x).real
-    expect_small(name, abs(loss - expected) / max(abs(expected), 1), max(tolerance / 10, 1e-6))
+    expect_small(name, abs(float(loss) - expected) / max(abs(expected), 1), max(tolerance / 10, 1e-6))
     directions = np.random.default_rng(0).standard_normal((_DIRECTIONS, *x.shape))
     found = directions.reshape(_DIRECTIONS, -1) @ grad.ravel()
     for function in variants:

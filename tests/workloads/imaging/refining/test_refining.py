@@ -1,6 +1,5 @@
 """The refining solver recovers the object itself, and all its kernels and backends agree."""
 
-import doctest
 import tracemalloc
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 
 from backends.cupy_backend import CuPyBackend
 from workloads.base import untimed
-from workloads.imaging.refining import Footprint, NearField, RefiningTrial, schedule, score_orientations, unsupported
+from workloads.imaging.refining import Footprint, NearField, schedule, score_orientations, unsupported
 from workloads.imaging.refining.alignment import aligned
 from workloads.imaging.refining.model import angular_spectrum, shifted
 from workloads.imaging.refining.previews import Orientation
@@ -165,9 +164,3 @@ def test_the_memory_estimate_is_near_the_peak(backend, kernel):
 def test_tuned_cuda_is_refused_with_the_cure(backend):
     assert "kernel=reference" in unsupported("tuned", CuPyBackend())
     assert unsupported("reference", CuPyBackend()) is unsupported("tuned", backend) is None
-
-
-def test_the_example_in_the_docstring():
-    (example,) = doctest.DocTestFinder(recurse=False).find(RefiningTrial)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed

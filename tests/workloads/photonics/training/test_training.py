@@ -1,6 +1,5 @@
 """Training learns, takes the steps that torch would, and scores as scikit-image does."""
 
-import doctest
 import tracemalloc
 from contextlib import nullcontext
 from itertools import combinations, product
@@ -171,11 +170,6 @@ def test_it_says_how_to_install_the_digits(monkeypatch):
     assert QGANTraining().unsupported() is None
     monkeypatch.setattr("workloads.photonics.training.workload.find_spec", lambda name: None)
     assert "pip install scikit-learn" in QGANTraining().unsupported()
-
-
-def test_the_example_runs():
-    (example,) = doctest.DocTestFinder(recurse=False).find(QGANTraining)
-    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_a_study_trains_once_and_keeps_curves_scores_and_a_picture(shell):
