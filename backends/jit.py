@@ -4,8 +4,8 @@
     routine     a helper that stays a function of its own, unless LLVM sees a gain
     serial      a kernel that Python calls; its machine code is kept on disk
 
-threads.py has `threaded`, for kernels on several threads. Helpers cannot allocate arrays, and only kernels and other
-helpers can call them.
+threads.py has `threaded`, for kernels on several threads. None of them can allocate arrays, and only kernels and other
+helpers can call a helper.
 """
 
 from collections.abc import Callable

@@ -3,6 +3,7 @@
 Before raising that, run tests/backends/test_kernel_cache.py and test_threads.py with the new version.
 """
 
+import gc
 import pickle
 import sys
 from collections.abc import Callable
@@ -25,17 +26,33 @@ from backends.files import write_atomically
 from backends.fingerprint import fingerprint
 
 # Without numba's runtime a function cannot allocate, and threads do not fight over reference counts.
-NO_RUNTIME = {"_nrt": False}
+_NO_RUNTIME = {"_nrt": False}
+_IDLE_PASSES = {"with_lifting", "inline_closure_likes", "nopython_rewrites"}
 
 
-class _HelperLibrary(JITCodeLibrary):
+class _KernelLibrary(JITCodeLibrary):
+    """A kernel's LLVM code, optimised once. numba takes three rounds, to be rid of reference counts."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _KernelCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _HelperLibrary(_KernelLibrary):
     """A helper's LLVM code as it was written. Only the kernel that links it in is optimised and made machine code.
 
     numba would do both for each helper, and again for all that it has linked in, at every level of calls.
     """
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -45,6 +62,12 @@ class _HelperLibrary(JITCodeLibrary):
 
 
 class _HelperCompiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        """Without the passes for closures, `with` blocks and array expressions, which helpers do not have."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0].name() not in _IDLE_PASSES]
+        return [pipeline]
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         context = self.state.targetctx
         self.state.library = _HelperLibrary(context.codegen(), function.__qualname__)
@@ -56,7 +79,12 @@ class _HelperCompiler(Compiler):
 
 
 # The wrappers are for calls from Python and C.
-HELPER_OPTIONS = {**NO_RUNTIME, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": _HelperCompiler}
+HELPER_OPTIONS = {
+    **_NO_RUNTIME,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _HelperCompiler,
+}
 
 
 def call_routine(context: Any, builder: Any, routine: Any, takes: tuple[Any, ...], values: list[Any]) -> None:
@@ -109,7 +137,7 @@ class _KernelCache(FunctionCache):
 
 def cached_kernel(function: Callable[..., Any], filed_as: Callable[..., Any], **options: object) -> Any:
     """`numba.njit(function, cache=True, **options)`, with our cache, under the file and name of `filed_as`."""
-    kernel = numba.njit(function, no_cfunc_wrapper=True, **options)
+    kernel = numba.njit(function, no_cfunc_wrapper=True, pipeline_class=_KernelCompiler, **_NO_RUNTIME, **options)
     with suppress(RuntimeError):  # no folder may be written: compile in each process
         kernel._cache = _KernelCache(filed_as, kernel)
     return kernel
@@ -124,6 +152,9 @@ class _CompileTimer(event.Listener):
     def on_start(self, _: object) -> None:
         if self._depth == 0:
             self._span.enter_context(one_off_costs("compile_s"))
+            if gc.isenabled():  # collections would walk the compiler's objects again and again
+                gc.disable()
+                self._span.callback(gc.enable)
         self._depth += 1
 
     def on_end(self, _: object) -> None:

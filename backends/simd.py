@@ -23,7 +23,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from backends.fft import CACHE_LINE
 
@@ -95,7 +95,7 @@ class Code:
 
     def address(self, array_type: Type, array: Value, index: Value, target: ir.Type) -> Value:
         """The place of an element, as a pointer to `target`."""
-        data = self.context.make_array(array_type)(self.context, self.builder, array).data
+        data = self.context.data_model_manager[array_type].get(self.builder, array, "data")
         return self.builder.bitcast(self.builder.gep(data, [index]), target.as_pointer())
 
     def call(self, name: str, result: ir.Type, *arguments: Value, fastmath: tuple[str, ...] = ()) -> Value:
@@ -442,19 +442,24 @@ def minimum(_: Any, left: Type, right: Type) -> Definition:
 
 
 def _overload_operators(instruction: str, *operators: Callable[..., Any]) -> None:
-    """Make Python's `operators` emit this LLVM instruction when an operand is a vector."""
+    """Make Python's `operators` emit this LLVM instruction when an operand is a vector.
 
-    @intrinsic
-    def apply(_: Any, left: Type, right: Type) -> Definition:
-        return _define_lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE), left, right)
+    numba's `overload` would compile a function for each operator and pair of types.
+    """
 
-    def implementation(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambda
-        if isinstance(a, Vector) or isinstance(b, Vector):
-            return lambda a, b: apply(a, b)
-        return None
+    def result_type(left: Type, right: Type) -> Type:
+        return next((operand for operand in (left, right) if isinstance(operand, Vector)), None)
+
+    def operation(builder: ir.IRBuilder, a: Value, b: Value) -> Value:
+        return getattr(builder, instruction)(a, b, flags=_FUSE)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: tuple[Value, ...]) -> Value:
+        return _define_lanewise(operation, *signature.args)[1](context, builder, signature, values)
 
     for python_operator in operators:
-        overload(python_operator, jit_options={"forceinline": True})(implementation)
+        type_callable(python_operator)(lambda _context: result_type)
+        for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(python_operator, *operands)(generate)
 
 
 _overload_operators("fadd", operator.add, operator.iadd)

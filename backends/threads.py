@@ -31,7 +31,7 @@ def threaded(function: Function) -> Callable[..., None]:
         work, data = bind(task, arguments)
         run_tasks(address, work, data, tasks)
 
-    return partial(numba_internals.cached_kernel(run, function, **OPTIONS, **numba_internals.NO_RUNTIME), board.ADDRESS)
+    return partial(numba_internals.cached_kernel(run, function, **OPTIONS), board.ADDRESS)
 
 
 def use_threads(count: int) -> int:

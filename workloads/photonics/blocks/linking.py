@@ -81,15 +81,15 @@ def _skip_block(outcome: Host, head_photons: int, modes: int, gap: int) -> None:
 
 
 @serial
-def link_level(level: int, first_parent: int, first_child: int, cutting_fields: tuple, table_fields: tuple) -> None:
-    """Fill one level's blocks, and its head edges from `parents[first_parent]` and `children[first_child]` on."""
-    cutting, tables = Cutting(*cutting_fields), Tables(*table_fields)
+def link_level(outcome: Host, first_parent: int, first_child: int, cutting_fields: tuple, table_fields: tuple) -> None:
+    """Fill one level's blocks, and its head edges from `parents[first_parent]` and `children[first_child]` on.
+
+    `outcome` is the level's first, and then becomes the first of each block in turn.
+    """
+    level, cutting, tables = len(outcome), Cutting(*cutting_fields), Tables(*table_fields)
     counts, gap, starts = cutting.counts, cutting.gap, tables.starts
     modes, is_top = counts.shape[1] - 1, level == len(counts) - 1
     parent, child, none = first_parent, first_child, np.intp(_NONE)  # a literal would compile `_end` once more
-    outcome = np.empty(level, np.int64)  # the first of the current block
-    for place in range(level):
-        outcome[place] = place * gap
 
     for number in range(tables.first_blocks[level], tables.first_blocks[level + 1]):
         head_photons, head_modes, head_bunching = _find_head(outcome, counts, cutting.limit)

@@ -92,7 +92,7 @@ def _whole(layout: Layout) -> Tables:
     )
     cutting = Cutting(counts, int(circuit.space == "unbunched"), limit, tails.ends, tails.bunching)
     for k in range(n + 1):
-        link_level(k, first_parents[k], first_children[k], tuple(cutting), tuple(tables))
+        link_level(np.arange(k) * cutting.gap, first_parents[k], first_children[k], tuple(cutting), tuple(tables))
     return tables
 
 
