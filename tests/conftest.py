@@ -64,6 +64,17 @@ def call(shell, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def study(call, shell):
+    """As `shell.study`, inside this process."""
+
+    def run(*arguments, name="study", code=0):
+        call(*arguments, f"hydra.run.dir={name}", code=code)
+        return shell.results(name)
+
+    return run
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium, which can reach nothing but this machine."""

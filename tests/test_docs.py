@@ -34,7 +34,7 @@ def test_examples(page, shell, call):
         elif language == "sh":
             assert len(commands) == len(lines)
             for words in commands:
-                shell.run(*words)
+                call(*words)
         elif language == "bash":
             for words in commands:
                 if not words[0].isalpha() and not any(needs in word for needs in NEEDS_MORE for word in words):

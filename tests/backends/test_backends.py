@@ -60,8 +60,8 @@ def test_a_plan_changes_neither_its_input_nor_earlier_results(backend, dtype):
     assert_close(backend.to_numpy(back), host, 1e-5)
 
 
-def test_queued_work_is_charged_to_its_own_phase(shell):
-    phases = shell.study(*QUIET, *MINE, "workload=queued", "backend=slow")["cases"][0]["phases"]
+def test_queued_work_is_charged_to_its_own_phase(study):
+    phases = study(*QUIET, *MINE, "workload=queued", "backend=slow")["cases"][0]["phases"]
     assert 0.05 <= min(phases["queues"]["samples_s"]) < 0.13
     assert min(phases["idle"]["samples_s"]) < 0.05
 

@@ -9,10 +9,10 @@ from helpers import QUIET
 from backends.fftw_backend import FFTWBackend
 
 
-def test_planning_is_cold_unless_wisdom_is_asked_for(shell):
+def test_planning_is_cold_unless_wisdom_is_asked_for(shell, study):
     def planning(name, *more):
         arguments = ("workload=holography", "workload.image_shape=96", "workload.iterations=1", "backend=fftw")
-        (case,) = shell.study(*QUIET, *arguments, "measure.processes=2", *more, name=name)["cases"]
+        (case,) = study(*QUIET, *arguments, "measure.processes=2", *more, name=name)["cases"]
         return [process["one_off"]["planning_s"] for process in case["processes"]], case["notes"]
 
     cold, _ = planning("cold")

@@ -64,9 +64,9 @@ class Spoiled(CodedDiffraction):
 """
 
 
-def test_the_runner_calls_a_zeroed_object_incorrect(shell):
+def test_the_runner_calls_a_zeroed_object_incorrect(shell, study):
     shell.write("spoiler.py", SPOILER)
     shell.write("my_conf/workload/spoiled.yaml", "_target_: spoiler.Spoiled\nimage_shape: 16\nkernel: reference\n")
-    (case,) = shell.study(*MINE, *QUIET, "workload=spoiled", code=1)["cases"]
+    (case,) = study(*MINE, *QUIET, "workload=spoiled", code=1)["cases"]
     assert case["status"] == "incorrect"
     assert "the output" in case["reason"]

@@ -87,11 +87,11 @@ def test_compare_says_what_to_run_and_what_differs(call, saved, shell):
         assert cause in call("compare", a, name, code=2)
 
 
-def test_compare_catches_a_real_slowdown(shell):
+def test_compare_catches_a_real_slowdown(shell, call, study):
     arguments = (*QUIET, *MINE, "workload=acting", "workload.sleep=0.02", "measure.processes=4")
-    shell.study(*arguments, name="a")
+    study(*arguments, name="a")
     shell.study(*arguments, name="b", env={"SLOWDOWN": "4"})
-    assert "slower" in shell.run("compare", "a", "b", code=1)
+    assert "slower" in call("compare", "a", "b", code=1)
 
 
 def test_best_calls_ties_and_finds_break_even_points(call, saved):
@@ -125,9 +125,9 @@ def test_bests_overrides_reproduce_the_case(call, shell, plan):
     ("line", "axis"),
     [("workload=qgan", "workload.batch"), ("--config-dir my_conf workload=hoard workload.spike=1", "workload.held")],
 )
-def test_fit_runs_within_the_budget_and_a_quarter_more_does_not(call, shell, line, axis):
+def test_fit_runs_within_the_budget_and_a_quarter_more_does_not(call, line, axis, study):
     best = int(re.search(r"=(\d+) fits", call("fit", *line.split(), "--axis", axis, "--memory", "100MiB"))[1])
-    cases = shell.study(*QUIET, *line.split(), "-m", f"{axis}={best},{int(1.25 * best)}")["cases"]
+    cases = study(*QUIET, *line.split(), "-m", f"{axis}={best},{int(1.25 * best)}")["cases"]
     assert cases[0]["memory"]["peak_bytes"] <= 100 * 2**20 < cases[1]["memory"]["peak_bytes"]
 
 
@@ -138,8 +138,8 @@ def test_fit_crosses_gaps_and_finds_the_least_valid_value(call):
     assert "even workload.modes=30 needs" in call("fit", *crowded, "--memory", "1KiB", code=1)
 
 
-def test_what_derives_from_a_time_agrees_with_the_median(shell):
-    (record,) = shell.study(*QUIET, "workload=vector_sum", "workload.dim=300", "measure.processes=4")["cases"]
+def test_what_derives_from_a_time_agrees_with_the_median(study):
+    (record,) = study(*QUIET, "workload=vector_sum", "workload.dim=300", "measure.processes=4")["cases"]
     assert record["metrics"]["time_per_element"] == pytest.approx(record["phases"]["sum"]["median_s"] / 300**2, 1e-9)
 
 

@@ -12,9 +12,9 @@ from helpers import ACTING, QUIET, calls_of, child_runs, mlflow_client, wait_for
 from runner.execution.processes import explain_exit
 
 
-def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell):
+def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell, call):
     acts = "workload.act=good,raises,kills,hangs,fine"
-    output = shell.run(*ACTING, acts, "measure.timeout=5", "hydra.sweep.dir=study", code=1)
+    output = call(*ACTING, acts, "measure.timeout=5", "hydra.sweep.dir=study", code=1)
     results = shell.results()
     reasons = [case["reason"] for case in results["cases"]]
     assert [case["status"] for case in results["cases"]] == ["ok", "failed", "failed", "timeout", "ok"]
@@ -33,7 +33,7 @@ def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell):
 
     shell.write("mended", "")
     shell.write("calls.log", "")
-    shell.run("resume", "study", "measure.timeout=60")
+    call("resume", "study", "measure.timeout=60")
     assert {call.act for call in calls_of(shell)} == {"raises", "kills", "hangs"}
     assert [run.info.status for run in child_runs(client, results)] == ["FINISHED"] * 5
     assert [run.info.run_id for run in child_runs(client, results)] == [
@@ -42,16 +42,16 @@ def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell):
     assert client.get_run(results["mlflow_run_id"]).info.status == "FINISHED"
 
 
-def test_more_ways_to_fail(shell):
-    cases = shell.study(*ACTING, *QUIET, "workload.act=crashes,exits,exhausts,wrong", code=1)["cases"]
+def test_more_ways_to_fail(study):
+    cases = study(*ACTING, *QUIET, "workload.act=crashes,exits,exhausts,wrong", code=1)["cases"]
     assert [case["status"] for case in cases] == ["failed", "failed", "out_of_memory", "incorrect"]
     assert "SIGSEGV" in cases[0]["reason"]
     assert (cases[3]["verified"], cases[3]["phases"]) == (False, {})
     assert explain_exit(-signal.SIGKILL, oom_killed=True)["status"] == "out_of_memory"
 
 
-def test_fail_fast(shell):
-    results = shell.study(*ACTING, *QUIET, "workload.act=raises,good", "fail_fast=true", code=1)
+def test_fail_fast(study):
+    results = study(*ACTING, *QUIET, "workload.act=raises,good", "fail_fast=true", code=1)
     assert (len(results["cases"]), results["planned"], results["complete"]) == (1, 2, False)
 
 
@@ -67,12 +67,12 @@ def test_fail_fast(shell):
         (signal.SIGKILL, "study/plan.json", False),
     ],
 )
-def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, number, moment, tracked):
+def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, number, moment, tracked, call):
     arguments = (*ACTING, "workload.act=good,hangs,fine", f"tracking.enabled={tracked}", "hydra.sweep.dir=study")
     with shell.started(*arguments) as process:
         wait_for((shell.folder / moment).exists)
         if moment == "hanging":
-            assert "still running" in shell.run("resume", "study", code=2)
+            assert "still running" in call("resume", "study", code=2)
         process.send_signal(number)
         assert "Traceback" not in process.communicate(timeout=120)[0]
     assert process.returncode == (-9 if number == signal.SIGKILL else 128 + number)
@@ -82,7 +82,7 @@ def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, nu
         status = mlflow_client(shell.folder).get_run(shell.results()["mlflow_run_id"]).info.status
         assert status == ("RUNNING" if number == signal.SIGKILL else "KILLED")
     shell.write("mended", "")
-    shell.run("resume", "study")
+    call("resume", "study")
     results = shell.results()
     assert [(c["params"]["workload.act"], c["status"]) for c in results["cases"]] == [
         (a, "ok") for a in ("good", "hangs", "fine")

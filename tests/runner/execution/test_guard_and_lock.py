@@ -10,18 +10,18 @@ from runner.execution.lock import machine_turn
 from runner.support.errors import UserError
 
 
-def test_the_guard_counts_all_that_a_worker_needs(shell):
+def test_the_guard_counts_all_that_a_worker_needs(call, study):
     """Memory that is only in use for now is judged by the worker, and `resume` tries such a case again."""
     sizes = f"workload.check_bytes=5000,{machine.memory_limit() - 1},{2 * machine.memory_limit()}"
-    fits, crowded, hopeless = shell.study(*QUIET, *MINE, "workload=greedy", "-m", sizes)["cases"]
+    fits, crowded, hopeless = study(*QUIET, *MINE, "workload=greedy", "-m", sizes)["cases"]
     assert (fits["status"], fits["memory"]["estimate_bytes"], fits["memory"]["admitted_bytes"]) == ("ok", 1000, 5000)
     assert all("more than the" in case["reason"] for case in (crowded, hopeless))
     assert (bool(crowded["log"]), bool(hopeless["log"])) == (True, False)
-    assert "1 case of 3 to run" in shell.run("resume", "study")
+    assert "1 case of 3 to run" in call("resume", "study")
 
 
-def test_a_backend_that_gives_no_reason_costs_only_its_cases(shell):
-    cases = shell.study(*QUIET, *MINE, "workload=acting", "-m", "backend=refusing,numpy")["cases"]
+def test_a_backend_that_gives_no_reason_costs_only_its_cases(study):
+    cases = study(*QUIET, *MINE, "workload=acting", "-m", "backend=refusing,numpy")["cases"]
     assert [case["status"] for case in cases] == ["skipped", "ok"]
     assert cases[0]["reason"]
 

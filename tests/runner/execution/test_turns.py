@@ -101,7 +101,7 @@ def test_workers_inherit_nothing_from_each_other(call, shell):
     assert (clean, len(parents), len(draws)) == ({"clean"}, 2, 6)
 
 
-def test_sigkill_leaves_no_stopped_worker_and_loses_no_finished_set(shell):
+def test_sigkill_leaves_no_stopped_worker_and_loses_no_finished_set(shell, call):
     with shell.started(*TURNS, "workload.size=1,2,3", "measure.processes=8") as process:
         wait_for((shell.folder / "study/cases/00002/sets/0001.json").exists)
         wait_for(lambda: any(worker.status() == psutil.STATUS_STOPPED for worker in shell.processes()))
@@ -109,7 +109,7 @@ def test_sigkill_leaves_no_stopped_worker_and_loses_no_finished_set(shell):
     wait_for(lambda: not shell.processes(), 10)
     stored = sorted(shell.folder.glob("study/cases/00002/sets/*.json"))
     finished = [json.loads(path.read_text())["answer"]["times"]["total"] for path in stored]
-    shell.run("resume", "study")
+    call("resume", "study")
     last = shell.results()["cases"][2]
     assert last["total"]["by_process_s"][: len(finished)] == finished
     assert (len(last["processes"]), last["verified"], last["relative"]["paired"]) == (8, True, True)

@@ -52,9 +52,9 @@ def cases_table(page):
     return page.locator(".section", has=page.get_by_role("heading", name="Cases")).locator(".table")
 
 
-def test_an_overlay_leads_with_a_real_regression_in_compares_own_figures(shell, call, page):
+def test_an_overlay_leads_with_a_real_regression_in_compares_own_figures(shell, call, page, study):
     arguments = (*QUIET, *MINE, "workload=acting", "workload.sleep=0.01", "measure.processes=4")
-    shell.study(*arguments, name="old")
+    study(*arguments, name="old")
     shell.study(*arguments, name="new", env={"SLOWDOWN": "6.6"})
     (finding,) = json.loads(call("compare", "old", "new", "--json", code=1))["cases"]
     printed = call("report", "old", "new")

@@ -178,13 +178,13 @@ def test_a_cut_keeps_winners_ends_and_partners_and_is_said():
     assert (ids, cut.split(":")[0]) == (["a1", "a2"], "2 of 5 cases")
 
 
-def test_any_folder_name_a_move_and_a_deleted_experiment(shell, tmp_path):
+def test_any_folder_name_a_move_and_a_deleted_experiment(shell, tmp_path, call, study):
     shell.folder = shell.folder.rename(tmp_path / "my%20study %25?a=b#é")
-    old = shell.study(*ACTING, "plots=false")
+    old = study(*ACTING, "plots=false")
     shell.folder = shell.folder.rename(tmp_path / "moved%2Fhere?key=#1")
     pasted = {"MLFLOW_TRACKING_URI": f"sqlite:///{shell.folder}/mlflow.db"}
     new = shell.study(*ACTING, "plots=false", name="second", env=pasted)
-    assert "0 regressions" in shell.run("compare", old["mlflow_run_id"], new["mlflow_run_id"], "--threshold", "900%")
+    assert "0 regressions" in call("compare", old["mlflow_run_id"], new["mlflow_run_id"], "--threshold", "900%")
     with shell.started("ui", "study", "--port", port := free_port(), env={"PYTHONUNBUFFERED": "1"}) as ui:
         assert any(old["mlflow_run_id"] in line for line in ui.stdout)
         page = f"http://127.0.0.1:{port}/get-artifact?path=report.html&run_uuid={old['mlflow_run_id']}"
@@ -193,13 +193,13 @@ def test_any_folder_name_a_move_and_a_deleted_experiment(shell, tmp_path):
     assert [path for path in tmp_path.iterdir() if path.name != "timing.lock"] == [shell.folder]
     client = mlflow_client(URL.create("sqlite", database=f"{shell.folder}/mlflow.db").render_as_string())
     client.delete_experiment(client.get_experiment_by_name("lumibench").experiment_id)
-    shell.run("resume", "study")
+    call("resume", "study")
     refilled = client.get_run(shell.results()["mlflow_run_id"])
     assert client.get_experiment(refilled.info.experiment_id).name == "lumibench (2)"
     assert len(child_runs(client, shell.results())) == 1
 
 
-def test_names_that_mlflow_would_merge_are_all_kept(shell):
+def test_names_that_mlflow_would_merge_are_all_kept(shell, study):
     names = ["share>0.5", "share<0.5", "share_0.5", "time_ms/total", "time_over_fastest", "x" * 300, "x" * 301]
     source = f"""
 from mine import Acting
@@ -209,7 +209,7 @@ class Named(Acting):
 """
     shell.write("named.py", source)
     shell.write("my_conf/workload/named.yaml", "_target_: named.Named\nlabel: plain\n")
-    results = shell.study(*MINE, "workload=named", "measure=quick", "plots=false", "-m", "workload.label='a/b','a b'")
+    results = study(*MINE, "workload=named", "measure=quick", "plots=false", "-m", "workload.label='a/b','a b'")
     client = mlflow_client(shell.folder)
     metrics = child_runs(client, results)[0].data.metrics
     keys = ["share_gt_0.5", "share_lt_0.5", "share_0.5", "metrics.time_ms/total", "metrics.time_over_fastest"]
@@ -244,16 +244,16 @@ def test_a_missing_library_is_named_and_costs_only_the_logging(shell, missing, o
     assert re.findall(r"pip\s+install\s+([^)]+)", output) == advice
 
 
-def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell):
+def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell, call):
     shell.write("mlartifacts", "a file, where a folder is needed")
     arguments = (*ACTING, "plots=false", "profile=true", "-m", "workload.size=1,2", "hydra.sweep.dir=study")
-    assert " ".join(shell.run(*arguments).split()).count("did not take every file") == 1
+    assert " ".join(call(*arguments).split()).count("did not take every file") == 1
     client, results = mlflow_client(shell.folder), shell.results()
     children = child_runs(client, results)
     assert [run.info.status for run in (client.get_run(results["mlflow_run_id"]), *children)] == ["FINISHED"] * 3
     assert all("time_ms/total" in run.data.metrics for run in children)
     (shell.folder / "mlartifacts").unlink()
-    assert "warning" not in shell.run("resume", "study")
+    assert "warning" not in call("resume", "study")
     assert all("profile.txt" in file_names(client, run.info.run_id) for run in children)
     assert "report.html" in file_names(client, results["mlflow_run_id"])
     assert not any("lumibench.files_missing" in run.data.tags for run in child_runs(client, results))

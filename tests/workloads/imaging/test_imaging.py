@@ -251,7 +251,7 @@ def test_the_curves_end_at_the_score_of_the_output(name):
     assert of_truth["nmse"][-1] < 1e-12
 
 
-def test_curves_profile_pictures_and_the_planner_plot(shell):
+def test_curves_profile_pictures_and_the_planner_plot(shell, study):
     arguments = (
         "workload=cdp",
         "workload.image_shape=16",
@@ -259,7 +259,7 @@ def test_curves_profile_pictures_and_the_planner_plot(shell):
         "sweep=planner",
         "backend.threads=1",
     )
-    results = shell.study("tracking.enabled=false", "measure=quick", "profile=true", *arguments)
+    results = study("tracking.enabled=false", "measure=quick", "profile=true", *arguments)
     case = results["cases"][0]
     assert [c["params"]["backend.planner"] for c in results["cases"]] == ["estimate", "measure", "patient"]
     assert [len(case["curves"][name]) for name in ("nmse", "residual")] == [8, 8]

@@ -12,6 +12,7 @@ import pytest
 from helpers import QUIET, ROOT, assert_close, cpu_backend, run_checked
 from hypothesis import given
 from hypothesis import strategies as st
+from spoiling import assert_each_spoilt_output_is_caught, halved_in_part, one_nan, swapped, zeroed
 
 from workloads import photonics
 from workloads.photonics import QGAN, Interferometer
@@ -29,37 +30,11 @@ CASES = {
 }
 
 
-def zeroed(values):
-    values[...] = 0
-
-
-def halved_in_part(values):
-    values[len(values) // 2 :] /= 2
-
-
-def swapped(values):
-    """Two entries of middling size: a check that looks only at the extremes, or at a sample, misses them."""
-    ranked = np.argsort(np.abs(values))
-    first, second = ranked[len(values) * 5 // 8], ranked[len(values) * 7 // 8]
-    values[[first, second]] = values[[second, first]]
-
-
-def one_nan(values):
-    values[len(values) // 3] = np.nan
-
-
 @pytest.mark.parametrize("workload", CASES.values(), ids=CASES)
 def test_each_spoilt_output_is_caught(workload):
     backend = cpu_backend()
     outputs, trial = run_checked(workload, backend)
-    for name, sound in outputs.items():
-        for spoil in (zeroed, halved_in_part, one_nan, swapped)[: 4 if sound.size > 1 else 3]:
-            spoilt = sound.copy()
-            spoil(spoilt.reshape(-1))
-            with pytest.raises(AssertionError, match=name):
-                workload.check(outputs | {name: spoilt}, trial, backend)
-        with pytest.raises(AssertionError, match=f"{name}: its shape"):
-            workload.check(outputs | {name: sound[None]}, trial, backend)
+    assert_each_spoilt_output_is_caught(outputs, lambda spoilt: workload.check(spoilt, trial, backend))
 
 
 @pytest.mark.parametrize("spoil", [zeroed, halved_in_part, swapped, one_nan])
@@ -98,7 +73,7 @@ def test_a_wrong_unbunched_sum_is_caught_though_the_image_hides_it():
         workload.check(outputs, trial, backend)
 
 
-def test_a_spoilt_output_ends_incorrect(shell):
+def test_a_spoilt_output_ends_incorrect(shell, study):
     shell.write(
         "spoilt.py",
         """
@@ -118,7 +93,7 @@ class Spoilt(QGAN):
         return spoilt
 """,
     )
-    (case,) = shell.study(*QUIET, "workload=qgan", "workload._target_=spoilt.Spoilt", code=1)["cases"]
+    (case,) = study(*QUIET, "workload=qgan", "workload._target_=spoilt.Spoilt", code=1)["cases"]
     assert case["status"] == "incorrect"
     assert "probabilities" in case["reason"]
 

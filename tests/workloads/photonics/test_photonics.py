@@ -28,11 +28,11 @@ def assert_matches_merlin(outputs, case, dtype):
 
 
 @CASES
-def test_merlins_answers_through_the_command_line(case, shell):
+def test_merlins_answers_through_the_command_line(case, shell, study):
     fields = case["params"] | {"input": f"'{DATA / 'photonics' / case['name']}.input.npz'"}
     overrides = [f"workload={case['workload']}", *(f"workload.{key}={value}" for key, value in fields.items())]
     variants = ("-m", "workload.kernel=tuned,reference", "workload.dtype=float32,float64")
-    records = shell.study(*QUIET, *overrides, *variants, "save_outputs=true")["cases"]
+    records = study(*QUIET, *overrides, *variants, "save_outputs=true")["cases"]
     assert [record["verified"] for record in records] == [True] * 4
     for record in records:
         assert_matches_merlin(
@@ -173,15 +173,15 @@ def test_a_nan_input_does_not_poison_later_calls():
         "workload=qgan workload.modes=16 workload.photons=8 workload.kernel=reference",
     ],
 )
-def test_the_estimate_is_within_a_quarter_of_the_peak(shell, line):
-    memory = shell.study(*QUIET, "measure.samples=1", *line.split())["cases"][0]["memory"]
+def test_the_estimate_is_within_a_quarter_of_the_peak(line, study):
+    memory = study(*QUIET, "measure.samples=1", *line.split())["cases"][0]["memory"]
     assert memory["peak_bytes"] > 100 * 2**20
     assert memory["estimate_bytes"] == pytest.approx(memory["peak_bytes"], rel=0.25)
 
 
-def test_what_cannot_fit_is_refused_before_it_allocates(shell):
+def test_what_cannot_fit_is_refused_before_it_allocates(study):
     sizes = ("workload.modes=24", "workload.photons=12", "workload.batch=1024", "workload.space=fock")
-    (case,) = shell.study(*QUIET, "workload=interferometer", *sizes, code=1)["cases"]
+    (case,) = study(*QUIET, "workload=interferometer", *sizes, code=1)["cases"]
     assert (case["status"], case["log"]) == ("skipped", None)
     assert "more than the" in case["reason"]
     # At batch 16 the output alone is 50 GiB; the levels below it and the backward pass count too.

@@ -12,7 +12,7 @@ import pytest
 from helpers import CPU_BACKENDS, QUIET, cpu_backend, run_checked
 from hypothesis import given
 from hypothesis import strategies as st
-from test_photonic_checks import halved_in_part, one_nan, swapped, zeroed
+from spoiling import assert_each_spoilt_output_is_caught
 
 from workloads import Conflict
 from workloads.base import untimed
@@ -172,14 +172,7 @@ def test_random_circuits_pass_the_check_which_asks_perceval_too(case, dtype, ker
 def test_each_spoilt_output_is_caught(fields):
     workload, backend = UserCircuit(**fields), cpu_backend()
     outputs, trial = run_checked(workload, backend)
-    for name, sound in outputs.items():
-        for spoil in (zeroed, halved_in_part, one_nan, swapped)[: 4 if sound.size > 1 else 3]:
-            spoilt = sound.copy()
-            spoil(spoilt.reshape(-1))
-            with pytest.raises(AssertionError, match=name):
-                workload.check(outputs | {name: spoilt}, trial, backend, None)
-        with pytest.raises(AssertionError, match=f"{name}: its shape"):
-            workload.check(outputs | {name: sound[None]}, trial, backend, None)
+    assert_each_spoilt_output_is_caught(outputs, lambda spoilt: workload.check(spoilt, trial, backend, None))
 
 
 def test_a_misread_circuit_is_caught(returning, monkeypatch):
@@ -246,10 +239,10 @@ def test_the_picture_names_the_parameters_and_stays_small(returning):
     assert any("only the beginning" in text for text in texts(UserCircuit(arguments={"modes": 60})))
 
 
-def test_a_sweep_of_the_users_function(shell):
+def test_a_sweep_of_the_users_function(shell, study):
     shell.write("chain.py", MODULE)
     fields = ("workload.source=chain.build", "workload.input_parameters=x", "workload.arguments.modes=3,5")
-    cases = shell.study(*QUIET, "-m", "workload=circuit", *fields)["cases"]
+    cases = study(*QUIET, "-m", "workload=circuit", *fields)["cases"]
     assert [(case["status"], case["verified"]) for case in cases] == [("ok", True)] * 2
     assert [case["metrics"]["states"] for case in cases] == [10, 35]
     assert cases[0]["pictures"][0]["name"] == "circuit"

@@ -28,9 +28,9 @@ def test_the_tuned_sum_of_a_hundred_million(data):
     assert outputs["sum"] == pytest.approx(trial.host.sum(dtype=float), rel=1e-6)
 
 
-def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell):
+def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell, call):
     arguments = ("-m", "workload=vector_sum", "sweep=size", "workload.dim=50,70", "workload.data=constant")
-    output = shell.run("tracking.enabled=false", "measure=quick", *arguments, "hydra.sweep.dir=study")
+    output = call("tracking.enabled=false", "measure=quick", *arguments, "hydra.sweep.dir=study")
     header = next(line for line in output.splitlines() if line.startswith("dim"))
     assert header.split() == ["dim", "reference", "sequential", "simd", "simd_parallel", "tuned"]
     plots = {path.stem for path in (shell.folder / "study" / "plots").glob("*.png")}
@@ -91,6 +91,6 @@ def test_an_absurd_dim_is_refused(refused):
     assert "workload.dim must be from 1 to" in refused("workload=vector_sum", "workload.dim=1e12")
 
 
-def test_a_block_on_a_cpu_gets_a_note(shell):
-    (case,) = shell.study(*QUIET, "workload=vector_sum", "workload.dim=9", "workload.block=64")["cases"]
+def test_a_block_on_a_cpu_gets_a_note(study):
+    (case,) = study(*QUIET, "workload=vector_sum", "workload.dim=9", "workload.block=64")["cases"]
     assert "block=64 has no effect: only the CUDA kernels have blocks." in case["notes"]

@@ -152,13 +152,13 @@ def test_only_the_tuned_refining_solver_skips_a_gpu():
     assert Ptychography(damping="auto").unsupported(CuPyBackend()) is None
 
 
-def test_a_study_of_a_cxi_file_shows_the_residual_and_what_was_left_out(shell):
+def test_a_study_of_a_cxi_file_shows_the_residual_and_what_was_left_out(shell, call):
     spoilt = measure()
     spoilt.data[20] = 0
     spoilt.cxi(shell.folder / "scan.cxi")
     fields = ("input=scan.cxi", "refine=[probe,positions]", "iterations=3", "kernel=reference", "credit='A. N. Other'")
     options = ("backend.threads=1", "measure=once", "tracking.enabled=false", "plots=false", "hydra.run.dir=study")
-    text = shell.run("workload=ptychography", *(f"workload.{field}" for field in fields), *options)
+    text = call("workload=ptychography", *(f"workload.{field}" for field in fields), *options)
     assert re.search(r"residual\W+residual_floor", text)
     assert "Left out frame 20" in text
     assert "Data: A. N. Other" in (shell.folder / "study" / "report.html").read_text()

@@ -172,9 +172,9 @@ def test_it_says_how_to_install_the_digits(monkeypatch):
     assert "pip install scikit-learn" in QGANTraining().unsupported()
 
 
-def test_a_study_trains_once_and_keeps_curves_scores_and_a_picture(shell):
+def test_a_study_trains_once_and_keeps_curves_scores_and_a_picture(shell, study):
     quiet = [word for word in QUIET if not word.startswith("measure")]
-    (case,) = shell.study(*quiet, "workload=qgan_training", "workload.iterations=4", "save_outputs=true")["cases"]
+    (case,) = study(*quiet, "workload=qgan_training", "workload.iterations=4", "save_outputs=true")["cases"]
     assert (case["status"], case["verified"], list(case["phases"])) == ("ok", True, ["train"])
     assert case["params"]["workload.batch"] == 4
     assert set(case["curves"]) == {"ssim", "diversity", "energy_distance", "generator_loss", "discriminator_loss"}
