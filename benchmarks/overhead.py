@@ -32,7 +32,7 @@ FIGURES: dict[str, tuple[Callable[[Path], float], int]] = {
     "--help": (lambda source: seconds(source, "--help"), 30),
     "a mistyped key": (lambda source: seconds(source, "workload.head=2", code=2), 8),
     "one quick case, without MLflow or plots": (lambda source: seconds(source, *SMALL, *QUIET), 8),
-    f"each further quick case of {CASES}, with MLflow": (further_case, 1),
+    f"each further quick case of {CASES}, with MLflow": (further_case, 3),
     "the 70 cases of vector_sum's sweep=size": (lambda source: seconds(source, "workload=vector_sum", "sweep=size"), 1),
 }
 

@@ -72,6 +72,7 @@ class HighWater:
 def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Memory:
     """It prepares the case anew in a warm process, so libraries and kernels do not count."""
     gc.collect()
+    gc.freeze()  # so that the collections below walk only the case, and not the libraries
     meter = backend.memory_meter()
     phases: dict[str, PhaseMemory] = {}
     readings: list[Reading] = []
