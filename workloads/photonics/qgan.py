@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import ClassVar, Literal
 
@@ -204,16 +205,20 @@ class _ModuleTrial(_Trial):
     """Times the public PyTorch module."""
 
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
+        from torch.nn.functional import mse_loss
+
         from workloads.photonics.nn import PhotonicGenerator
 
         super().__init__(workload, backend, weights, latent)
         names = ("modes", "photons", "space", "heads", "latent_dim", "depth", "image_shape", "kernel")
         self._module = PhotonicGenerator(**{name: getattr(workload, name) for name in names})
         self._module.bind(backend, weights, workload.batch)
+        black = backend.zeros((workload.batch, *workload.image_map.shape), workload.dtype)
+        self._mean_square = partial(mse_loss, target=black)  # one node of the graph, where square().mean() is two
 
     def _forward(self) -> tuple[Array, Array, Array]:
         image, probabilities = self._module.with_probabilities(self.latent)
-        return probabilities, image, image.square().mean()
+        return probabilities, image, self._mean_square(image)
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
         return self._module.gradient(loss)
