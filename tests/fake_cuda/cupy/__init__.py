@@ -136,7 +136,7 @@ def from_dlpack(array):
 def _load_compiled(source, flags):
     library = Path(os.environ["FAKE_CUDA_CACHE"], hashlib.sha256(f"{flags}{source}".encode()).hexdigest() + ".so")
     if not library.exists():
-        command = ["g++", "-std=c++20", "-O1", "-shared", "-fPIC", "-pthread", "-fno-gnu-unique", *flags]
+        command = ["g++", "-std=c++20", "-O1", "-shared", "-fPIC", "-fno-gnu-unique", *flags]
         draft = library.with_suffix(f".{os.getpid()}")
         variables = os.environ | {"LD_PRELOAD": ""}
         subprocess.run([*command, "-xc++", "-", "-o", draft], input=source, text=True, check=True, env=variables)
