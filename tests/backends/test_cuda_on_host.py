@@ -44,12 +44,45 @@ def test_kernels_run_on_the_host(stand_in):
     assert run_gpu_tests(stand_in) >= 40
 
 
-@needs_compiler
-@pytest.mark.skipif(sys.platform != "linux", reason="preloads GCC's sanitizer")
-def test_kernels_stay_in_bounds_under_address_sanitizer(stand_in):
+@pytest.fixture
+def sanitized(stand_in):
+    if sys.platform != "linux":
+        pytest.skip("preloads GCC's sanitizer")
     libraries = (subprocess.getoutput(f"g++ -print-file-name={name}") for name in ("libasan.so", "libstdc++.so"))
-    variables = stand_in | {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
-    assert run_gpu_tests(variables, "-s", "-k", "not (torch or reference or float32 or perceval)") >= 15
+    return stand_in | {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+@needs_compiler
+def test_kernels_stay_in_bounds_under_address_sanitizer(sanitized):
+    assert run_gpu_tests(sanitized, "-s", "-k", "not (torch or reference or float32 or perceval)") >= 15
+
+
+REVERSING = """
+import sys, cupy, numpy
+code = '''#define KERNEL extern "C" __global__ void
+KERNEL reverse(float* data) {
+    __shared__ float copy[512];
+    copy[threadIdx.x] = data[threadIdx.x];
+    BARRIER;
+    data[threadIdx.x] = copy[511 - threadIdx.x];
+}'''
+module = cupy.RawModule(code=code, options=[f"-DBARRIER={sys.argv[1]}"])
+module.compile()
+data = numpy.arange(int(sys.argv[2]), dtype="float32").view(cupy.ndarray)
+module.get_function("reverse")((1,), (512,), (data,))
+print("right" if numpy.asarray(data).tolist() == list(range(512))[::-1] else "wrong")
+"""
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("barrier", "length", "outcome"),
+    [("__syncthreads()", 512, "right\n"), ("", 512, "wrong\n"), ("__syncthreads()", 511, "heap-buffer-overflow")],
+)
+def test_the_stand_in_shows_a_missing_barrier_and_a_stray_index(sanitized, barrier, length, outcome):
+    command = [sys.executable, "-c", REVERSING, barrier, str(length)]
+    done = subprocess.run(command, env=os.environ | sanitized, capture_output=True, text=True, check=False)
+    assert outcome in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)

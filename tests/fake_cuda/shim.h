@@ -1,7 +1,7 @@
 // Just enough of CUDA to run our kernels on the host. Blocks run in turn, and a block's threads are coroutines.
 //
-// A thread runs until it must wait at a barrier. Even blocks start their threads upwards and odd ones downwards, so a
-// missing barrier gives a wrong result on every run. A missing atomicAdd does not show.
+// A thread runs until it must wait at a barrier. Even blocks start their threads upwards and odd ones downwards, so
+// what a missing barrier spoils is spoiled on every run. A missing atomicAdd does not show.
 #include <ucontext.h>
 
 #include <algorithm>
