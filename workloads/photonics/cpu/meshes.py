@@ -1,6 +1,9 @@
 """A circuit's program and its adjoint, applied to the source columns `V = U[:, sources]` only.
 
 The steps in front of `SPREAD` are the same for all inputs, so they run once, on the first input's columns.
+
+`others` is None if a program has only the `BASIC_KINDS` of step, as the generator's does, and otherwise True. numba
+drops the branches that None rules out before it compiles, which shortens the main job's first run.
 """
 
 from typing import NamedTuple
@@ -69,7 +72,7 @@ def find_angles(weights: Host, inputs: Host, angle_fields: tuple, out: Host, inp
 
 
 @routine
-def _run(program: Program, state: State, which: int, spare: Host) -> None:
+def _run(program: Program, others: bool | None, state: State, which: int, spare: Host) -> None:
     light, cos, sin = state.lights[which], state.cos[which], state.sin[which]
     photons, batch, pitch = len(program.sources), state.input_cos.shape[1], light.shape[1]
     used = 2 * photons
@@ -79,6 +82,13 @@ def _run(program: Program, state: State, which: int, spare: Host) -> None:
         span = Span(step[UPPER] * pitch, step[LOWER] * pitch, used, first, step[COUNT])
         if kind == BALANCED_CELLS:
             steps.apply_cells(np.intp(BALANCED_CELLS), light, span, cos, sin)
+        elif kind == SPREAD:
+            steps.spread(light, photons, batch)
+            used *= batch
+        elif kind >= INPUT_TURN:
+            steps.apply_input(kind == INPUT_TURN, light, span, state.input_cos[first], state.input_sin[first])
+        elif others is None:
+            pass
         elif kind == CELLS:
             steps.apply_cells(np.intp(CELLS), light, span, cos, sin)
         elif kind == HALF_CELLS:
@@ -88,15 +98,10 @@ def _run(program: Program, state: State, which: int, spare: Host) -> None:
         elif kind == DENSE:
             wires = program.wires[step[UPPER] : step[UPPER] + span.size]
             steps.apply_matrix(light, used, wires, program.matrices[first:], spare)
-        elif kind == SPREAD:
-            steps.spread(light, photons, batch)
-            used *= batch
-        else:
-            steps.apply_input(kind == INPUT_TURN, light, span, state.input_cos[first], state.input_sin[first])
 
 
 @threaded
-def forward(task: int, tasks: int, program_fields: tuple, state_fields: tuple) -> None:
+def forward(task: int, tasks: int, program_fields: tuple, others: bool | None, state_fields: tuple) -> None:
     """Fill the lights with `V`. Each task takes some of the sets."""
     program, state = Program(*program_fields), State(*state_fields)
     first, last = share(len(state.lights), task, tasks)
@@ -106,11 +111,11 @@ def forward(task: int, tasks: int, program_fields: tuple, state_fields: tuple) -
             store(light, i, line(light))
         for k in range(len(program.sources)):
             light[program.sources[k], 2 * k] = program.entrance[k]
-        _run(program, state, which, state.spare[task])
+        _run(program, others, state, which, state.spare[task])
 
 
 @routine
-def _undo(program: Program, state: State, which: int, grads: Gradients, task: int) -> None:
+def _undo(program: Program, others: bool | None, state: State, which: int, grads: Gradients, task: int) -> None:
     light, cos, sin = state.lights[which], state.cos[which], state.sin[which]
     grad, slopes = grads.scratch[task], grads.angles[task]
     photons, batch, pitch = len(program.sources), state.input_cos.shape[1], light.shape[1]
@@ -121,6 +126,16 @@ def _undo(program: Program, state: State, which: int, grads: Gradients, task: in
         span = Span(step[UPPER] * pitch, step[LOWER] * pitch, used, first, step[COUNT])
         if kind == BALANCED_CELLS:
             steps.undo_cells(np.intp(BALANCED_CELLS), light, grad, span, cos, sin, slopes)
+        elif kind == SPREAD:
+            steps.collect(grad, photons, batch)
+            used = 2 * photons
+        elif kind >= INPUT_TURN:
+            by_row = grads.input_angles[task, first]
+            steps.undo_input(
+                kind == INPUT_TURN, light, grad, span, state.input_cos[first], state.input_sin[first], by_row
+            )
+        elif others is None:
+            pass
         elif kind == CELLS:
             steps.undo_cells(np.intp(CELLS), light, grad, span, cos, sin, slopes)
         elif kind == HALF_CELLS:
@@ -131,14 +146,6 @@ def _undo(program: Program, state: State, which: int, grads: Gradients, task: in
             wires, reals = program.wires[step[UPPER] : step[UPPER] + span.size], 2 * span.size * span.size
             steps.apply_matrix(light, used, wires, program.matrices[first + reals :], state.spare[task])
             steps.apply_matrix(grad, used, wires, program.matrices[first + 2 * reals :], state.spare[task])
-        elif kind == SPREAD:
-            steps.collect(grad, photons, batch)
-            used = 2 * photons
-        else:
-            by_row = grads.input_angles[task, first]
-            steps.undo_input(
-                kind == INPUT_TURN, light, grad, span, state.input_cos[first], state.input_sin[first], by_row
-            )
 
 
 @routine
@@ -155,7 +162,14 @@ def _take_gradient(by_part: Host, which: int, grad: Host) -> None:
 
 @threaded
 def backward(
-    task: int, tasks: int, program_fields: tuple, state_fields: tuple, grad_fields: tuple, angles: tuple, out: Host
+    task: int,
+    tasks: int,
+    program_fields: tuple,
+    others: bool | None,
+    state_fields: tuple,
+    grad_fields: tuple,
+    angles: tuple,
+    out: Host,
 ) -> None:
     """Take the light's gradient back to the weights, `out (sets, weights)`. It uses up the light and its gradient."""
     program, state, grads = Program(*program_fields), State(*state_fields), Gradients(*grad_fields)
@@ -163,7 +177,7 @@ def backward(
     first, last = share(len(out), task, tasks)
     for which in range(first, last):
         _take_gradient(grads.light, which, grads.scratch[task])
-        _undo(program, state, which, grads, task)
+        _undo(program, others, state, which, grads, task)
         for i in range(out.shape[1]):
             out[which, i] = 0
         for i in range(len(slopes)):

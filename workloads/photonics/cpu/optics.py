@@ -8,7 +8,7 @@ from backends.fft import aligned_zeros
 from workloads.base import Host
 from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.cpu import meshes
-from workloads.photonics.cpu.program import COUNT, DENSE, KIND, Compiled
+from workloads.photonics.cpu.program import BASIC_KINDS, COUNT, DENSE, KIND, Compiled
 
 _OPERATIONS_FOR_AN_ANGLE = 4  # on a cache line
 
@@ -25,6 +25,7 @@ class Optics:
     def __init__(self, layout: Layout, compiled: Compiled, tasks: int, light: Host, grad_light: Host) -> None:
         program, of_weights, of_inputs = compiled
         self._tasks, self._program, self._angles = tasks, tuple(program), (tuple(of_weights), tuple(of_inputs))
+        self._others = None if np.isin(program.steps[:, KIND], BASIC_KINDS).all() else True
         shape, input_shape = (layout.sets, len(of_weights.numbers)), (len(of_inputs.numbers), layout.batch)
 
         def cut(both: Host) -> tuple[Host, Host]:
@@ -45,10 +46,13 @@ class Optics:
         meshes.find_angles(weights, inputs, self._angles, *self._sines)
         np.cos(self._sin, out=self._cos)
         np.sin(self._sin, out=self._sin)
-        meshes.forward(self._tasks, self._program, self._state)
+        meshes.forward(self._tasks, self._program, self._others, self._state)
 
     def backward(self, grad_weights: Host, grad_inputs: Host) -> None:
         """Fills the first, and adds to the second."""
-        meshes.backward(self._tasks, self._program, self._state, self._gradients, self._angles[0], grad_weights)
+        of_weights, of_inputs = self._angles
+        meshes.backward(
+            self._tasks, self._program, self._others, self._state, self._gradients, of_weights, grad_weights
+        )
         if grad_inputs.size:
-            meshes.take_input_gradient(self._input_slopes, self._angles[1], grad_inputs)
+            meshes.take_input_gradient(self._input_slopes, of_inputs, grad_inputs)

@@ -18,6 +18,7 @@ DENSE = 4  # none: a fixed matrix
 SPREAD = 5  # none: from here on, each input has its own light
 INPUT_TURN = 6  # φ, for each input
 INPUT_SPLIT = 7  # θ, for each input
+BASIC_KINDS = (BALANCED_CELLS, SPREAD, INPUT_TURN, INPUT_SPLIT)  # see `others` in meshes.py
 
 # The columns of `Program.steps`. Cells come in columns of `COUNT`, each two wires below the last. A matrix has
 # `COUNT` rows, the wires from `wires[UPPER]` on, and the entries from `matrices[FIRST]` on. An input's step has
