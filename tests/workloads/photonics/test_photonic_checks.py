@@ -168,3 +168,13 @@ def test_worker_memory_covers_the_check_and_the_training_run(tiny, large):
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, cwd=ROOT / "tests", env=variables, capture_output=True, check=True)
     assert 0.75 < float(done.stdout) < 1.25
+
+
+@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+@pytest.mark.parametrize("learning_rate", [1e-3, 0.1, 100])
+def test_a_step_of_adam_that_is_a_thousandth_too_long_is_caught(kernel, learning_rate):
+    workload, backend = Interferometer(modes=5, photons=2, learning_rate=learning_rate, kernel=kernel), cpu_backend()
+    outputs, trial = run_checked(workload, backend)
+    trial.angles += (trial.angles - trial.start) / 1000
+    with pytest.raises(AssertionError, match="Adam's step"):
+        workload.check(outputs, trial, backend)

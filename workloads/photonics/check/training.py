@@ -19,10 +19,15 @@ class Step(NamedTuple):
 
 
 def _check_adam(step: Step, grad: Host, rows: slice) -> None:
-    """Adam's first averages are `g` and `g²`, once their bias is corrected. So it moves by `rate·g / (|g| + 10⁻⁸)`."""
+    """Adam's first averages are `g` and `g²`, once their bias is corrected. So it moves by `rate·g / (|g| + 10⁻⁸)`.
+
+    The move may be off by 16 roundings, and the angle, which is far larger, by two.
+    """
     g = grad[rows].astype(float)
     expected = step.start[rows] - step.learning_rate * g / (np.abs(g) + 1e-8)
-    expect_small("Adam's step", relative_error(step.end[rows], expected), 16 * float(np.finfo(grad.dtype).eps))
+    rounding = np.finfo(grad.dtype).eps * (2 * np.abs(expected) + 16 * step.learning_rate)
+    error = np.max(np.abs(step.end[rows] - expected) / rounding, initial=0)
+    expect_small("Adam's step, in units of its rounding", float(error), 1)
 
 
 def check_step(outputs: Outputs, step: Step, chunks: Chunks) -> dict[str, float]:
