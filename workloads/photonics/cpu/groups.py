@@ -21,7 +21,7 @@ from workloads.photonics.blocks.edges import MODE_BITS, START, Tables
 RUN = 64  # blocks between two visits to the probabilities (while they are in cache) or to the float64 sums
 # Outcomes, or cache lines, that an inner loop works on. AVX-512's registers hold 32 lines, and AVX2's or NEON's 8.
 AT_ONCE = 4 if has_avx512() else 2
-_AHEAD = 48  # cache lines
+_AHEAD = 128  # cache lines
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `Buffers.scratch`
 
 
@@ -61,9 +61,14 @@ class Edges(NamedTuple):
 
 
 @inline
+def end_of(edges: Edges, e: int) -> int:
+    """Where edge `e` leads, in the amplitudes."""
+    return edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step
+
+
+@inline
 def follow(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
-    """The amplitudes at the end of edge `e`."""
-    return load(like, amplitudes, edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step)
+    return load(like, amplitudes, end_of(edges, e))
 
 
 def side_by_side(piece: Function) -> Function:

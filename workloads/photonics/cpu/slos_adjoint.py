@@ -58,6 +58,7 @@ from workloads.photonics.cpu.groups import (
     Job,
     ask_ahead,
     blocks_of,
+    end_of,
     follow,
     follow_several,
     light_index,
@@ -129,9 +130,14 @@ def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, g
 
 @inline
 def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
-    """`gc` for outcomes that each have a row of edges, which all name the same modes."""
+    """`gc` for outcomes that each have a row of edges, which all name the same modes.
+
+    These edges are the first to reach a child, which in a large level then comes from main memory. They move on in an
+    order that the CPU does not foresee, so each asks for what lies beyond its end.
+    """
     sums = _Sums(times(one, AT_ONCE), times(one, AT_ONCE))
     for e in range(edges.first, edges.end):
+        ask_ahead(amplitudes, end_of(edges, e), lanes(c))
         sums = _add_child(sums, c, follow_several(one, amplitudes, edges, e), item(edges.table, e), v, grad_v)
     return sums.straight - swap(sums.crossed)
 
