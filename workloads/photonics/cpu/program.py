@@ -9,7 +9,7 @@ from workloads.base import Host, complex_of
 from workloads.photonics.circuit import FIXED, INPUT, MATRIX, PHASE, Circuit
 from workloads.photonics.cpu.packing import Angle, Step, pack
 
-# The kinds of step, and the angles that each takes.
+# The kinds of step, and the angles that each takes. The inputs' kinds must come last: meshes.py tests for them by `>=`.
 BALANCED_CELLS = 0  # φ₁, φ₂
 CELLS = 1  # θ₁, φ₁, θ₂, φ₂
 HALF_CELLS = 2  # θ, φ
