@@ -71,6 +71,7 @@ class Presentation(TypedDict, total=False):
     settings: list[str]  # fields that change how, not what, is computed
     one_off_phases: list[str]  # phases that a program pays for once, however often it calls
     error_metrics: list[str]  # metrics whose growth is a regression
+    precision_field: str  # the field that holds "float32" or "float64", which says how small an error is mere rounding
     plots: dict[str, str]  # metrics that get a plot, each with its unit
     pivot: str  # the metric that gets a table of its own
     size_metric: str  # the metric that says how large a case is
@@ -80,6 +81,17 @@ class Presentation(TypedDict, total=False):
     curves_against_time: list[str]  # curves that are also drawn against seconds, for all cases in one plot
     measure: str  # the measure to use where the user names none, such as "once"
     backends: list[str]  # the order in which a backend is picked where the user names none
+    # The runner adds the last two when it stores a case.
+    resolved: dict[str, object]  # what the method `resolved` returned
+    planner_field: str  # the backend's attribute of that name
+
+
+# What holds for a workload or a backend that does not declare these keys, as in studies of earlier releases.
+UNDECLARED: Presentation = {
+    "error_metrics": ["nmse", "residual", "error"],
+    "precision_field": "dtype",
+    "planner_field": "planner",
+}
 
 
 class Workload(Protocol):
@@ -114,6 +126,13 @@ class Hooks(Protocol):
 
     def notes(self) -> Sequence[str]:
         """Remarks for the record, such as what was assumed about a file."""
+
+    def resolved(self) -> Mapping[str, object]:
+        """The values that fields really take, by name, where those may differ from the given ones.
+
+        For example, `solver="auto"` resolves to the solver that was picked. Cases that are equal once resolved do
+        the same work, so the answer says that, and names none of them as the winner over the others.
+        """
 
     def unsupported(self, backend: Backend) -> str | None:
         """A reason to skip this pair of workload and backend. The backend is not open yet."""
