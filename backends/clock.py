@@ -51,3 +51,32 @@ class Ledger:
 
 # What this process has spent once and for all, on compiling and planning; each entry is a metric.
 one_off_costs = Ledger(HostClock(lambda: None))
+
+
+class _KernelLoading:
+    """Adds up the seconds that this process spends on importing kernels and on loading them from the cache.
+
+    It is used as `with kernel_loading:`. Such blocks may nest. Compiling inside one counts as `compile_s` only.
+    """
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._began = 0.0
+
+    @staticmethod
+    def _now() -> float:
+        return perf_counter() - one_off_costs.seconds.get("compile_s", 0.0)
+
+    def __enter__(self) -> None:
+        if self._depth == 0:
+            self._began = self._now()
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += self._now() - self._began
+
+
+kernel_loading = _KernelLoading()

@@ -21,7 +21,7 @@ from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from backends.clock import one_off_costs
+from backends.clock import kernel_loading, one_off_costs
 from backends.files import write_atomically
 from backends.fingerprint import fingerprint
 
@@ -163,9 +163,20 @@ class _CompileTimer(event.Listener):
             self._span.close()
 
 
+class _LoadTimer(event.Listener):
+    """Adds to `kernel_loading`. numba holds its compiler's lock while it looks for a cached kernel and loads it."""
+
+    def on_start(self, _: object) -> None:
+        kernel_loading.__enter__()
+
+    def on_end(self, _: object) -> None:
+        kernel_loading.__exit__()
+
+
 def start() -> None:
-    """Time compilations, and load the runtime that cached machine code calls."""
+    """Time compiling and loading, and load the runtime that cached machine code calls."""
     event.register("numba:compile", _CompileTimer())
+    event.register("numba:compiler_lock", _LoadTimer())
     rtsys.initialize(cpu_target.target_context)
 
 

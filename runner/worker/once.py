@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from time import perf_counter, process_time
 from typing import Any
 
+import backends.clock
 from backends import Backend
 from backends.clock import Clock, one_off_costs
 from runner.study.schema import Process, Times
@@ -19,22 +20,23 @@ from workloads import Trial
 _LEAST_SECONDS = 1e-9
 
 
-def _compiling() -> float:
-    """The seconds that this process has spent on it so far."""
-    return one_off_costs.seconds.get("compile_s", 0.0)
+def _kernel_seconds() -> float:
+    """The seconds that this process has so far spent on compiling kernels, and on loading cached ones."""
+    loading = getattr(backends.clock, "kernel_loading", None)  # earlier revisions of `backends` have none
+    return one_off_costs.seconds.get("compile_s", 0.0) + (loading.seconds if loading else 0.0)
 
 
-class _WithoutCompiling:
-    """A clock that stands still while kernels compile, since no warm-up has done that."""
+class _WithoutKernelSetUp:
+    """A clock that stands still while kernels compile or load, since no warm-up has done that."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
 
     def start(self, name: str) -> tuple[float, Any]:
-        return _compiling(), self._clock.start(name)
+        return _kernel_seconds(), self._clock.start(name)
 
     def stop(self, mark: tuple[float, Any]) -> float:
-        return max(self._clock.stop(mark[1]) - (_compiling() - mark[0]), _LEAST_SECONDS)
+        return max(self._clock.stop(mark[1]) - (_kernel_seconds() - mark[0]), _LEAST_SECONDS)
 
 
 class SingleCall:
@@ -44,8 +46,8 @@ class SingleCall:
 
     def __init__(self, trial: Trial, backend: Backend, logbook: Logbook, high_water: HighWater, profile: bool) -> None:
         self._trial, self._logbook, self._high_water = trial, logbook, high_water
-        self._clock = _WithoutCompiling(backend.clock())
-        self._timer = PhaseTimer(self._clock, logbook, lambda: perf_counter() - _compiling())
+        self._clock = _WithoutKernelSetUp(backend.clock())
+        self._timer = PhaseTimer(self._clock, logbook, lambda: perf_counter() - _kernel_seconds())
         self.profile = Profile(backend) if profile else None
         self.outputs: Mapping[str, Any] | None = None
 
@@ -55,7 +57,9 @@ class SingleCall:
         return 1
 
     def sample_alone(self) -> None:
-        timer, wall, cpu, compiled = self._timer, perf_counter(), process_time(), _compiling()
+        timer = self._timer
+        wall, cpu = perf_counter(), process_time()
+        kernels_before = _kernel_seconds()
         with self.profile.of_one_call(timer) if self.profile else nullcontext():
             timer.begin_call()
             mark = self._clock.start(WHOLE)
@@ -64,7 +68,7 @@ class SingleCall:
             if not timer.seconds:
                 timer.seconds[WHOLE] = timer.total = whole
         self._own_cores = (process_time() - cpu) / max(perf_counter() - wall, 1e-9)
-        self._first_call_s = timer.total + _compiling() - compiled
+        self._first_call_s = timer.total + _kernel_seconds() - kernels_before
         self.memory = self._high_water.close()
         self._logbook.end_journal()
 

@@ -199,3 +199,34 @@ def test_one_module_uses_numbas_private_parts_and_its_version_is_bounded():
     (bounds,) = (requirement.specifier for requirement in map(Requirement, declared) if requirement.name == "numba")
     assert numba.__version__ in bounds
     assert "99" not in bounds
+
+
+def test_a_single_call_leaves_out_the_loading_of_a_cached_kernel(project):
+    """Importing and loading are each made to take 100 s on the clock, and the work itself 1 s."""
+    script = """
+import backends.clock, mine, runner.worker.once as once
+from backends import Backend
+from runner.worker.logbook import Logbook
+from runner.worker.memory import HighWater
+now, load = [0.0], mine.kernel._cache.load_overload
+backends.clock.perf_counter = once.perf_counter = lambda: now[0]
+def load_slowly(*arguments):
+    now[0] += 100
+    return load(*arguments)
+mine.kernel._cache.load_overload = load_slowly
+def trial(phase):
+    with phase("work"):
+        with backends.clock.kernel_loading:
+            now[0] += 100
+            with backends.clock.one_off_costs("compile_s"):
+                now[0] += 1000
+        mine.kernel(100)
+        now[0] += 1
+call = once.SingleCall(trial, Backend(), Logbook(), HighWater(Backend()), profile=False)
+call.warm_up()
+call.sample_alone()
+process, times = call.finish(0, {})
+print(round(times["total"][0], 6), round(process["first_call_s"], 6), len(mine.kernel.stats.cache_hits))
+"""
+    project.run()
+    assert project.run(script) == "1.0 1201.0 1"
