@@ -1,6 +1,6 @@
 # Training the photonic generator to draw a digit, or your own images.
 _target_: workloads.photonics.training.QGANTraining
-digit: 0 # 0 to 9, or a label of the input file
+digit: 0 # 0 to 9, or a label of the input, such as a subfolder's name; null: all of the input
 loss: adversarial # or energy, which needs no discriminator
 iterations: 1500
 batch: null # images in a step; null: 4 for adversarial, 64 for energy
@@ -17,4 +17,4 @@ depth: null # meshes after those phases; null: 1 for adversarial, 2 for energy
 image_shape: null # channels x height x width, to which the real images are resized; null: their own
 kernel: tuned # tuned, reference, or cropped for only the outcomes that reach the image
 dtype: float32 # or float64
-input: null # an .npy file of images, or an .npz file with images and perhaps labels
+input: null # a folder of pictures, an .npy file of images, or an .npz file with images and perhaps labels

@@ -202,6 +202,10 @@ class ArrayFile:
             self.require_finite(label, array)
         return array
 
+    def get_as_stored(self, key: str) -> Host:
+        """An array of any shape and type, text included."""
+        return self._only_array(key, "(any)")
+
     def require_finite(self, label: str, array: Host) -> None:
         if not math.isfinite(largest_part(array)) and not np.isfinite(array).all():
             where = tuple(np.argwhere(~np.isfinite(array))[0].tolist())

@@ -1,4 +1,4 @@
-"""Pictures as arrays of brightness. The libraries that decode them are imported only when one is read."""
+"""Pictures as arrays of colours or of brightness. The libraries that decode them are imported only when one is read."""
 
 import warnings
 from pathlib import Path
@@ -9,8 +9,11 @@ import numpy as np
 from workloads.base import Host
 from workloads.files.arrays import TIFF_MAGICS, TooLarge, check_unpacked_size, existing_file
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
-_PHOTOMETRIC_TAG, _ORIENTATION_TAG = 262, 274
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+_PHOTOMETRIC_TAG = 262
+_ORIENTATION_TAG = 274
+_WHITE_8_BITS = 255
+_WHITE_16_BITS = 65535
 _PNG_DEPTH_AT = 24  # the byte of a PNG file that gives the bits of a sample
 
 
@@ -20,6 +23,8 @@ class _Decoded(NamedTuple):
     orientation: int = 1
     frames: int = 1
     unused_channels: int = 0
+    white: float | None = None  # the largest value of that depth; floats and signed numbers have none
+    opaque: float = 1  # the largest value of alpha
 
 
 class _Unreadable(Exception):
@@ -42,10 +47,14 @@ def _decode_with_pillow(path: Path, start: bytes) -> _Decoded:
                 from imagecodecs import png_decode
 
                 orientation = picture.getexif().get(_ORIENTATION_TAG, 1)
-                return _Decoded(*_split_alpha(png_decode(path.read_bytes())), orientation, frames)
+                colours, alpha = _split_alpha(png_decode(path.read_bytes()))
+                return _Decoded(colours, alpha, orientation, frames, white=_WHITE_16_BITS, opaque=_WHITE_16_BITS)
             upright = ImageOps.exif_transpose(picture)
-            is_deep = upright.mode.startswith(("I", "F"))
-            return _Decoded(*_split_alpha(np.asarray(upright if is_deep else upright.convert("RGBA"))), frames=frames)
+            if upright.mode.startswith(("I", "F")):  # grey, with more than 8 bits
+                white = _WHITE_16_BITS if upright.mode.startswith("I;16") else None
+                return _Decoded(np.atleast_3d(np.asarray(upright)), frames=frames, white=white)
+            colours, alpha = _split_alpha(np.asarray(upright.convert("RGBA")))
+            return _Decoded(colours, alpha, frames=frames, white=_WHITE_8_BITS, opaque=_WHITE_8_BITS)
     except Image.DecompressionBombError:
         raise _Unreadable(f"has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Scale it down") from None
 
@@ -77,6 +86,17 @@ def _tiff_colours(page: Any, samples: Host) -> tuple[Host, int]:
     raise _Unreadable(f"has {getattr(kind, 'name', kind)} samples. Save it as grey or RGB")
 
 
+def _tiff_white(page: Any, largest: int | None) -> float | None:
+    """The value that `_tiff_colours` gives to white, if `largest` is the largest value of a sample."""
+    from tifffile import PHOTOMETRIC
+
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return _WHITE_16_BITS
+    if page.photometric == PHOTOMETRIC.SEPARATED and largest:
+        return largest**2
+    return largest
+
+
 def _decode_tiff(path: Path, start: bytes) -> _Decoded:
     from tifffile import COMPRESSION, EXTRASAMPLE, TIFF, TiffFile
 
@@ -98,12 +118,15 @@ def _decode_tiff(path: Path, start: bytes) -> _Decoded:
         # One extra sample that no tag explains is alpha. Associated alpha is in the colours already.
         meanings = page.extrasamples or [EXTRASAMPLE.UNASSALPHA] * (extras == 1)
         is_straight = EXTRASAMPLE.UNASSALPHA in meanings
+        largest = 2 ** int(np.max(page.bitspersample)) - 1 if samples.dtype.kind in "bu" else None
         return _Decoded(
             colours,
             alpha=samples[..., taken + meanings.index(EXTRASAMPLE.UNASSALPHA)] if is_straight else None,
             orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
             frames=len(pages) * depth,
             unused_channels=extras - (is_straight or EXTRASAMPLE.ASSOCALPHA in meanings),
+            white=_tiff_white(page, largest),
+            opaque=largest or 1,
         )
 
 
@@ -126,12 +149,57 @@ def _decode(name: str) -> _Decoded:
 def _upright(image: Host, orientation: int) -> Host:
     """The tag says at which sides the first stored row and column lie: 1 is top and left, and from 5 rows stand."""
     if orientation in (5, 6, 7, 8):
-        image = image.T
+        image = image.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         image = image[:, ::-1]
     if orientation in (3, 4, 7, 8):
         image = image[::-1]
     return image
+
+
+def _notes_on_omissions(name: str, decoded: _Decoded) -> list[str]:
+    notes = []
+    if decoded.frames > 1:
+        notes.append(f"{name} holds {decoded.frames} pictures; took the first.")
+    if decoded.unused_channels > 0:
+        notes.append(f"Did not use the last {decoded.unused_channels} of the channels in {name}.")
+    return notes
+
+
+def _require_finite(name: str, pixels: Host) -> None:
+    if not np.isfinite(pixels).all():
+        raise ValueError(f"{name} holds NaN or infinity. Replace those pixels")
+
+
+def resized_plane(plane: Host, height: int, width: int) -> Host:
+    """Resize a two-dimensional array bilinearly, in float32."""
+    from PIL import Image
+
+    picture = Image.fromarray(np.ascontiguousarray(plane, np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+
+
+class ColourPicture:
+    """A picture's colours, upright and at its own size. What is transparent is dark.
+
+    Attributes:
+        planes: `(channels, height, width)`, with one channel if the picture is grey, and else three.
+        white: The largest value that the file's depth allows, or None for floats and signed numbers.
+        notes: What was left out.
+    """
+
+    def __init__(self, name: str) -> None:
+        decoded = _decode(name)
+        colours = decoded.colours
+        if (colours == colours[..., :1]).all():
+            colours = colours[..., :1]
+        colours = colours.astype(np.float32)
+        if decoded.alpha is not None:
+            colours *= decoded.alpha[..., None] / np.float32(decoded.opaque)
+        _require_finite(name, colours)
+        self.planes = np.moveaxis(_upright(colours, decoded.orientation), -1, 0)
+        self.white = decoded.white
+        self.notes = _notes_on_omissions(name, decoded)
 
 
 class Picture:
@@ -140,28 +208,21 @@ class Picture:
     def __init__(self, name: str) -> None:
         decoded = _decode(name)
         colours = decoded.colours
-        grey = colours @ _LUMA if colours.shape[-1] == 3 else colours[..., 0].astype(np.result_type(colours, "f4"))
+        grey = colours @ LUMA if colours.shape[-1] == 3 else colours[..., 0].astype(np.result_type(colours, "f4"))
         # At the peak of reading, the samples are there twice, beside the colours and the brightness as floats.
         self.reading_bytes = 2 * colours.nbytes + (colours.shape[-1] + 1) * grey.nbytes
-        self.notes = []
-        if decoded.frames > 1:
-            self.notes.append(f"{name} holds {decoded.frames} pictures; took the first.")
-        if decoded.unused_channels > 0:
-            self.notes.append(f"Did not use the last {decoded.unused_channels} of the channels in {name}.")
-        if (darkest := grey.min()) < 0:
+        self.notes = _notes_on_omissions(name, decoded)
+        darkest = grey.min()
+        if darkest < 0:
             self.notes.append(f"{name} has negative values; took the lowest, {darkest:g}, as black.")
             grey -= darkest
         if decoded.alpha is not None:
             grey *= decoded.alpha
-        if not np.isfinite(grey).all():
-            raise ValueError(f"{name} holds NaN or infinity. Replace those pixels")
+        _require_finite(name, grey)
         _, exponent = np.frexp(grey.max())  # a power of two brings any range into float32's, and rounds nothing
         self.brightness = _upright(np.ldexp(grey, -exponent, out=grey), decoded.orientation)
 
     def resized(self, shape: tuple[int, ...]) -> Host:
-        """With the brightest pixel at 1."""
-        from PIL import Image
-
-        picture = Image.fromarray(np.ascontiguousarray(self.brightness, np.float32))
-        resized = np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling.BILINEAR), float)
+        """The brightness at another size, with the brightest pixel at 1."""
+        resized = resized_plane(self.brightness, *shape).astype(float)
         return resized / max(resized.max(), 1e-30)

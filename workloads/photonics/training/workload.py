@@ -65,7 +65,8 @@ class QGANTraining:
     - `energy`: the energy distance `2·E‖G(z) - r‖ - E‖G(z) - G(z')‖ - E‖r - r'‖`, which needs no discriminator.
 
     Args:
-        digit: Which of scikit-learn's 8×8 digits to learn, or which label of `input`.
+        digit: Which of scikit-learn's 8×8 digits to learn, or which label of `input`, such as the name of a
+            subfolder. None takes all the images of `input`.
         loss: `adversarial` or `energy`. It sets those of `batch`, `learning_rate` and `depth` that are None.
         iterations: Each is a step of the generator; with `adversarial`, three, after one of the discriminator.
         batch: Generated images, and real ones, in a step.
@@ -76,7 +77,7 @@ class QGANTraining:
         modes, photons, space, heads, depth, kernel, dtype: As for `QGAN`.
         latent_dim: Values in a latent vector. None is 8, or `modes` if that is less.
         image_shape: Channels, height and width, to which the real images are resized. None keeps theirs.
-        input: An `.npy` file of images, or an `.npz` file with `images` and perhaps `labels`.
+        input: A folder of pictures, an `.npy` file of images, or an `.npz` file with `images` and perhaps `labels`.
 
     Example:
         >>> from backends.numpy_backend import NumpyBackend
@@ -86,7 +87,7 @@ class QGANTraining:
         ((256, 1, 8, 8), (4, 3, 28, 2))
     """
 
-    digit: int = 0
+    digit: int | str | None = 0
     loss: Literal["adversarial", "energy"] = "adversarial"
     iterations: int = 1500
     batch: int | None = None
@@ -141,6 +142,8 @@ class QGANTraining:
         require_range(self, 1e-3, 100, "latent_scale")
         require_range(self, 0, 1, "decay")
         if self.input is None:
+            if isinstance(self.digit, str) or self.digit is None:
+                raise ValueError(f"digit must be from 0 to 9, unless input gives your own images; got {self.digit!r}")
             require_range(self, 0, 9, "digit")
         if self.loss == "energy" and self.batch == 1:
             raise Conflict("loss=energy compares generated images with each other. Raise batch to at least 2")

@@ -6,9 +6,11 @@ from helpers import assert_close, cpu_backend, run_checked
 from sklearn.datasets import load_digits
 
 from workloads.photonics.training import QGANTraining, run
+from workloads.photonics.training.data import read_images
 
 DIGITS = load_digits()
 ZEROS = DIGITS.images[DIGITS.target == 0]
+PHOTO = np.add.outer(np.sin(np.arange(48) / 5), np.cos(np.arange(64) / 7))
 
 
 def saved(folder, content):
@@ -42,6 +44,11 @@ VARIANTS = {
     "unnamed": {"arr_0": ZEROS},
     "labelled": {"Images": DIGITS.images, "labels": DIGITS.target[:, None].astype(float)},
     "scikit-learn's names": {"data": DIGITS.data, "target": DIGITS.target},
+    "torchvision's names": {"data": DIGITS.images, "targets": DIGITS.target, "classes": list("abcdefghij")},
+    "singular names": {"image": DIGITS.images, "Label": DIGITS.target},
+    "MedMNIST's names": {"train_images": DIGITS.images, "train_labels": DIGITS.target, "test_labels": [1, 2]},
+    "labels as text": {"digits": DIGITS.images, "labels": DIGITS.target.astype("S1")},
+    "targets that are no classes": {"images": ZEROS, "targets": np.linspace(0, 1, len(ZEROS))},
     "Keras's names": {"x_train": DIGITS.images, "y_train": DIGITS.target, "x_test": ZEROS, "y_test": ZEROS},
 }
 
@@ -60,6 +67,11 @@ def test_each_way_of_saving_gives_the_same_images(content, tmp_path, built_in):
         (np.tile(ZEROS[0], (2, 2)), "could be one picture"),
         (np.column_stack([DIGITS.data, DIGITS.target]), "1797 images of 65 pixels"),
         (np.moveaxis(ZEROS, 0, -1), "last axis counts the images"),
+        (np.moveaxis(ZEROS[:, :6], 0, -1), "last axis counts the images"),
+        (np.dstack([PHOTO] * 3), "colours of one"),
+        (np.dstack([PHOTO] * 4), "colours of one"),
+        (PHOTO, "could be one picture"),
+        ({"images": DIGITS.images, "label": DIGITS.target, "targets": DIGITS.target % 2}, "'label' or 'targets'"),
         (ZEROS.ravel(), "must have shape"),
         (np.zeros((9, 2, 8, 8)), "1 or 3 channels"),
         (np.zeros((9, 8, 8)), "every pixel is 0"),
@@ -100,3 +112,25 @@ def test_other_sizes_and_colours_train_and_pass_the_check(shape, picture, tmp_pa
     workload = QGANTraining(iterations=2, input=saved(tmp_path, np.random.default_rng(0).random(shape)))
     outputs, trial = run_checked(workload, cpu_backend(threads=1))
     assert [sheet.shape for sheet in workload.images(outputs, trial).values()] == [picture]
+
+
+def test_a_label_may_be_a_name_or_null(tmp_path):
+    names = np.array(["cats", "dogs"])
+    parity = DIGITS.target % 2
+    for labels in ({"labels": names[parity]}, {"target": parity, "target_names": names}):
+        file = saved(tmp_path, {"images": DIGITS.images} | labels)
+        assert np.array_equal(read_images(file, "Dogs", None).stored[:, 0], DIGITS.images[parity == 1])
+        assert len(read_images(file, None, None).stored) == len(parity)
+        with pytest.raises(ValueError, match="Its labels are cats, dogs"):
+            read_images(file, "birds", None)
+    with pytest.raises(ValueError, match="labels could be 'kind'"):
+        read_images(saved(tmp_path, {"images": DIGITS.images, "kind": parity}), 1, None)
+    with pytest.raises(ValueError, match="unless input gives your own images"):
+        QGANTraining(digit="cats")
+
+
+def test_the_pixels_or_image_shape_settle_which_axis_counts_the_images(tmp_path):
+    wide = np.array([PHOTO[:12] + number % 2 for number in range(8)])
+    assert np.array_equal(read_images(saved(tmp_path, wide), 0, None).stored[:, 0], wide)
+    last = saved(tmp_path, np.moveaxis(ZEROS[:, :6], 0, -1))
+    assert np.array_equal(read_images(last, 0, (1, 6, 8)).stored[:, 0], ZEROS[:, :6])
