@@ -6,19 +6,19 @@ from runner.study.schema import Record, total_of
 
 
 def parts_of_the_median(record: Record) -> dict[str, float]:
-    """Each phase's seconds in the calls that took about the median, so that the parts add up to it.
+    """Each phase's seconds in the median call, or the mean of the two middle calls if their number is even.
 
-    The phases' own medians do not: on a busy machine most calls are delayed, but in one phase or the other.
+    These parts add up to the median. The phases' own medians do not: on a busy machine most calls are delayed,
+    but some in one phase and some in another.
     """
-    total = total_of(record)
-    samples = total["samples_s"]
-    by_time = sorted(range(len(samples)), key=samples.__getitem__)
-    margin = (len(samples) - 1) * 2 // 5
-    middle = by_time[margin : len(samples) - margin]
-    scale = total["median_s"] / (fmean(samples[index] for index in middle) or 1)
-    return {
-        name: scale * fmean(phase["samples_s"][index] for index in middle)
-        if len(phase["samples_s"]) == len(samples)
-        else phase["median_s"]  # some process never entered it
-        for name, phase in record["phases"].items()
-    }
+    totals = total_of(record)["samples_s"]
+    count = len(totals)
+    by_time = sorted(range(count), key=lambda index: totals[index])
+    middle = by_time[(count - 1) // 2 : count // 2 + 1]
+    parts = {}
+    for name, phase in record["phases"].items():
+        if len(phase["samples_s"]) == count:
+            parts[name] = fmean(phase["samples_s"][index] for index in middle)
+        else:  # some process never entered this phase, so its samples do not line up with the calls
+            parts[name] = phase["median_s"]
+    return parts

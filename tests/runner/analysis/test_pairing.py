@@ -102,6 +102,21 @@ def test_the_ranking_rests_on_the_pairs():
     assert ranking[2].to_best.value == pytest.approx(1.1, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        ([(250, 85), (253, 89), (14, 9000)], (253, 89)),
+        ([(1, 1), (10, 20), (20, 12), (5, 900)], (15, 16)),
+        ([(3, 4)], (3, 4)),
+    ],
+)
+def test_the_phases_are_those_of_the_median_call(calls, expected):
+    forward, backward = np.transpose(calls)
+    record = {"phases": {"f": {"samples_s": forward}, "b": {"samples_s": backward}}}
+    record["total"] = {"samples_s": forward + backward}
+    assert tuple(parts_of_the_median(record).values()) == expected
+
+
 def test_the_phases_add_up_though_their_medians_do_not():
     phases = np.tile([[0.2, 0.9], [0.8, 0.3], [0.2, 0.3]], (10, 1))
     timings = [{"median_s": np.median(times), "samples_s": times.tolist()} for times in (*phases.T, phases.sum(axis=1))]
