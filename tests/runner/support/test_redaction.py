@@ -12,9 +12,10 @@ from runner.support.redaction import escape_secrets, redact, without_hidden
 @given(
     st.sampled_from(["http", "postgresql+psycopg"]),
     st.sampled_from(["ada", "ada.l", "ada@example.org"]),
-    st.text("ab1./@?# :'é", min_size=1, max_size=12),
+    st.lists(st.sampled_from([*"ab1./@?# :;'é", "://"]), min_size=1, max_size=12).map("".join),
 )
 @example("http", "ada", "5000/x")
+@example("postgresql+psycopg", "ada", "ab://cd")
 def test_a_password_of_any_signs_is_hidden_and_still_works(scheme, user, password):
     uri, hidden = (f"{scheme}://{login}@host:5432/runs" for login in (f"{user}:{password}", "***"))
     for form in ("{}", "tracking.uri={}", "tracking.uri='{}'", "first line\nURI={}\nthird line, by me@example.org"):
@@ -32,6 +33,17 @@ def test_a_password_of_any_signs_is_hidden_and_still_works(scheme, user, passwor
         ("https://token@host/a@b", "https://***@host/a@b"),
         ("At http://u:a/b c@host (down), ask me@example.org", "At http://***@host (down), ask me@example.org"),
         ("GET 'https://host/?token=abc', twice", "GET 'https://host/?token=***', twice"),
+        ("https://h/?accessToken=a&page=2&X-Amz-Signature=b", "https://h/?accessToken=***&page=2&X-Amz-Signature=***"),
+        ("https://h/?authtoken=a&apiKey=b&pass=c", "https://h/?authtoken=***&apiKey=***&pass=***"),
+        ("https://h/#access_token=a", "https://h/#access_token=***"),
+        ("https://h/?password=ab://cd&x=1", "https://h/?password=***&x=1"),
+        ("https://h/?next=https%3A%2F%2Fu%3Ap%40x", "https://h/?next=***"),
+        ("mssql+pyodbc:///?odbc_connect=UID%3Dada%3BPWD%3Dx&a=1", "mssql+pyodbc:///?odbc_connect=***&a=1"),
+        ("mssql+pyodbc:///?odbc_connect=DRIVER={SQL Server};Pwd=x y", "mssql+pyodbc:///?odbc_connect=***"),
+        ("jdbc:sqlserver://h;user=ada;password=x;ssl=1", "jdbc:sqlserver://h;user=ada;password=***;ssl=1"),
+        ("workload.dsn='Server=h; PWD=x y'", "workload.dsn='Server=h; PWD=***'"),
+        ("PWD={a;b}}c};Server=h", "PWD=***;Server=h"),
+        ("AccountName=a;AccountKey=b/c==;Suffix=d", "AccountName=a;AccountKey=***;Suffix=d"),
         ("from s3://a:b/c@x to ftp://d:e#f@y", "from s3://***@x to ftp://***@y"),
     ],
 )
@@ -50,6 +62,9 @@ def test_secrets_in_values_and_sentences(text, expected):
         "http://[::1]:5000/a@b",
         "Open http://host:5000, or ask me@example.org",
         "No answer from http://host: ask me@example.org",
+        "https://example.org/?tokenizer=bert&max_tokens=5&monkey=1&author=ada&keyword=x",
+        "Fastest: mine key=a, 2 ms; tied with mine key=b",
+        "a=1;b=2",
         "sqlite:////home/me@work/a?key=1/mlflow.db",
     ],
 )
