@@ -7,8 +7,9 @@ so a search that was killed goes on exactly as it would have.
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
@@ -17,34 +18,75 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from runner.study import axes
 from runner.study.schema import Params, Search, SearchTrial, Span
 
-_LEAST_SPREAD, _MOST_SPREAD = 4, 8  # trials before the sampler's model is used
-_MODEL_DRAWS, _SPREAD_DRAWS, _LISTED_POINTS = 8, 300, 3000  # that may be passed over for one trial
+# The first trials are spread over the space, and the sampler's model proposes the later ones.
+_LEAST_SPREAD_TRIALS = 4
+_MOST_SPREAD_TRIALS = 8
+# For one trial, so many points of each source may be passed over because they were tried or are not allowed.
+_MODEL_DRAWS = 8
+_SPREAD_DRAWS = 300
+_LISTED_POINTS = 3000
 _DIGITS = 4  # a drawn number is rounded to a ten-thousandth of its range at most, so that it can be read and typed
+_SLACK = Decimal("1e-9")  # the share of a step by which the last one may miss `high`
+
+
+class _Steps(NamedTuple):
+    """The values `low + index · step` of a range. In decimal arithmetic, 0.1 + 2 · 0.1 is 0.3 as the user expects."""
+
+    low: Decimal
+    high: Decimal
+    step: Decimal
+
+    @classmethod
+    def of(cls, span: Span) -> "_Steps":
+        return cls(Decimal(str(span["low"])), Decimal(str(span["high"])), Decimal(str(span["step"])))
+
+    @property
+    def last_index(self) -> int:
+        return int((self.high - self.low) / self.step + _SLACK)
+
+    def value(self, index: int) -> float:
+        """Three steps of 0.3333333333333333 reach a `high` of 1."""
+        value = self.low + index * self.step
+        return float(self.high if self.high - value < _SLACK * self.step else value)
+
+    def index_of(self, value: object) -> int:
+        return round((Decimal(str(value)) - self.low) / self.step)
+
+
+def _is_whole(span: Span) -> bool:
+    return isinstance(span["low"], int)
 
 
 def _distribution(values: Span | list[object]) -> BaseDistribution:
-    """A list's values may be anything, so Optuna gets their places."""
+    """Optuna gets the index in a list, whose values may be anything, and in a real range with steps."""
     if isinstance(values, list):
         return CategoricalDistribution(range(len(values)))
-    if isinstance(values["low"], int):
+    if _is_whole(values):
         return IntDistribution(values["low"], values["high"], values["log"], values["step"] or 1)
-    return FloatDistribution(values["low"], values["high"], values["log"], values["step"])
+    if values["step"]:
+        return IntDistribution(0, _Steps.of(values).last_index)
+    return FloatDistribution(values["low"], values["high"], values["log"])
 
 
 def _to_optuna(value: object, values: Span | list[object]) -> object:
-    return [axes.text(choice) for choice in values].index(axes.text(value)) if isinstance(values, list) else value
+    if isinstance(values, list):
+        return [axes.text(choice) for choice in values].index(axes.text(value))
+    if values["step"] and not _is_whole(values):
+        return _Steps.of(values).index_of(value)
+    return value
 
 
 def _from_optuna(drawn: Any, values: Span | list[object]) -> object:
     if isinstance(values, list):
         return values[drawn]
-    low, high = values["low"], values["high"]
-    if isinstance(low, int):
+    if _is_whole(values):
         return int(drawn)
-    if values["step"]:  # 0.1 + 2 · 0.1 is to be 0.3
-        return min(max(round(float(drawn), 10 - math.floor(math.log10(values["step"]))), low), high)
+    if values["step"]:
+        return _Steps.of(values).value(int(drawn))
+    low, high = values["low"], values["high"]
     width = drawn * min(math.log(high / low), 1) if values["log"] else high - low
-    return min(max(round(float(drawn), _DIGITS - math.floor(math.log10(width))), low), high)
+    rounded = round(float(drawn), _DIGITS - math.floor(math.log10(width)))
+    return min(max(rounded, low), high)
 
 
 def _told(search: Search, trial: SearchTrial, distributions: dict[str, BaseDistribution]) -> optuna.trial.FrozenTrial:
@@ -70,9 +112,13 @@ def _listed(search: Search) -> Iterator[Params]:
     for values in search["space"].values():
         if isinstance(values, list):
             columns.append(values)
-        elif step := values["step"] or isinstance(values["low"], int):
-            count = math.floor((values["high"] - values["low"]) / step + 1e-9) + 1
-            columns.append([_from_optuna(values["low"] + i * step, values) for i in range(min(count, _LISTED_POINTS))])
+        elif _is_whole(values):
+            columns.append(
+                range(int(values["low"]), int(values["high"]) + 1, int(values["step"] or 1))[:_LISTED_POINTS]
+            )
+        elif values["step"]:
+            steps = _Steps.of(values)
+            columns.append([steps.value(index) for index in range(min(steps.last_index + 1, _LISTED_POINTS))])
         else:
             return
     yield from (dict(zip(search["space"], point, strict=True)) for point in product(*columns))
@@ -84,7 +130,8 @@ def _seed(search: Search, number: int) -> int:
 
 def _spread(search: Search) -> Iterator[Params]:
     """A scrambled Sobol sequence, which covers the space more evenly than chance. It is the same for every trial."""
-    seed, space = _seed(search, 0), search["space"]
+    seed = _seed(search, 0)
+    space = search["space"]
     sampler = optuna.samplers.QMCSampler(
         scramble=True, seed=seed, independent_sampler=optuna.samplers.RandomSampler(seed)
     )
@@ -95,7 +142,7 @@ def _spread(search: Search) -> Iterator[Params]:
 
 def _candidates(search: Search) -> Iterator[Params]:
     history = search["history"]
-    spread_trials = min(max(search["trials"] // 3, _LEAST_SPREAD), _MOST_SPREAD)
+    spread_trials = min(max(search["trials"] // 3, _LEAST_SPREAD_TRIALS), _MOST_SPREAD_TRIALS)
     if len(history) >= spread_trials and any(trial["score"] is not None for trial in history):
         model = optuna.samplers.TPESampler(seed=_seed(search, len(history)), n_startup_trials=0, multivariate=True)
         yield from islice(_drawn(search, model, history), _MODEL_DRAWS)

@@ -1,5 +1,6 @@
 import math
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,6 +44,15 @@ def test_a_small_space_is_tried_once_over_and_where_is_obeyed():
     history = searched(space, lambda v: v["n"], 40, allowed=lambda values: values["n"] != 4)
     points = [str(list(trial["values"].values())) for trial in history]
     assert sorted(points) == sorted(str([n, s, t]) for n in (1, 7) for s in (0.1, 0.2, 0.3) for t in space["shape"])
+
+
+@pytest.mark.parametrize(("high", "step", "count"), [(2 * math.pi, math.pi / 2, 5), (1.0, 1 / 3, 4), (2.0, 2 / 3, 4)])
+def test_steps_that_no_decimal_holds_reach_both_ends(high, step, count):
+    space = {"angle": span(0.0, high, step=step), "gain": span(0.5, 1.5)}
+    history = searched(space, lambda values: values["angle"] * values["gain"], 15, "maximize")
+    angles = sorted({trial["values"]["angle"] for trial in history})
+    assert angles == pytest.approx([index * step for index in range(count)], rel=1e-15)
+    assert angles[-1] == high
 
 
 @settings(max_examples=12)
