@@ -7,13 +7,16 @@ work on other GPUs. Waiters sleep in the kernel, which also frees a dead holder'
 import errno
 import fcntl
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
-from runner.support.errors import UserError
+from runner.support.errors import UserError, warn
 
 # Not under TMPDIR, which batch systems set for each job: all workers of a machine must see the same file.
 DEFAULT_LOCK = "/tmp/lumibench-timing.lock"
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 def _open(path: str) -> int:
@@ -25,6 +28,54 @@ def _open(path: str) -> int:
     return os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
 
 
+def _holders(path: str) -> list[int]:
+    """The processes that hold the lock, as Linux lists them: `1: FLOCK ADVISORY WRITE PID MAJOR:MINOR:INODE 0 EOF`.
+
+    Only the inode is compared, since some file systems list another device than the one that `stat` gives.
+    """
+    with suppress(OSError):
+        inode = os.stat(path).st_ino
+        rows = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
+        return [int(row[4]) for row in rows if row[1] == "FLOCK" and row[5].endswith(f":{inode}")]
+    return []
+
+
+def _warning_if_stopped(pid: int, path: str) -> str | None:
+    """The holder's command line is not shown, since it may hold a secret."""
+    import psutil
+
+    with suppress(psutil.Error, ValueError):
+        holder = psutil.Process(pid)
+        if holder.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+            return (
+                f"Process {pid} of the user {holder.username()} holds the timing lock {path}, and is stopped, as by "
+                f"Ctrl-Z. This command waits until that one goes on (`fg`, or `kill -CONT {pid}`) or is ended."
+            )
+    return None
+
+
+@contextmanager
+def _watching_holders(path: str) -> Iterator[None]:
+    """While the block waits for the lock, warn once of each holder that is stopped, since that wait has no end."""
+    acquired = threading.Event()
+
+    def watch() -> None:
+        warned: set[int] = set()
+        while not acquired.wait(_SECONDS_BETWEEN_LOOKS):
+            for pid in set(_holders(path)) - warned:
+                if warning := _warning_if_stopped(pid, path):
+                    warned.add(pid)
+                    warn(warning)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        acquired.set()
+        watcher.join()
+
+
 @contextmanager
 def _locked(path: str, kind: int, on_wait: Callable[[], None]) -> Iterator[None]:
     descriptor = _open(path)
@@ -33,7 +84,8 @@ def _locked(path: str, kind: int, on_wait: Callable[[], None]) -> Iterator[None]
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError:
             on_wait()
-            fcntl.flock(descriptor, kind)
+            with _watching_holders(path):
+                fcntl.flock(descriptor, kind)
         except OSError as error:
             cure = "Make it writable, or set" if error.errno == errno.EBADF else "Set"
             raise UserError(

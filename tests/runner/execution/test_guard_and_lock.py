@@ -1,11 +1,16 @@
 import errno
 import fcntl
 import os
+import signal
+import subprocess
+import sys
+import threading
 
 import pytest
-from helpers import MINE, QUIET
+from helpers import MINE, QUIET, wait_for
 
 from backends import machine
+from runner.execution import lock
 from runner.execution.lock import machine_turn
 from runner.support.errors import UserError
 
@@ -47,6 +52,39 @@ def test_work_on_different_gpus_runs_side_by_side():
     with machine_turn():
         assert [must_wait(gpu) for gpu in ("second", None)] == [True, True]
     assert not must_wait(None)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/locks"), reason="the system does not list who holds a lock")
+def test_one_who_waits_is_told_once_that_the_holder_is_stopped(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(lock, "warn", warnings.append)
+    monkeypatch.setattr(lock, "_SECONDS_BETWEEN_LOOKS", 0.01)
+    source = "from runner.execution.lock import machine_turn\nwith machine_turn():\n    input('held\\n')"
+    waiting = threading.Event()
+
+    def wait_for_the_lock():
+        with machine_turn(waiting.set):
+            pass
+
+    waiter = threading.Thread(target=wait_for_the_lock)
+    with subprocess.Popen([sys.executable, "-c", source], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        try:
+            assert holder.stdout.readline() == b"held\n"
+            waiter.start()
+            assert waiting.wait(60)
+            waiter.join(0.2)
+            assert warnings == []
+            holder.send_signal(signal.SIGSTOP)
+            wait_for(lambda: warnings)
+            waiter.join(0.2)
+            assert waiter.is_alive()
+        finally:
+            holder.kill()
+    waiter.join(60)
+    (warning,) = warnings
+    assert not waiter.is_alive()
+    assert warning.startswith(f"Process {holder.pid} of the user")
+    assert "is stopped" in warning
 
 
 def test_the_lock_works_under_the_rule_of_nfs(monkeypatch):
