@@ -29,6 +29,12 @@ def metric_names(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys([*(name for record in records for name in record["metrics"]), TIME]))
 
 
+def has_one_call(records: list[Record]) -> bool:
+    """Whether these cases timed a single call between them, which says nothing about how their time varies."""
+    timings = (total_of(record) for record in measured(records))
+    return sum(len(samples) for timing in timings for samples in timing["by_process_s"]) == 1
+
+
 def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:
     """One value says nothing about the spread."""
     if len(values) == 1 or min(values) == max(values):
@@ -94,11 +100,14 @@ def replicated(results: Results) -> list[Setting]:
     return settings if any(setting.records[1:] for setting in settings) else []
 
 
-def axis_beside_seed(results: Results) -> str | None:
-    """The sweep's axis. Nothing grows with the seed, so that gives way to the numeric key with the most values."""
+def axis_beside_seed(results: Results, rows: list[Params] | None = None) -> str | None:
+    """The sweep's axis. Nothing grows with the seed, so that gives way to the numeric key with the most values.
+
+    `rows` are the parameters to judge by, if not those of the finished cases.
+    """
     if results["x_axis"] != "seed":
         return results["x_axis"]
-    rows = [without_seed(case["params"]) for case in results["cases"]]
+    rows = [without_seed(params) for params in rows or (case["params"] for case in results["cases"])]
     numeric = [key for key in results["axes"] if all(axes.is_number(row.get(key)) for row in rows)]
     return max(numeric, key=lambda key: axes.distinct(rows, [key]), default=None)
 

@@ -10,6 +10,7 @@ from runner.commands.arguments import Parser
 from runner.commands.sources import find_results
 from runner.report import console
 from runner.report.seeds import contest_grid, over_seeds
+from runner.report.sentences import same_work
 from runner.report.table import Grid
 from runner.study import axes
 from runner.study.schema import Results, measured
@@ -143,6 +144,7 @@ def main(arguments: list[str]) -> int:
     if args.direction and args.metric is None:
         raise UserError(f"--{args.direction} needs --metric, which names what to {args.direction}.")
     results = find_results(args.study, args.tracking_uri)
+    console.show_answer(same_work(results))
     own = _own_question(results) if args.calls is None else None
     if args.metric is not None:
         _rank_by_metric(results, args.metric, args.direction or (own[1] if own and own[0] == args.metric else None))

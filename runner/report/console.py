@@ -15,6 +15,7 @@ from runner.report.table import Grid
 from runner.report.wording import Statement, some_of
 from runner.study.schema import GOOD, Record, total_of
 from runner.support import units
+from runner.support.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -34,7 +35,11 @@ def _console(stderr: bool = False) -> Console:
 
 
 def say(text: str = "", style: str = "") -> None:
-    _console().print(Text(text, style), soft_wrap=True)
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def _say_on_stderr(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def _widths(grid: Grid) -> list[int]:
@@ -60,9 +65,9 @@ def _table(grid: Grid, console: Console) -> Table:
     tight = sum(widths) + 3 * (len(widths) - 1) > min(console.width, _WIDTH)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=tight)
     for header, numeric in zip(grid.headers, grid.numeric_columns(), strict=True):
-        table.add_column(Text(header), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(Text(printable(header)), justify="right" if numeric else "left", overflow="fold")
     for row in grid.rows:
-        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
     return table
 
 
@@ -97,30 +102,30 @@ class Tally:
 
     def activity(self, text: str) -> None:
         if self._bar and self._task is not None:
-            self._bar.update(self._task, description=text, completed=self._done, refresh=True)
+            self._bar.update(self._task, description=printable(text), completed=self._done, refresh=True)
         elif "waiting" in text and not self._waited:
             self._waited = True
-            print(text, file=sys.stderr)
+            _say_on_stderr(text)
 
     def curves(self, name: str, latest: str) -> None:
         if self._bar:
             self.activity(f"{name}: {latest}")
         elif time.monotonic() >= self._next_line.get(name, 0):
             self._next_line[name] = time.monotonic() + _SECONDS_BETWEEN_LINES
-            print(f"{name}: {latest}", file=sys.stderr)
+            _say_on_stderr(f"{name}: {latest}")
 
     def compiling(self, name: str) -> None:
         text = f"{name}: compiling kernels (first run only)"
         if self._bar:
             self.activity(text)
         else:
-            print(text, file=sys.stderr)
+            _say_on_stderr(text)
 
     def finished(self, record: Record) -> None:
         self._done += 1
         detail = record["reason"] or units.duration(total_of(record)["median_s"])
         if self._bar is None or record["status"] not in GOOD:
-            print(f"[{self._done}/{self._total}] {record['name']}: {record['status']}, {detail}", file=sys.stderr)
+            _say_on_stderr(f"[{self._done}/{self._total}] {record['name']}: {record['status']}, {detail}")
         self.activity("")
 
 

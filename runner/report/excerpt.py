@@ -11,6 +11,7 @@ from runner.report.seeds import over_seeds
 from runner.report.sentences import answer, headline
 from runner.study.schema import Results
 from runner.support.paths import short
+from runner.support.text import printable
 
 _MOST_ROWS = 20
 
@@ -33,7 +34,7 @@ def _grid(results: Results) -> table.Grid | None:
 
 
 def excerpt(results: Results, folder: Path) -> str:
-    return (
+    return printable(
         templates()
         .get_template("excerpt.html")
         .render(

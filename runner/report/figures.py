@@ -18,6 +18,7 @@ from runner.report.annotations import ArrowField, ScaleBar, aspect_of, scale_bar
 from runner.report.pictures import Sheet, Strip
 from runner.report.plots import BLUE, COLOURS, LinePlot, Panel, Plot, RowPlot
 from runner.report.wording import shorten
+from runner.support.text import printable
 
 SETTINGS: Any = {
     "font.size": 9.5,
@@ -48,9 +49,10 @@ class _Canvas:
         self._boxes: list[tuple[Axes, tuple[float, float, float, float]]] = []
 
     def text(self, left: float, top: float, text: str, **style: Any) -> None:
-        self._figure.text(left, top, text, transform=self._transform, verticalalignment="top", **style)
+        self._figure.text(left, top, printable(text), transform=self._transform, verticalalignment="top", **style)
 
     def paragraph(self, text: str, **style: Any) -> None:
+        text = printable(text)
         letters = (self.width - 2 * _EDGE) * len(text) / (_inches(text) or 1) / (1.12 if "weight" in style else 1)
         for line in textwrap.wrap(text, max(int(letters), 1)):
             self.text(_EDGE, self.top, line, **style)
@@ -93,7 +95,7 @@ class _Canvas:
 
 def _draw_panel(axes: Axes, plot: LinePlot, panel: Panel, width: float) -> None:
     x_of, y_of = plot.x_scale.place, plot.scale.place
-    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=plot.x_scale.title)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=printable(plot.x_scale.title))
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if plot.x_scale.slanted else {}
     axes.set_xticks(*zip(*plot.x_scale.ticks(int(width / _LETTER)), strict=True), **slant)
     axes.set_yticks(*zip(*plot.scale.ticks(), strict=True))

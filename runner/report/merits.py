@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from runner.analysis.quality import Contest, Placing, by_workload, headline_of, seconds_of, seeds_won, unbeaten
-from runner.analysis.replicates import TIME, Setting
+from runner.analysis.replicates import TIME, Setting, has_one_call
 from runner.report.seeds import mean_text
-from runner.report.wording import Statement, at_most, shorten, some_of
+from runner.report.wording import ONE_CALL_EACH, Statement, at_most, shorten, some_of
 from runner.support import units
 
 _ONE_SEED = "with one seed, that may be chance"
@@ -51,6 +51,8 @@ def _trade_off(found: Contest) -> Statement:
     front, times = unbeaten(found), [seconds_of(placing.setting) for placing in found.placings]
     if max(times) < _SAME_TIME * min(times):
         return Statement("plain", f"All took about the same time, {units.interval([min(times), max(times)])}.")
+    if all(has_one_call(placing.setting.records) for placing in found.placings):
+        return Statement("plain", f"{ONE_CALL_EACH}; they took {units.interval([min(times), max(times)])}.")
     if len(front) == 1:
         seconds = units.duration(seconds_of(front[0].setting))
         return Statement(

@@ -16,6 +16,7 @@ from runner.study import axes
 from runner.study.schema import GOOD, Results
 from runner.support import units
 from runner.support.storage import write_text
+from runner.support.text import printable
 from workloads.base import Host
 
 if TYPE_CHECKING:
@@ -94,4 +95,4 @@ def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay:
             environment=_environments(studies),
         )
     )
-    write_text(path, page + "\n")
+    write_text(path, printable(page) + "\n")

@@ -10,6 +10,7 @@ from runner.study import axes
 from runner.study.schema import Results, Search, SearchTrial, Span
 from runner.support import units
 from runner.support.paths import config_flags, program
+from runner.support.text import printable
 
 
 def score_text(search: Search, score: float) -> str:
@@ -45,7 +46,7 @@ def progress_lines(search: Search, numbers: Iterable[int]) -> Iterable[str]:
         if best and best["score"] is not None:
             is_best = best["number"] == trial["number"]
             score += ", the best so far" if is_best else f"; the best is {score_text(search, best['score'])}"
-        yield f"Trial {trial['number']} of {search['trials']}, {trial_label(trial)}: {score}"
+        yield printable(f"Trial {trial['number']} of {search['trials']}, {trial_label(trial)}: {score}")
 
 
 def trials_grid(results: Results) -> list[Grid]:

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from runner.analysis.quality import headline_contests, is_about_quality
 from runner.analysis.ranking import Entry, rank
-from runner.analysis.replicates import TIME, Setting, replicated
+from runner.analysis.replicates import TIME, Setting, has_one_call, replicated
 from runner.analysis.revisions import History, Step, histories
+from runner.analysis.same_work import resolved_params, same_work_groups, without_repeated_work
 from runner.analysis.trends import Growth, Reign, growths, reigns, setting_keys, setting_of
 from runner.report import search
 from runner.report.merits import merits
 from runner.report.seeds import mean_text
-from runner.report.wording import MOST_STATEMENTS, Statement, at_most, shorten, some_of
+from runner.report.wording import MOST_STATEMENTS, ONE_CALL_EACH, Statement, at_most, shorten, some_of
 from runner.study import axes
 from runner.study.schema import GOOD, Record, Results, Search, measured, total_of
 from runner.support import units
+from runner.support.text import printable
 
 _MOST_STEPS = 6
 _LONGEST_REASON = 200
@@ -116,7 +118,15 @@ def _reign(reign: Reign, where: str, keys: list[str]) -> str:
     return text + (f"; {_BY_CHANCE}." if untested else ".")
 
 
+def _no_winner(rankings: list[list[Entry]]) -> Statement:
+    times = [f"{entry.record['name']} took {units.duration(entry.median_s)}" for entry in rankings[0]]
+    figures = f": {some_of(times)}" if len(rankings) == 1 else ""
+    return Statement("plain", f"{ONE_CALL_EACH}{figures}. measure.processes=5 repeats the calls.")
+
+
 def _winners(rankings: list[list[Entry]], first: list[str]) -> list[Statement]:
+    if all(has_one_call([entry.record]) for entries in rankings for entry in entries):
+        return [_no_winner(rankings)]
     keys = setting_keys(rankings)
     texts = [
         _reign(reign, _where(reign, rankings, first), keys)
@@ -190,9 +200,28 @@ def _findings(results: Results) -> list[Statement]:
     return _speed(results, with_growth=True) + merits(contests, leading=False)
 
 
+def same_work(results: Results) -> list[Statement]:
+    """Which cases only look different. Replicates share a statement."""
+    texts = []
+    for group in same_work_groups(measured(results["cases"])):
+        keys = axes.varying([case["params"] for case in group])
+        labels = [axes.label(case["params"], keys) or "the default" for case in group]
+        resolved = axes.label(resolved_params(group[0]), keys) or "the default"
+        shared_keys = [key for key in results["axes"] if key not in (*keys, "seed")]
+        shared = axes.label(group[0]["params"], shared_keys)
+        text = f"Same work: {some_of(labels)} each resolve to {shorten(resolved)}"
+        if shared:
+            text += f", with {shorten(shared)}"
+        texts.append(f"{text}. Any difference between them is noise.")
+    statements = [Statement("plain", text) for text in dict.fromkeys(texts)]
+    return at_most(statements, "groups of cases", "the same work too")
+
+
 def answer(results: Results) -> list[Statement]:
     """A few statements, to be shown whole: failures and warnings, then what got slower, what won or how times grow."""
-    return failures(results["cases"]) + warnings(results["cases"]) + _findings(results)
+    statements = failures(results["cases"]) + warnings(results["cases"]) + same_work(results)
+    statements += _findings(without_repeated_work(results))
+    return [Statement(tone, printable(text)) for tone, text in statements]
 
 
 def remarks(cases: list[Record], but_for: Sequence[Statement] = ()) -> list[tuple[str, list[str]]]:

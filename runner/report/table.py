@@ -12,6 +12,7 @@ from runner.study import axes
 from runner.study.schema import Memory, Record, Results, measured, total_of
 from runner.study.settings import is_once
 from runner.support import units
+from runner.support.text import markdown_text as markdown_text
 
 _MOST_PHASES = 3
 _NUMERIC = re.compile(r"[-+\d]|unknown|not finite|baseline|$")
@@ -21,10 +22,6 @@ _MEMORY_NAMES = {
     "admitted_bytes": "host estimate",
     "worker_peak_bytes": "host peak, with libraries",
 }
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&~!#]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
 @dataclass

@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from runner.support.text import single_line
+
 _MOST_NAMED, MOST_STATEMENTS = 3, 3
 _LONGEST_NAME = 80
+ONE_CALL_EACH = "One call each names no winner on time"
 
 
 class Statement(NamedTuple):
@@ -17,7 +20,7 @@ class Statement(NamedTuple):
 
 def shorten(text: str, most: int = _LONGEST_NAME) -> str:
     """On one line, and without its middle if it is too long: names tend to differ at their ends."""
-    text = " ".join(text.split())
+    text = single_line(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
 
 
