@@ -9,11 +9,12 @@ import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from runner.commands.arguments import Parser
 from runner.execution.processes import log_tail, process_group
 from runner.report import console
-from runner.study.folder import Study, load_results
+from runner.study.folder import PLAN, Study, folder_of, load_results
 from runner.support.errors import UserError
 from runner.support.paths import program, short
 from runner.support.redaction import redact, without_hidden
@@ -32,64 +33,89 @@ def _free_port(wanted: int | None) -> int:
     raise UserError(f"Port {wanted} is in use or not allowed. Choose another with --port.")
 
 
-def _run_id(study: Study) -> str:
-    if (run_id := study.plan["summary"]["mlflow_run_id"]) is None:
-        folder = shlex.quote(short(study.folder))
-        raise UserError(f"{folder} is not in MLflow. Log it with `{program()} resume {folder} tracking.enabled=true`.")
-    return run_id
+class _NamedStudy(NamedTuple):
+    path: Path  # a folder, or a results file that has no plan beside it
+    run_id: str
+    uri: str | None  # of its store, which only a plan records
+
+    @property
+    def name(self) -> str:
+        return shlex.quote(short(self.path))
 
 
-def _common_store(studies: list[Study]) -> str:
-    uris = [store.uri_for_study(s.plan["tracking"]["uri"], s.folder, s.plan["folder"]) for s in studies]
-    for study, uri in zip(studies, uris, strict=True):
-        if redact(uri).rstrip("/") != redact(uris[0]).rstrip("/"):
-            first, other = (shlex.quote(short(each.folder)) for each in (studies[0], study))
+def _named_study(path: Path) -> _NamedStudy:
+    path = path.expanduser().resolve()
+    results = load_results(path)
+    run_id = results["mlflow_run_id"]
+    uri = None
+    if (folder_of(path) / PLAN).exists():
+        study = Study.open(folder_of(path), records=False)
+        if study.plan["summary"]["id"] == results["id"]:  # or the file was copied here from another study
+            path = study.folder
+            run_id = study.plan["summary"]["mlflow_run_id"]
+            uri = store.uri_for_study(study.plan["tracking"]["uri"], path, study.plan["folder"]) if run_id else None
+    if run_id is None:
+        name = shlex.quote(short(path))
+        folder = name if path.is_dir() else "ITS_FOLDER"
+        raise UserError(f"{name} is not in MLflow. Log it with `{program()} resume {folder} tracking.enabled=true`.")
+    return _NamedStudy(path, run_id, uri)
+
+
+def _common_store(studies: list[_NamedStudy]) -> str:
+    """The store that the studies' plans name, or else the default one."""
+    stores = [(study.name, study.uri) for study in studies if study.uri]
+    if not stores:
+        return store.resolve_uri(None)
+    first, uri = stores[0]
+    for other, other_uri in stores[1:]:
+        if redact(other_uri).rstrip("/") != redact(uri).rstrip("/"):
             raise UserError(
-                f"{first} and {other} are in different MLflow stores, {redact(uris[0])} and {redact(uri)}. "
-                f"Log both in one with `{program()} resume {other} tracking.uri={shlex.quote(redact(uris[0]))}`, "
+                f"{first} and {other} are in different MLflow stores, {redact(uri)} and {redact(other_uri)}. "
+                f"Log both in one with `{program()} resume {other} tracking.uri={shlex.quote(redact(uri))}`, "
                 f"or overlay them with `{program()} report {first} {other}`."
             )
-    return uris[0]
+    return uri
 
 
-def _links(uri: str, studies: dict[str, Study], base: str) -> list[str]:
-    """`studies` are by run id."""
-    results = [load_results(study.folder) for study in studies.values()] if len(studies) > 1 else []
+def _run_of(study: _NamedStudy, client: Client, uri: str) -> Any:
+    run = client.find_run(study.run_id)
+    log_again = f"`{program()} resume {study.name if study.uri else 'ITS_FOLDER'}` logs it again"
+    if run is None:
+        raise UserError(
+            f"{study.name} is not in MLflow at {redact(uri)}: it was deleted, or logged elsewhere. "
+            f"--tracking-uri names another store, and {log_again}."
+        )
+    if run.info.lifecycle_stage == "deleted":
+        raise UserError(f"{study.name} was deleted in MLflow at {redact(uri)}. Restore it there, or {log_again}.")
+    return run
+
+
+def _links(uri: str, studies: list[_NamedStudy], base: str) -> list[str]:
+    results = [load_results(study.path) for study in studies] if len(studies) > 1 else []
     try:
         client = Client(uri)
-        runs = [client.get_run(run_id) for run_id in studies] or [client.latest_run(store.STUDY_TAG)]
+        runs = [_run_of(study, client, uri) for study in studies] or [client.latest_run(store.STUDY_TAG)]
         if runs[0] is None:
-            return [f"No study has been logged yet: {base}"]
+            return [f"No study has been logged yet, or all were deleted: {base}"]
         guide = links.Guide(client, base)
         return guide.to_several(runs, results) if results else guide.to_one(runs[0])
+    except UserError:
+        raise
     except Exception as error:
         cause = explain(error, uri, "--tracking-uri ")
         raise UserError(f"MLflow at {redact(uri)} is not usable ({cause}). Check --tracking-uri.") from None
 
 
 def _answers(base: str) -> bool:
-    with (
-        suppress(OSError),
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{base}/health", timeout=5),
-    ):
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), without_proxy.open(f"{base}/health", timeout=5):
         return True
     return False
 
 
 def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    command = [sys.executable, "-P", "-m", "mlflow", "server"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     variables = QUIET_AND_QUICK | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
     variables["MLFLOW_BACKEND_STORE_URI"] = without_hidden(uri)  # other users could read a password in an argument
     with tempfile.NamedTemporaryFile() as log, process_group(command, stdout=log, stderr=log, env=variables) as server:
@@ -107,20 +133,21 @@ def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
 
 def main(arguments: list[str]) -> int:
     parser = Parser("ui", __doc__)
-    parser.add_argument("study", nargs="*", type=Path, help="a study's folder, or several to compare with the first")
+    parser.add_argument("study", nargs="*", type=Path, help="a study's folder or results.json, or several to compare")
     parser.add_argument("--port", type=int, help=f"default: {_DEFAULT_PORT}, or the next free one")
     parser.add_tracking_uri()
     args = parser.parse_intermixed_args(arguments)
-    studies = {_run_id(study): study for study in (Study.open(folder, records=False) for folder in args.study)}
-    named_only = studies and not args.tracking_uri
-    uri = _common_store(list(studies.values())) if named_only else store.resolve_uri(args.tracking_uri)
-    if (database := store.database_of(uri)) and not database.exists():
+    studies = list({study.run_id: study for study in map(_named_study, args.study)}.values())
+    uri = store.resolve_uri(args.tracking_uri) if args.tracking_uri else _common_store(studies)
+    database = store.database_of(uri)
+    if database and not database.exists():
         raise UserError(f"There is no MLflow store at {database}. Run a study here first, or give a study's folder.")
     if store.is_server(uri):
         console.say("\n".join(_links(uri, studies, store.server_address(uri))))
         return 0
     port = _free_port(args.port)
     base = f"http://127.0.0.1:{port}"
+    lines = _links(uri, studies, base)
     console.say(f"Starting MLflow on {base} ...")
-    _serve(uri, port, base, _links(uri, studies, base))
+    _serve(uri, port, base, lines)
     return 0

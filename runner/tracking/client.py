@@ -1,16 +1,18 @@
 """The one module that imports MLflow, and only when a `Client` is made."""
 
 import logging
+import math
 import os
 import re
 import socket
 import tempfile
+import time
 import urllib.request
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -18,6 +20,7 @@ from filelock import FileLock
 from runner.report.wording import shorten
 from runner.support.garbage import importing
 from runner.support.redaction import without_hidden
+from runner.support.text import printable
 from runner.tracking import store, tables
 from runner.tracking.keys import distinct_keys
 from runner.tracking.shield import Shielded
@@ -32,16 +35,25 @@ QUIET_AND_QUICK = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
-LONGEST_TAG, _LONGEST_NAME = 5000, 250
+LONGEST_TAG = 5000
+_LONGEST_PARAM = 6000
+_LONGEST_NAME = 250
 _PROBE_SECONDS = 4
 _QUERY_SECONDS = 45
 _POINTS_A_CALL = 1000  # so that no call outlasts our patience
+
+Texts: TypeAlias = Mapping[str, str]
 
 
 class Point(NamedTuple):
     key: str
     value: float
     step: int = 0
+
+
+def finite_or_nan(value: float | None) -> float:
+    """What results.json has as null is NaN in MLflow, whose stores would turn infinity into the largest number."""
+    return value if value is not None and math.isfinite(value) else math.nan
 
 
 def _probe_server(uri: str) -> None:
@@ -60,6 +72,12 @@ def _probe_database(uri: str) -> None:
     from sqlalchemy import NullPool, create_engine
 
     Shielded(create_engine(uri, poolclass=NullPool), _PROBE_SECONDS).connect().close()
+
+
+def _with_allowed_keys(points: Iterable[Point]) -> list[Point]:
+    points = list(points)
+    keys = distinct_keys(point.key for point in points)
+    return [point._replace(key=keys[point.key]) for point in points]
 
 
 class Client:
@@ -135,32 +153,87 @@ class Client:
     def get_run(self, run: str) -> Any:
         return self._api.get_run(run)
 
+    def find_run(self, run: str) -> Any:
+        """The run, also if it is in the bin, or None if the store does not have it."""
+        try:
+            return self._api.get_run(run)
+        except self._mlflow.MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+
     def create_run(self, experiment: str, name: str, started: float, tags: Mapping[str, str]) -> str:
-        return self._api.create_run(
-            experiment, int(1000 * started), dict(tags), shorten(name, _LONGEST_NAME)
-        ).info.run_id
+        tags = {key: printable(value) for key, value in tags.items()}
+        run = self._api.create_run(experiment, int(1000 * started), tags, shorten(name, _LONGEST_NAME))
+        return run.info.run_id
+
+    def _send(self, run: str, moment_ms: int, points: list[Point], params: Texts, tags: Texts) -> None:
+        """The points already have the keys that MLflow allows."""
+        entities = self._mlflow.entities
+        metrics = [entities.Metric(key, float(value), moment_ms, int(step)) for key, value, step in points]
+        self._api.log_batch(
+            run,
+            metrics[:_POINTS_A_CALL],
+            [
+                entities.Param(key, printable(params[name])[:_LONGEST_PARAM])
+                for name, key in distinct_keys(params).items()
+            ],
+            [entities.RunTag(key, printable(tags[name])[:LONGEST_TAG]) for name, key in distinct_keys(tags).items()],
+        )
+        for first in range(_POINTS_A_CALL, len(metrics), _POINTS_A_CALL):
+            self._api.log_batch(run, metrics[first : first + _POINTS_A_CALL])
 
     def log(
         self,
         run: str,
         moment: float,
         points: Iterable[Point] = (),
-        params: Mapping[str, str] | None = None,
-        tags: Mapping[str, str] | None = None,
+        params: Texts | None = None,
+        tags: Texts | None = None,
     ) -> None:
-        """Points that repeat earlier ones, moment included, are not stored twice."""
-        entities, points = self._mlflow.entities, list(points)
-        keys = distinct_keys(point.key for point in points)
-        metrics = [entities.Metric(keys[k], float(v), int(1000 * moment), int(step)) for k, v, step in points]
-        params, tags = params or {}, tags or {}
-        self._api.log_batch(
-            run,
-            metrics[:_POINTS_A_CALL],
-            [entities.Param(key, params[name][:6000]) for name, key in distinct_keys(params).items()],
-            [entities.RunTag(key, tags[name][:LONGEST_TAG]) for name, key in distinct_keys(tags).items()],
-        )
-        for first in range(_POINTS_A_CALL, len(metrics), _POINTS_A_CALL):
-            self._api.log_batch(run, metrics[first : first + _POINTS_A_CALL])
+        """Log values that are new to the run. Those that may replace earlier ones go through `revise`."""
+        self._send(run, int(1000 * moment), _with_allowed_keys(points), params or {}, tags or {})
+
+    def _newest_metrics(self, run: str, key: str) -> dict[int, Any]:
+        """By step. Of the points at one step MLflow takes the newest, and of equally new ones the largest."""
+        history = sorted(self._api.get_metric_history(run, key), key=lambda metric: (metric.timestamp, metric.value))
+        return {metric.step: metric for metric in history}
+
+    def revise(
+        self,
+        run: str,
+        points: Iterable[Point],
+        params: Texts,
+        tags: Texts,
+        if_present: Iterable[Point] = (),
+        may_be_renamed: Callable[[str], bool] = lambda key: False,
+    ) -> None:
+        """Make these the run's latest values, and send none that it has already.
+
+        MLflow cannot replace or remove a point, so a changed value is sent with a later time than any before it.
+
+        Args:
+            if_present: Points that only correct metrics that the run has.
+            may_be_renamed: Picks the run's metrics that end in NaN if no point has their name any more.
+        """
+        stored = self._api.get_run(run).data
+        wanted = _with_allowed_keys(points)
+        wanted += [point for point in _with_allowed_keys(if_present) if point.key in stored.metrics]
+        keys = {point.key for point in wanted}
+        renamed = [key for key in stored.metrics.keys() - keys if may_be_renamed(key)]
+        newest = {key: self._newest_metrics(run, key) for key in stored.metrics if key in keys or key in renamed}
+        wanted += [Point(key, math.nan, max(newest[key])) for key in renamed]
+
+        def is_stored(point: Point) -> bool:
+            metric = newest.get(point.key, {}).get(point.step)
+            if metric is None:
+                return False
+            return metric.value == point.value or (math.isnan(metric.value) and math.isnan(point.value))
+
+        times_ms = [metric.timestamp + 1 for by_step in newest.values() for metric in by_step.values()]
+        moment_ms = max([int(1000 * time.time()), *times_ms])
+        new_params = {name: params[name] for name, key in distinct_keys(params).items() if key not in stored.params}
+        self._send(run, moment_ms, [point for point in wanted if not is_stored(point)], new_params, tags)
 
     def rename(self, run: str, name: str) -> None:
         self._api.update_run(run, name=shorten(name, _LONGEST_NAME))

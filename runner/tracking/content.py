@@ -8,7 +8,7 @@ from runner.study import axes
 from runner.study.curves import steps_of
 from runner.study.schema import Record, Results, Timing, measured, total_of
 from runner.support import units
-from runner.tracking.client import Point
+from runner.tracking.client import Point, finite_or_nan
 from runner.tracking.keys import clean_key
 
 SLOWDOWN = "time_over_fastest"
@@ -51,12 +51,19 @@ def is_reserved(name: str) -> bool:
     return clean_key(name) in (SLOWDOWN, *RELATIVE) or clean_key(name).startswith(_OUR_GROUPS)
 
 
-def _own_points(case: Record, name: str) -> Iterator[tuple[float, int]]:
-    """A metric that is not its curve's last value follows that, since MLflow takes the last step for the figure."""
-    values, steps = case.get("curves", {}).get(name, []), steps_of(case, name)
-    yield from ((value, step) for value, step in zip(values, steps, strict=True) if value is not None)
-    if (final := case["metrics"].get(name)) is not None and [final] != values[-1:]:
-        yield final, max(steps, default=-1) + 1
+def _own_points(case: Record, name: str) -> list[tuple[float, int]]:
+    """The values and steps of a workload's curve or metric.
+
+    MLflow takes the value at the highest step for the metric. Where that would be wrong, the metric follows the curve.
+    """
+    values = map(finite_or_nan, case.get("curves", {}).get(name, []))
+    points = list(zip(values, steps_of(case, name), strict=True))
+    if name in case["metrics"]:
+        final = finite_or_nan(case["metrics"][name])
+        last_step = max((step for _, step in points), default=-1)
+        if {value for value, step in points if step == last_step} != {final}:
+            points.append((final, last_step + 1))
+    return points
 
 
 def case_points(case: Record) -> Iterator[Point]:

@@ -9,6 +9,7 @@ from runner.report.table import Grid, summary
 from runner.report.wording import shorten, some_of
 from runner.study.schema import GOOD, Record, Results, measured, total_of
 from runner.support import units
+from runner.support.text import single_line
 from runner.tracking.choice import best_cases
 from runner.tracking.client import LONGEST_TAG
 
@@ -16,13 +17,13 @@ TAG = "mlflow.note.content"
 _MOST_ROWS, _MOST_REMARKS = 12, 4
 _LONGEST_REMARK, _LONGEST_CELL = 300, 50
 _GAP = "&emsp;"  # the UI leaves none between a table's cells, or below it
-# What the UI would take for markup, an emoji, a mention, a link or a list.
-_SIGNS = re.compile(r"[\\`*\[\]<>|&~#@]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=\S)|(?<=www)\.|^[-+=]|^\d(?=\d*\. )")
+# What the UI would take for markup, a formula, an emoji, a mention, a link or a list.
+_SIGNS = re.compile(r"[\\`*\[\]<>|&~#@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=\S)|(?<=www)\.|^[-+=]|^\d(?=\d*\. )")
 
 
 def _text(text: str) -> str:
     """As character references, since the UI shows the backslash of some escapes."""
-    return _SIGNS.sub(lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))
+    return _SIGNS.sub(lambda sign: f"&#{ord(sign[0])};", single_line(text))
 
 
 def _within_a_tag(paragraphs: list[str], where: str) -> str:

@@ -19,7 +19,7 @@ from runner.support.paths import program, short
 from runner.support.redaction import redact
 from runner.tracking import content, description, links, names, search, store
 from runner.tracking.advice import explain
-from runner.tracking.client import Client
+from runner.tracking.client import Client, Point
 from runner.tracking.curves import study_curves
 from runner.tracking.live import LiveRun
 from runner.tracking.store import ATTEMPT_TAG, CASE_TAG, FILES_MISSING_TAG, LABEL_KEY, PARENT_TAG, STUDY_TAG
@@ -47,6 +47,7 @@ class Tracker:
         self.experiment = self.parent = self._label = ""
         self.in_step = False
         self._lacking_files: set[str] = set()  # the runs of cases
+        self._placed_before: set[str] = set()  # the runs of cases that an earlier command gave a ratio and a standing
         self._lost_seconds = 0.0
         self._warned: set[str] = set()
 
@@ -96,6 +97,8 @@ class Tracker:
                 attempt = run.data.tags.get(ATTEMPT_TAG) if run.info.status != "RUNNING" else None
                 self._children[run.data.tags[CASE_TAG]] = (run.info.run_id, attempt)
                 self._names[run.info.run_id] = run.info.run_name
+                if content.RELATIVE[0] in run.data.metrics:
+                    self._placed_before.add(run.info.run_id)
                 if FILES_MISSING_TAG in run.data.tags:
                     self._lacking_files.add(run.info.run_id)
             self.in_step = True
@@ -112,8 +115,12 @@ class Tracker:
             if attempt != record["attempt"]:
                 self.in_step = False  # until the run is whole, so that `finish` repairs an interrupted one
                 live = self._live.pop(record["id"], None)
-                run = run if run and live else self._new_child(self._client, record, record["started"])
-                self._complete_child(self._client, run, record, live)
+                points = list(content.case_points(record))
+                if run and live and live.leads_to(points):
+                    points = live.unsent(points)
+                else:
+                    run = self._new_child(self._client, record, record["started"])
+                self._complete_child(self._client, run, record, points)
                 self._children[record["id"]], self.in_step = (run, record["attempt"]), True
             elif run in self._lacking_files and not was_interrupted():
                 self._complete_files(self._client, run, record)
@@ -171,14 +178,13 @@ class Tracker:
         self._names[run] = name
         return run
 
-    def _complete_child(self, client: Client, run: str, record: Record, live: LiveRun | None) -> None:
+    def _complete_child(self, client: Client, run: str, record: Record, points: list[Point]) -> None:
         tags = {
             description.TAG: description.of_case(record),
             ATTEMPT_TAG: record["attempt"],
             **{key: axes.text(value) for key, value in record.items() if key in _CASE_TAGS and value is not None},
         }
-        points = content.case_points(record)
-        client.log(run, record["finished"], live.unsent(points) if live else points, self._params(record), tags)
+        client.log(run, record["finished"], points, self._params(record), tags)
         if not self._upload(client, run, self._case_files(record)):
             client.log(run, record["finished"], tags={FILES_MISSING_TAG: "true"})
         client.set_status(run, "FINISHED" if record["status"] in GOOD else "FAILED", record["finished"])
@@ -195,18 +201,22 @@ class Tracker:
         curves = study_curves(results, rows)
         tags = {key: str(value) for key, value in results["environment"].items() if key in _SHOWN_FACTS and value}
         tags[description.TAG] = description.of_study(results, curves.notes)
+        points = curves.points
         if found := results.get("search"):  # the cases so far may agree on what a later trial will change
             shared = {key: value for key, value in shared.items() if found["ended"] and key not in results["axes"]}
-            client.log(self.parent, self._started, search.points(found), tags=search.tags(found))
-        client.log(self.parent, self._started, curves.points, shared, tags)
+            points += search.points(found)
+            tags |= search.tags(found)
+        client.revise(self.parent, points, shared, tags, curves.left_out, curves.goes_along_an_axis)
 
     def _log_places(self, client: Client, results: Results) -> None:
         places = content.places(results)
-        latest = max((case["finished"] for case in results["cases"]), default=self._started)
         for case in results["cases"]:
             run, standing = self._children[case["id"]][0], ""
             if place := places.get(case["id"]):
-                client.log(run, latest, place.points, tags=place.tags)
+                if run in self._placed_before:
+                    client.revise(run, place.points, {}, place.tags)
+                else:
+                    client.log(run, case["finished"], place.points, tags=place.tags)
                 standing = place.tags.get("standing", "")
             if (name := names.case_name(case, results["axes"], self._label, standing)) != self._names[run]:
                 client.rename(run, name)
