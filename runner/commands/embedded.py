@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 from runner.commands import COMMANDS, run
+from runner.commands.system_errors import explain_os_error
 from runner.study.exchange import Reply
 from runner.study.folder import Study
-from runner.support.errors import UserError, describe_os_error, interruptible
+from runner.support.errors import UserError, interruptible
 from runner.support.lifeline import die_with_parent
 from runner.support.paths import program, refuse_shadows
+from runner.support.startup import restart_if_optimised
 from runner.worker import notebook
 
 
@@ -31,18 +33,20 @@ def _reply(words: list[str]) -> Reply:
     except UserError as error:
         return Reply(folder=None, error=str(error))
     except OSError as error:
-        return Reply(folder=None, error=describe_os_error(error))
+        return Reply(folder=None, error=explain_os_error(error, command="run"))
     except SystemExit:  # argparse has printed its help
         study = None
     return Reply(folder=str(study.folder) if study else None, error=None)
 
 
 def main() -> None:
+    restart_if_optimised()
     die_with_parent()
     notebook.attach()
     exchange = Path(sys.argv[1])
     try:
         with interruptible():
-            exchange.write_text(json.dumps(_reply(json.loads(exchange.read_bytes()))))
+            words = json.loads(exchange.read_bytes())
+            exchange.write_text(json.dumps(_reply(words)))
     except KeyboardInterrupt as interruption:
         sys.exit(getattr(interruption, "exit_code", 130))

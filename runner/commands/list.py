@@ -1,10 +1,12 @@
 """List the workloads, backends, sweeps and measure presets, with their fields."""
 
 import re
+from typing import Any
 
 from omegaconf import OmegaConf
 
 from runner.commands.arguments import Parser
+from runner.commands.catalogue import Catalogue
 from runner.config.composer import Composer
 from runner.config.expansion import Expander
 from runner.config.overrides import GROUPS
@@ -14,31 +16,47 @@ from runner.study import axes
 from runner.support.errors import UserError, suggest
 
 
-def _show_fields(composer: Composer, group: str, name: str) -> None:
+def _fields_grid(composer: Composer, group: str, name: str) -> Grid:
     """The descriptions are the comments of the YAML file."""
-    text = file.text if (file := composer.file(group, name)) else ""
+    file = composer.file(group, name)
+    text = file.text if file else ""
     comments = dict(re.findall(r"(?m)^(\w+):.*? # (.*)$", text))
-    values = OmegaConf.to_container(composer.task_config((f"{group}={name}",))[group])
-    assert isinstance(values, dict)
-    rows = [
-        [f"{group}.{key!s}", axes.text(value), comments.get(key, "")]
-        for key, value in values.items()
-        if key != "_target_"
-    ]
-    about = re.match(r"# ([^@].*)", text)
-    console.show(Grid(["field", "default", ""], rows, f"{group}={name}" + (f"  {about[1]}" if about else "")))
+    values: Any = OmegaConf.to_container(composer.compose((f"{group}={name}",))[group])
+    values.pop("_target_", None)
+    rows = [[f"{group}.{key}", axes.text(value), comments.get(key, "")] for key, value in values.items()]
+    title = f"{group}={name}"
+    if first_comment := re.match(r"# ([^@].*)", text):
+        title += f"  {first_comment[1]}"
+    return Grid(["field", "default", ""], rows, title)
 
 
-def _show_sweeps(composer: Composer, names: list[str]) -> None:
-    expander, rows = Expander(composer), []
+def _sweeps_grid(composer: Composer, names: list[str]) -> Grid:
+    expander = Expander(composer)
+    workloads = composer.options("workload")
+    rows = []
     for name in names:
-        fitting = expander.fitting_workloads(name)
-        sweeps = filter(None, (expander.sweep_for(name, workload) for workload in fitting))
-        keys = dict.fromkeys(axes.short(key) for sweep in sweeps for key in sweep.axes)
-        everyone = len(fitting) == len(composer.options("workload"))
-        about = composer.compose((f"sweep={name}",)).sweep.get("description") or ""
-        rows.append([name, ", ".join(keys), "all" if everyone else ", ".join(fitting), str(about)])
-    console.show(Grid(["sweep", "axes", "workloads", ""], rows, "Sweeps"))
+        by_workload = {workload: expander.sweep_for(name, workload) for workload in workloads}
+        fitting = {workload: sweep for workload, sweep in by_workload.items() if sweep}
+        keys = dict.fromkeys(axes.short(key) for sweep in fitting.values() for key in sweep.axes)
+        fits = "all" if len(fitting) == len(workloads) else ", ".join(fitting)
+        description = composer.compose((f"sweep={name}",)).sweep.get("description") or ""
+        rows.append([name, ", ".join(keys), fits, str(description)])
+    return Grid(["sweep", "axes", "workloads", ""], rows, "Sweeps")
+
+
+def _chosen_options(composer: Composer, what: str | None) -> dict[str, list[str]]:
+    """The names to list, by group. `what` names a group or an option, and None stands for all."""
+    options = {group: composer.options(group) for group in GROUPS}
+    if what is None:
+        return options
+    for group in GROUPS:
+        if what in (group, f"{group}s"):
+            return {group: options[group]}
+    chosen = {group: [what] for group in GROUPS if what in options[group]}
+    if not chosen:
+        known = {f"{group}s" for group in GROUPS}.union(*options.values())
+        raise UserError(f"There is nothing called '{what}'. {suggest(what, known)}")
+    return chosen
 
 
 def main(arguments: list[str]) -> int:
@@ -46,19 +64,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("what", nargs="?", help="only one group (workloads, backends, sweeps, measures) or one name")
     parser.add_config_dir()
     args = parser.parse_args(arguments)
-    composer = Composer(args.config_dir)
-    options = {group: composer.options(group) for group in GROUPS}
-    whole_groups = [group for group in GROUPS if args.what in (None, group, f"{group}s")]
-    chosen = {
-        g: options[g] if g in whole_groups else [n for n in options[g] if n == args.what and not whole_groups]
-        for g in GROUPS
-    }
-    if not any(chosen.values()):
-        known = [*(f"{group}s" for group in GROUPS), *(name for names in options.values() for name in names)]
-        raise UserError(f"There is nothing called '{args.what}'. {suggest(args.what, set(known))}")
-    for group in GROUPS[:-1]:
-        for name in chosen[group]:
-            _show_fields(composer, group, name)
-    if chosen["sweep"]:
-        _show_sweeps(composer, chosen["sweep"])
+    composer = Catalogue(args.config_dir)
+    for group, names in _chosen_options(composer, args.what).items():
+        if group == "sweep":
+            console.show(_sweeps_grid(composer, names))
+        else:
+            for name in names:
+                console.show(_fields_grid(composer, group, name))
     return 0

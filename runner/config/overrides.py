@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import islice, product
+from itertools import accumulate, islice, product
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from runner.config.spellings import note_spelling
+from runner.config.yaml_files import MAX_DEPTH
 from runner.study.messages import Spellings
 from runner.study.settings import MAX_CASES
 from runner.support.errors import UserError, one_line
@@ -26,7 +27,9 @@ OPEN_MAPPING = "workload.arguments"  # it takes any key, with no + in front
 _TEXT_KEYS = re.compile(
     r"hydra\.(run|sweep)\.dir|hydra\.job\.env_set\.\w+|hydra\.launcher\.(account|name|partition|qos)"
 )
-_NUMBER = re.compile(r"[-+]?[\d._]+(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_NUMBER_OR_BOOLEAN = re.compile(r"[-+]?([\d._]+(e[-+]?\d+)?|inf|nan)|true|false", re.IGNORECASE)
+_OPTIONAL_SEARCH_KEYS = re.compile(r"sweep\.search\.(direction|trials|seed|parallel)")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
 def check_count(count: int) -> None:
@@ -42,8 +45,10 @@ def quoted(value: Any) -> str:
         return "{" + ",".join(f"{key}:{quoted(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, str):
         return "null" if value is None else str(value).lower()
-    bare = re.fullmatch(r"(?!(null|true|false|inf|nan)$)([a-z_/][\w./-]*|\d+(x\d+)+)", value, re.ASCII | re.I)
-    return value if bare else QuotedString(value, Quote.single).with_quotes()
+    needs_no_quotes = re.fullmatch(
+        r"(?!(null|true|false|inf|nan)$)([a-z_/][\w./-]*|\d+(x\d+)+)", value, re.ASCII | re.I
+    )
+    return value if needs_no_quotes else QuotedString(value, Quote.single).with_quotes()
 
 
 def _unreadable(line: str, error: Exception) -> UserError:
@@ -70,20 +75,38 @@ def _as_text(word: str) -> str:
     return word if word == "null" or word[:1] in "'\"" else quoted(word)
 
 
+def _refuse_deep_nesting(key: str, value: str) -> None:
+    """Hydra and OmegaConf descend by recursion. Brackets in quotes are text, unless they are interpolations."""
+    structure = _QUOTED.sub(lambda text: text[0] if "${" in text[0] else "", value)
+    steps = (1 if bracket in "[{(" else -1 for bracket in re.findall(r"[][{}()]", structure))
+    depth = key.count(".") + max(accumulate(steps), default=0)
+    if depth > MAX_DEPTH:
+        raise UserError(f"{key:.60} is nested too deeply: the limit is {MAX_DEPTH} levels. Flatten it.")
+
+
+def _as_meant(key: str, value: str) -> str:
+    """The override that makes Hydra do what the user meant by `key=value`."""
+    name = key.lstrip("+")
+    if name in SOURCE_KEYS:  # a config of the user's own need not have these keys
+        values = ",".join(map(_as_text, value.split(",")))
+        return f"++{name}={values}"
+    if _OPTIONAL_SEARCH_KEYS.fullmatch(name):
+        return f"++{name}={value}"
+    if name in GROUPS:
+        key = name
+        value = "none" if value == "null" else value
+    takes_text = name in GROUPS or _TEXT_KEYS.fullmatch(name)
+    if takes_text and _NUMBER_OR_BOOLEAN.fullmatch(value):
+        value = quoted(value)
+    return f"{key}={value}"
+
+
 @cache
 def parse(line: str) -> Override:
     key, sign, value = line.partition("=")
-    name = key.lstrip("+")
-    if sign and name in SOURCE_KEYS:  # a config of the user's own need not have these keys
-        key, value = f"++{name}", ",".join(map(_as_text, value.split(",")))
-    if sign and re.fullmatch(r"sweep\.search\.(direction|trials|seed|parallel)", name):  # a file may leave them out
-        key = f"++{name}"
-    if sign and name in GROUPS:
-        key, value = name, "none" if value == "null" else value
-    if (name in GROUPS or _TEXT_KEYS.fullmatch(name)) and _NUMBER.fullmatch(value):
-        value = quoted(value)
+    _refuse_deep_nesting(key, value)
     try:
-        return _parser().parse_overrides([key + sign + value])[0]
+        return _parser().parse_overrides([_as_meant(key, value) if sign else line])[0]
     except RecursionError:
         raise UserError(f"The value of {key} is nested too deeply. Flatten it.") from None
     except HydraException as error:
@@ -116,7 +139,8 @@ def jobs_of(lines: Sequence[str], multirun: bool, options: Callable[[str], list[
     """Each job's overrides. Of several for one key, the last counts. `options` lists a group's, for glob()."""
     choices: dict[str, list[str]] = {}
     for override in map(parse, lines):
-        key, line = override.get_key_element(), line_of(override)
+        key = override.get_key_element()
+        line = line_of(override)
         if not override.is_sweep_override():
             choices[key] = [line]
             continue

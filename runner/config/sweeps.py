@@ -1,5 +1,6 @@
 """The schema of a sweep file, and the points that it stands for."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +8,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, ListConfig, OmegaConf
 
 from runner.config.overrides import GROUPS, SOURCE_KEYS, check_count
 from runner.config.spaces import SearchSection, read_search
@@ -30,11 +31,15 @@ def full_key(key: str, fields: Container[str] = SOURCE_KEYS) -> str:
 def _agreeing(rows: list[Params], pinned: Params) -> list[Params]:
     """Pinning an axis picks the rows that have that value. If none has, it replaces the value in all."""
     for key, value in pinned.items():
-        if any(row.get(key, ...) == value for row in rows):
+        if any(key in row and row[key] == value for row in rows):
             rows = [row for row in rows if row.get(key, value) == value]
         elif key in GROUPS:  # fields that a row sets beside a group were meant for that choice
-            rows = [{k: v for k, v in row.items() if key not in row or k.split(".")[0] != key} for row in rows]
+            rows = [_without_group(row, key) if key in row else row for row in rows]
     return rows
+
+
+def _without_group(row: Params, group: str) -> Params:
+    return {key: value for key, value in row.items() if key.split(".")[0] != group}
 
 
 @dataclass
@@ -70,8 +75,13 @@ class Sweep:
         factors = [_agreeing(rows, pinned) for rows in self.factors]
         factors = [[{}] if all(row.keys() <= pinned.keys() for row in rows) else rows for rows in factors]
         check_count(prod(map(len, factors)))
-        merged = (self.fixed | {key: value for row in rows for key, value in row.items()} for rows in product(*factors))
-        return [{key: value for key, value in point.items() if key not in pinned} for point in merged]
+        points = []
+        for rows in product(*factors):
+            point = dict(self.fixed)
+            for row in rows:
+                point |= row
+            points.append({key: value for key, value in point.items() if key not in pinned})
+        return points
 
 
 def _unresolved(node: Any) -> Any:
@@ -82,6 +92,8 @@ def _unresolved(node: Any) -> Any:
     if not isinstance(node, DictConfig | ListConfig):
         return node
     raw: Any = OmegaConf.to_container(node)
+    if "${" not in str(raw) and MISSING not in str(raw):
+        return raw
     for key, text in list(raw.items() if isinstance(raw, dict) else enumerate(raw)):
         if OmegaConf.is_interpolation(node, key) and "${." not in text and key not in (*GROUPS, "x"):
             alone = OmegaConf.create({"value": text}, parent=node)  # `select` would take a dotted key for a path
@@ -92,9 +104,10 @@ def _unresolved(node: Any) -> Any:
     return raw
 
 
-class _Reader:
+class _SweepReader:
     def __init__(self, name: str, node: Any, fields: Container[str]) -> None:
-        self.name, self.full_key = name, partial(full_key, fields=fields)
+        self.name = name
+        self.full_key = partial(full_key, fields=fields)
         self.sections = self.renamed(self.mapping("its content", node), lambda key: key.strip().lower())
         for key in self.sections:
             if key in ("metric", "direction", "trials", "space"):
@@ -115,7 +128,8 @@ class _Reader:
     def renamed(self, values: Params, rename: Callable[[str], str]) -> Params:
         result = {}
         for key, value in values.items():
-            if (name := rename(str(key))) in result:
+            name = rename(str(key))
+            if name in result:
                 raise self.fault(f"{name} stands twice, once as '{key}'. Keep one.")
             result[name] = value
         return result
@@ -141,7 +155,8 @@ class _Reader:
                 raise self.fault(f"the lists under 'zip' must be equally long, but {lengths}.")
             return [[dict(zip(axes, row, strict=True)) for row in zip(*axes.values(), strict=True)]] if axes else []
         if section == "cases":
-            if not isinstance(rows := self.sections[section], list) or not rows:
+            rows = self.sections[section]
+            if not isinstance(rows, list) or not rows:
                 raise self.fault("'cases' must be a list, with a line such as '- {heads: 2}' for each case.")
             return [[self.values("a case", row) for row in rows]]
         return []
@@ -153,26 +168,38 @@ class _Reader:
             raise self.fault(str(error)) from None
 
 
+def _keys_set_twice(sweep: Sweep) -> list[str]:
+    uses = Counter(sweep.derive.keys())
+    for rows in sweep.factors:
+        uses.update({key for row in rows for key in row})
+    if sweep.search:
+        uses.update(sweep.search.space.keys())
+    return sorted(key for key, count in uses.items() if count > 1)
+
+
 def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> Sweep | None:
     """The sweep as it applies to a workload: its entry under `for`, else the top level, else nothing."""
     node = _unresolved(node)
-    reader = top = _Reader(name, node, fields)
+    top = _SweepReader(name, node, fields)
     if node == {}:
         raise top.fault("the file is empty. List the axes under 'cross'.")
     entries = top.mapping("'for'", top.sections.get("for"))
+    reader = top
     for names, entry in entries.items():
         if workload in str(names).replace(",", " ").split():
-            reader = _Reader(name, entry, fields)
-    sections, overridden = reader.sections, top.sections.get("search")
-    if isinstance(overridden, dict) and "space" not in overridden and isinstance(own := sections.get("search"), dict):
-        sections["search"] = own | overridden  # sweep.search.trials=N reaches one under `for` too
+            reader = _SweepReader(name, entry, fields)
+    sections = reader.sections
+    top_search = top.sections.get("search")
+    own_search = sections.get("search")
+    if isinstance(top_search, dict) and "space" not in top_search and isinstance(own_search, dict):
+        sections["search"] = own_search | top_search  # sweep.search.trials=N reaches a search under `for` too
     if reader is top and entries and sections.keys() <= {"description", "for"}:
         return None
     if not isinstance(sections.get("drop_unsupported"), bool | None):
         raise reader.fault(f"drop_unsupported must be true or false; got {sections['drop_unsupported']!r}.")
     factors = [rows for section in sections for rows in reader.factors(section)]
-    first_axis = next((key for s in sections if s in ("cross", "zip") for key in reader.lists(s)), None)
-    x = sections.get("x", first_axis)
+    listed_axes = (key for section in sections if section in ("cross", "zip") for key in reader.lists(section))
+    x = sections.get("x", next(listed_axes, None))
     sweep = Sweep(
         name=name,
         fixed=reader.values("fixed", sections.get("fixed")),
@@ -185,8 +212,6 @@ def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> S
         made_for_workload=reader is not top,
         source=node,
     )
-    claims = [key for rows in factors for key in {key for row in rows for key in row}] + list(sweep.derive)
-    claims += sweep.search.space if sweep.search else []
-    if twice := sorted({key for key in claims if claims.count(key) > 1}):
+    if twice := _keys_set_twice(sweep):
         raise reader.fault(f"{twice[0]} stands in more than one of cross, zip, cases, search and derive. Keep one.")
     return sweep
