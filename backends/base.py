@@ -65,6 +65,7 @@ class Backend:
     on_gpu: ClassVar[bool] = False
     library: ClassVar[str] = "numpy"
     requires: ClassVar[dict[str, str]] = {}  # module -> how to install it
+    planner_field: ClassVar[str | None] = None  # the field that trades planning time for quicker calls, if any
     _ledger = None  # type: Ledger | None  # an annotation would make it a field of the config
 
     def __post_init__(self) -> None:

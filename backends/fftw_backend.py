@@ -108,6 +108,7 @@ class FFTWBackend(Backend):
     wisdom: str | bool | None = None
 
     requires: ClassVar[dict[str, str]] = {"pyfftw": "pip install pyfftw"}
+    planner_field: ClassVar[str | None] = "planner"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,4 +19,5 @@ focus_distance: null # metres from the focus to the sample, for a cone beam in t
 solver: auto # ep or refining; auto takes ep wherever it is able
 scan_unit: auto # of the input's positions: auto, pixel, m, mm, um or nm
 scan_orientation: as_given # or flip_rows, flip_columns, flip_both, swap, swap_flip_rows, ...
+scan_rotation: 0.0 # degrees by which the positions are then turned, anticlockwise as drawn
 credit: null # the data's authors, for the report

@@ -9,38 +9,24 @@ from backends.machine import memory_limit
 from workloads.base import Host, shape_text
 from workloads.files import hdf5
 from workloads.files.arrays import existing_file
+from workloads.files.cxi_entry import CxiEntry
+from workloads.files.cxi_geometry import GeometryReader
 from workloads.files.hdf5 import Unreadable
-from workloads.files.quantities import ENERGIES, LENGTHS, PLANCK_TIMES_LIGHT, factor_of, wavelength_of
+from workloads.files.quantities import PLANCK_TIMES_LIGHT
 
 if TYPE_CHECKING:
     import h5py
 
 MAX_FRAMES = 10**6
 MAX_BYTES = 2**40  # of patterns; below this, the runner's memory guard decides on the machine that runs the case
+MAX_STORED_MODES = 1024  # of a probe
 HAS_SIGNAL = 0x1000  # the one bit of a mask that does not make a pixel bad
-_MOST_SMALL = 2**26  # values in an array that counts as part of the header
-_SHRINKS_AT_MOST = 1000  # by compression; a file that stores less of its patterns only declares them
-
-_DETECTOR, _SOURCE = "/entry_1/instrument_1/detector_1", "/entry_1/instrument_1/source_1"
-_PLACES = {
-    "data": ("/entry_1/data_1/data", f"{_DETECTOR}/data"),
-    "translation": (
-        "/entry_1/data_1/translation",
-        "/entry_1/sample_1/geometry_1/translation",
-        f"{_DETECTOR}/translation",
-    ),
-    "wavelength": (f"{_SOURCE}/wavelength", "/entry_1/sample_1/beam_1/incident_wavelength"),
-    "energy": (
-        f"{_SOURCE}/energy",
-        "/entry_1/sample_1/beam_1/incident_energy",
-        "/entry_1/instrument_1/monochromator_1/energy",
-    ),
-    "probe": (f"{_SOURCE}/probe", f"{_SOURCE}/illumination", f"{_DETECTOR}/probe", "/entry_1/data_1/probe"),
-}
+_NOTABLE_FLICKER = 0.05  # the standard deviation of the light's strength, over its mean
+_MOST_LISTED = 8
 
 
 class Detector(NamedTuple):
-    """What it recorded, in the file's own types."""
+    """What a detector recorded, in the file's own types."""
 
     patterns: Host  # (frames, h, w)
     mask: Host | None = None  # True where a pixel is bad: (h, w), or (frames, h, w)
@@ -48,80 +34,39 @@ class Detector(NamedTuple):
     gain: float = 1.0  # counts for one photon
 
 
-class _Entry:
-    """The first entry of an open file, by the last parts of its datasets' names."""
-
-    def __init__(self, file: "h5py.File") -> None:
-        self.file = file
-        self.used: set[h5py.Dataset] = set()
-
-    def dataset(self, key: str) -> "h5py.Dataset | None":
-        import h5py
-
-        for path in _PLACES.get(key, (f"{_DETECTOR}/{key}",)):
-            if isinstance(found := hdf5.find(self.file, path), h5py.Dataset) and found.shape is not None:
-                if found.dtype.kind not in ("biufc" if key == "probe" else "biuf"):
-                    raise Unreadable(f"{path} must hold real numbers, not {found.dtype}")
-                self.used.add(found)
-                return found
-        return None
-
-    def values(self, key: str) -> Host | None:
-        """A small array, in SI units if it names others."""
-        if (dataset := self.dataset(key)) is None:
-            return None
-        if not 0 < dataset.size <= _MOST_SMALL:
-            raise Unreadable(f"{dataset.name} declares the shape {dataset.shape}, which is empty or too large")
-        hdf5.require_stored(dataset)
-        values = np.asarray(dataset[()], np.result_type(dataset.dtype, float))
-        if not np.isfinite(values).all():
-            where = tuple(np.argwhere(~np.isfinite(np.atleast_1d(values)))[0].tolist())
-            raise Unreadable(f"{dataset.name} holds NaN or infinity, first at {where}. Replace those values")
-        if key in ("probe", "counts_per_joule") or not (unit := hdf5.text_attribute(dataset, "units")):
-            return values
-        known = ENERGIES if key == "energy" else LENGTHS
-        if (factor := factor_of(unit, known)) is None:
-            raise Unreadable(f"{dataset.name} has the units '{unit}'. Those known are {', '.join(known)}")
-        return values * factor
-
-    def number(self, key: str) -> float | None:
-        """The median, if each frame has its own. Writers leave 0 for what they do not know."""
-        values = self.values(key)
-        return None if values is None else float(np.median(values)) or None
-
-    def unused(self) -> list[str]:
-        """Arrays only: an entry has many words and single numbers that nothing needs."""
-        import h5py
-
-        names: list[str] = []
-
-        def visit(name: str, node: object) -> None:
-            if isinstance(node, h5py.Dataset) and (node.size or 0) > 9 and node not in self.used:
-                names.append(f"/{name}")
-
-        self.file.visititems(visit)
-        return names
+def require_probe_shape(name: str, shape: tuple[int, ...], frame: tuple[int, ...]) -> None:
+    """Check the shape that a file declares for its probe, before the probe is read."""
+    if shape[-2:] != frame:
+        raise Unreadable(f"{name} has shape {shape}, but must have shape (modes, {frame[0]}, {frame[1]})")
+    modes = math.prod(shape[:-2])
+    if modes > MAX_STORED_MODES:
+        raise Unreadable(f"{name} declares {modes:,} modes, and at most {MAX_STORED_MODES:,} are read. Keep fewer")
 
 
-def _lacks(what: str, *keys: str) -> Unreadable:
-    places = " or ".join(_PLACES.get(key, (f"{_DETECTOR}/{key}",))[0] for key in keys)
-    return Unreadable(f"its geometry lacks {what}. Store {places}, in SI units")
+def _axes(data: "h5py.Dataset") -> list[str]:
+    return [axis.strip() for axis in hdf5.text_attribute(data, "axes").split(":")]
 
 
-def _patterns(entry: _Entry) -> "h5py.Dataset":
-    if (data := entry.dataset("data")) is None:
-        held = ", ".join(list(entry.file)[:8]) or "nothing"
+def _patterns(entry: CxiEntry) -> "h5py.Dataset":
+    data = entry.dataset("data")
+    if data is None:
+        held = ", ".join(list(entry.file)[:_MOST_LISTED]) or "nothing"
         raise Unreadable(
-            f"it is an HDF5 file, but has no patterns at {_PLACES['data'][0]}, as CXI does; it holds {held}. "
+            f"it is an HDF5 file, but has no patterns at {entry.places('data')[0]}, as CXI does; it holds {held}. "
             "Load its arrays with h5py, and write them to an .npz file with numpy.savez"
         )
-    if "module_identifier" in hdf5.text_attribute(data, "axes"):
-        raise Unreadable(f"{data.name} keeps the detector's modules apart. Assemble them into whole frames")
+    axes = _axes(data)
+    if "module_identifier" in axes:
+        raise Unreadable(
+            f"{data.name} keeps the detector's modules apart, by module_identifier. Assemble them into whole frames"
+        )
+    if {"x", "y"} <= set(axes) and axes[-1] == "translation":
+        raise Unreadable(f"{data.name} has the axes {':'.join(axes)}. Store it with the frames first")
     if data.ndim < 3 or not data.size or min(data.shape[-2:]) < 2:
         raise Unreadable(f"{data.name} has shape {data.shape}, but must have shape (frames, height, width)")
-    size, frames = math.prod(data.shape) * data.dtype.itemsize, math.prod(data.shape[:-2])
-    hollow = not data.is_virtual and size > _SHRINKS_AT_MOST * data.id.get_storage_size()
-    if size > MAX_BYTES or frames > MAX_FRAMES or (hollow and size > memory_limit()):
+    size = math.prod(data.shape) * data.dtype.itemsize
+    frames = math.prod(data.shape[:-2])
+    if size > MAX_BYTES or frames > MAX_FRAMES or (hdf5.is_hollow(data) and size > memory_limit()):
         raise Unreadable(
             f"{data.name} declares {frames:,} frames of {shape_text(data.shape[-2:])}, or {size / 2**30:,.1f} GiB, "
             "which is more than fits in memory. Crop or bin the frames, or keep fewer"
@@ -130,98 +75,79 @@ def _patterns(entry: _Entry) -> "h5py.Dataset":
     return data
 
 
-def _distance(entry: _Entry) -> float:
-    distance, corner = entry.number("distance"), entry.values("corner_position")
-    if distance is None and corner is not None and corner.size % 3 == 0:
-        distance = float(np.median(corner.reshape(-1, 3)[:, 2]))
-    if not distance:
-        raise _lacks("the detector's distance", "distance", "corner_position")
-    return abs(distance)
-
-
-def _basis(entry: _Entry) -> Host:
-    """`(2, 3)`: the step to the next row, and that to the next column. Some writers store its transpose."""
-    basis, sizes = entry.values("basis_vectors"), [entry.number(f"{axis}_pixel_size") for axis in "yx"]
-    if basis is None:
-        basis = np.array([[0.0, -1, 0], [-1, 0, 0]])
-    elif basis.shape[-2:] not in ((2, 3), (3, 2)):
-        raise Unreadable(f"{_DETECTOR}/basis_vectors has shape {basis.shape}, but must have shape (2, 3)")
-    basis = basis.reshape(-1, *basis.shape[-2:])[0]
-    basis = basis if len(basis) == 2 else basis.T
-    if np.linalg.matrix_rank(basis[:, :2]) < 2:
-        raise Unreadable(f"{_DETECTOR}/basis_vectors do not span a plane across the beam: {basis.tolist()}")
-    if not np.allclose(np.linalg.norm(basis, axis=1), 1, atol=0.01):
-        return basis
-    if None in sizes:  # the vectors give only the directions
-        raise _lacks("the detector's pixel size", "xy"[sizes[0] is None] + "_pixel_size", "basis_vectors")
-    along_y = np.abs(basis[:, 1]) >= np.abs(basis[:, 0])
-    return basis * np.where(along_y, *np.abs(np.array(sizes, float)))[:, None]
-
-
-def _translation(entry: _Entry, frames: int) -> Host:
-    """`(frames, 3)`. Some writers store its transpose, or leave out `z`."""
-    if (given := entry.values("translation")) is None:
-        raise _lacks("the scan's positions", "translation")
-    for values in (given, np.moveaxis(np.atleast_1d(given), 0, -1)):
-        if values.ndim > 1 and values.shape[-1] in (2, 3) and values.size == frames * values.shape[-1]:
-            return np.pad(values.reshape(frames, -1), ((0, 0), (0, 3 - values.shape[-1])))
-    raise Unreadable(f"its translation has shape {given.shape}, but its {frames} frames need shape ({frames}, 3)")
+def _note_flicker(entry: CxiEntry) -> None:
+    """The patterns may have been corrected for it already, so it is not applied."""
+    for key in ("pulse_energy", "attenuator_transmission"):
+        for path, values in entry.all_readable(key).items():
+            if values.std() > _NOTABLE_FLICKER * values.mean() > 0:
+                entry.notes.append(
+                    f"{path} varies by {values.std() / values.mean():.0%}. "
+                    "Unless the patterns are corrected for that, add flux to workload.refine."
+                )
 
 
 class CxiFile:
     """Making one reads only the header: the shapes, the geometry, the positions and any probe.
 
     Attributes:
-        arrays: Those, under the names that they would have in an `.npz` file. `scan` is the probe's place on the
+        arrays: The header, under the names that it would have in an `.npz` file. `scan` is the probe's place on the
             sample in metres, down the detector's columns and along its rows: the negative of the sample's
             translation, projected on the basis vectors.
+        depth: How far the sample moves along the light's way during the scan, in the units of `scan`.
+        skew: The degrees by which the detector's rows and columns miss a right angle, as the light sees them.
         notes: What was assumed or left unused.
+        warnings: What may make the result wrong.
     """
 
     def __init__(self, name: str) -> None:
         self._path = existing_file(name)
-        self.notes: list[str] = []
         with hdf5.opened(self._path) as file:
-            entry = _Entry(file)
+            entry = CxiEntry(file)
+            self.notes = entry.notes
+            self.warnings = entry.warnings
             data = _patterns(entry)
             self.shape: tuple[int, ...] = (math.prod(data.shape[:-2]), *data.shape[-2:])
             self.nbytes: int = data.size * data.dtype.itemsize
-            self.arrays = self._read_header(entry)
-            for key in ("mask", "data_dark"):
-                self._check_planes(entry.dataset(key), any_count=key == "data_dark")
-            self._gain = self._read_gain(entry, name)
-            if unused := entry.unused():
-                more = f" and {len(unused) - 8} more" if len(unused) > 8 else ""
-                self.notes.append(f"Did not use {', '.join(unused[:8])}{more} in {name}.")
+            geometry = GeometryReader(entry, self.shape)
+            self.arrays = self._read_geometry(geometry, rows_run_along_x=_axes(data)[-2:] == ["x", "y"])
+            self._read_probe(entry)
+            self._check_planes(entry.dataset("mask"), any_count=False)
+            self._check_planes(entry.dataset("data_dark"), any_count=True)
+            self._gain = self._read_gain(geometry, name)
+            _note_flicker(entry)
+            unused = entry.unused()
+        if unused:
+            more = f" and {len(unused) - _MOST_LISTED} more" if len(unused) > _MOST_LISTED else ""
+            self.notes.append(f"Did not use {', '.join(unused[:_MOST_LISTED])}{more} in {name}.")
 
-    def _read_header(self, entry: _Entry) -> dict[str, Host]:
-        basis = _basis(entry)
-        pixel = np.linalg.norm(basis, axis=1)
+    def _read_geometry(self, geometry: GeometryReader, rows_run_along_x: bool) -> dict[str, Host]:
+        wavelength = geometry.wavelength()
+        detector = geometry.detector(rows_run_along_x)
+        translation = geometry.translation()
+        geometry.require_one_orientation()
+        pixel = np.linalg.norm(detector.basis, axis=1)
+        down, across = directions = detector.basis / pixel[:, None]
+        self.skew = math.degrees(math.asin(min(abs(float(down @ across)), 1)))
+        self.depth = float(np.ptp(translation @ np.cross(down, across)))
         arrays = {
-            "wavelength": np.array(self._read_wavelength(entry)),
-            "distance": np.array(_distance(entry)),
+            "wavelength": np.array(wavelength),
+            "distance": np.array(detector.distance),
             "detector_pixel_size": pixel,
-            "scan": -_translation(entry, self.shape[0]) @ (basis / pixel[:, None]).T,
+            "scan": -translation @ directions.T,
         }
-        probe = entry.values("probe")
-        return arrays if probe is None else arrays | {"probe": probe}
+        if detector.beam_centre is not None:
+            arrays["beam_centre"] = detector.beam_centre
+        return arrays
 
-    def _read_wavelength(self, entry: _Entry) -> float:
-        wavelength, energy = entry.number("wavelength"), entry.number("energy")
-        if wavelength is None and energy is None:
-            raise _lacks("the wavelength or the energy", "wavelength", "energy")
-        if wavelength is None:
-            try:
-                return wavelength_of(energy or 0, self.notes)
-            except ValueError as error:
-                raise Unreadable(str(error)) from None
-        for_it = PLANCK_TIMES_LIGHT / wavelength
-        if energy and not any(math.isclose(energy * unit, for_it, rel_tol=0.01) for unit in ENERGIES.values()):
-            self.notes.append(f"Used the wavelength of {wavelength:.4g} m, though the energy of {energy:.4g} differs.")
-        return wavelength
+    def _read_probe(self, entry: CxiEntry) -> None:
+        dataset = entry.dataset("probe")
+        if dataset is not None:
+            require_probe_shape(dataset.name, dataset.shape, self.shape[1:])
+            self.arrays["probe"] = np.asarray(entry.values("probe"))
 
-    def _read_gain(self, entry: _Entry, name: str) -> float:
-        if (per_joule := entry.number("counts_per_joule")) is None:
+    def _read_gain(self, geometry: GeometryReader, name: str) -> float:
+        per_joule = geometry.number("counts_per_joule")
+        if per_joule is None:
             return 1.0
         gain = abs(per_joule) * PLANCK_TIMES_LIGHT / float(self.arrays["wavelength"])
         if not 1e-3 < gain < 1e6:
@@ -231,23 +157,30 @@ class CxiFile:
         return gain
 
     def _check_planes(self, dataset: "h5py.Dataset | None", any_count: bool) -> None:
+        """A mask or dark frame has one plane or one for each frame, unless `any_count` allows any number."""
         if dataset is None:
             return
         planes = math.prod(dataset.shape[:-2])
-        if dataset.shape[-2:] != self.shape[1:] or not (planes in (1, self.shape[0]) or (any_count and planes)):
+        count_fits = planes > 0 if any_count else planes in (1, self.shape[0])
+        if dataset.shape[-2:] != self.shape[1:] or not count_fits:
             raise Unreadable(f"{dataset.name} has shape {dataset.shape}, but the frames have shape {self.shape[1:]}")
         hdf5.require_stored(dataset)
-        self.nbytes += dataset.size * dataset.dtype.itemsize
+        if planes > self.shape[0]:
+            hdf5.require_written(dataset)
+        self.nbytes += math.prod(dataset.shape) * dataset.dtype.itemsize
 
     def read_detector(self) -> Detector:
-        """All of the patterns. Several dark frames are averaged."""
+        """Read all of the patterns. Several dark frames are averaged."""
+        planes = (-1, *self.shape[1:])
         with hdf5.opened(self._path) as file:
-            entry, planes = _Entry(file), (-1, *self.shape[1:])
+            entry = CxiEntry(file)
             patterns = _patterns(entry)[()].reshape(planes)
-            mask, dark = entry.dataset("mask"), entry.dataset("data_dark")
+            mask = entry.dataset("mask")
             if mask is not None:
                 bits = mask[()].reshape(planes)
                 mask = (bits != 0) & (bits != np.int64(HAS_SIGNAL))
+                mask = mask if len(mask) > 1 else mask[0]
+            dark = entry.dataset("data_dark")
             if dark is not None:
                 dark = dark[()].reshape(planes).mean(axis=0, dtype=float)
-        return Detector(patterns, mask if mask is None or len(mask) > 1 else mask[0], dark, self._gain)
+        return Detector(patterns, mask, dark, self._gain)

@@ -1,5 +1,6 @@
 """HDF5 files through h5py, with the faults that the library passes over or words obscurely."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _MAGIC_OFFSETS = (0, 512, 1024, 2048, 4096)  # a user block may come first
 _MOST_LINKS = 16  # that HDF5 follows in a row
+_SHRINKS_AT_MOST = 1000  # by compression; a file that stores less of a dataset only declares it
+_HARMLESS_BYTES = 2**24  # so much may be read, however little of it is stored
 
 
 class Unreadable(ValueError):
@@ -23,7 +26,7 @@ class Unreadable(ValueError):
 
 
 def is_hdf5_file(name: str) -> bool:
-    """MATLAB's files do not count, though since version 7.3 they are HDF5 inside."""
+    """Whether a file is HDF5. MATLAB's files do not count, though since version 7.3 they are HDF5 inside."""
     try:
         with existing_file(name).open("rb") as file:
             start = file.read(_MAGIC_OFFSETS[-1] + len(_MAGIC))
@@ -64,12 +67,16 @@ def opened(path: Path) -> Iterator["h5py.File"]:
 
 def _linked_file(name: str, owner: "h5py.File", variable: str, user: str) -> Path:
     """Where HDF5 finds a file that `owner` names: at an absolute path, under a prefix, beside `owner`, or here."""
-    path, beside = Path(name), Path(owner.filename).parent
+    path = Path(name)
+    beside = Path(owner.filename).parent
     relative = Path(path.name) if path.is_absolute() else path
     prefixes = [prefix.replace("${ORIGIN}", str(beside)) for prefix in os.getenv(variable, "").split(":") if prefix]
-    places = [path] * path.is_absolute() + [Path(folder, relative) for folder in (*prefixes, str(beside), ".")]
-    if found := next(filter(Path.is_file, places), None):
-        return found
+    places = [Path(folder, relative) for folder in (*prefixes, str(beside), ".")]
+    if path.is_absolute():
+        places.insert(0, path)
+    for place in places:
+        if place.is_file():
+            return place
     raise Unreadable(f"{user} points to the external file {name}, which is missing. Put it at {beside / relative}")
 
 
@@ -110,7 +117,7 @@ def _require_filters(dataset: "h5py.Dataset") -> None:
 
 
 def _last_index(selection: "h5py.h5s.SpaceID") -> tuple[int, ...]:
-    """Of a mapped part of a source; nothing where the mapping takes whatever the source holds."""
+    """The last index of a source's mapped part. It is empty if the mapping takes whatever the source holds."""
     import h5py
 
     if selection.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
@@ -146,7 +153,8 @@ def _require_raw_files(dataset: "h5py.Dataset") -> None:
     prefix = os.getenv("HDF5_EXTFILE_PREFIX", "").replace("${ORIGIN}", str(Path(dataset.file.filename).parent))
     left = dataset.size * dataset.dtype.itemsize
     for name, offset, size in dataset.external or ():
-        path, taken = Path(prefix, name), min(size, left)
+        path = Path(prefix, name)
+        taken = min(size, left)
         if taken and not (path.is_file() and path.stat().st_size >= offset + taken):
             state = "cut short" if path.is_file() else "missing"
             raise Unreadable(f"{dataset.name} is kept in the external file {path.absolute()}, which is {state}")
@@ -154,7 +162,7 @@ def _require_raw_files(dataset: "h5py.Dataset") -> None:
 
 
 def require_stored(dataset: "h5py.Dataset", depth: int = 0) -> None:
-    """That the files and filters that a dataset needs are there. HDF5 would give a fill value for missing parts."""
+    """Check that a dataset's files and filters are there. HDF5 would give a fill value for missing parts."""
     if dataset.is_virtual:
         _require_sources(dataset, depth)
     else:
@@ -162,8 +170,25 @@ def require_stored(dataset: "h5py.Dataset", depth: int = 0) -> None:
         _require_raw_files(dataset)
 
 
+def is_hollow(dataset: "h5py.Dataset") -> bool:
+    """Whether the file stores far too little for the dataset's declared size, or for that of one of its chunks."""
+    declared = max(math.prod(dataset.shape), math.prod(dataset.chunks or ())) * dataset.dtype.itemsize
+    if dataset.is_virtual:
+        return not dataset.virtual_sources()
+    return declared > _SHRINKS_AT_MOST * dataset.id.get_storage_size()
+
+
+def require_written(dataset: "h5py.Dataset") -> None:
+    """Refuse a large dataset that is only declared, which would take its whole size in memory when it is read."""
+    size = math.prod(dataset.shape) * dataset.dtype.itemsize
+    if size > _HARMLESS_BYTES and is_hollow(dataset):
+        raise Unreadable(
+            f"{dataset.name} declares the shape {dataset.shape}, or {size / 2**20:,.0f} MiB, but next to nothing was "
+            "written to it. Write it whole, or remove it"
+        )
+
+
 def text_attribute(dataset: "h5py.Dataset", key: str) -> str:
     """Writers store text as `str`, as bytes, or as an array of one of those."""
-
     parts = np.ravel(dataset.attrs.get(key, "")).tolist()
     return ":".join(part.decode(errors="replace") if isinstance(part, bytes) else str(part) for part in parts).strip()

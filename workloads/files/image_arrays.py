@@ -23,7 +23,7 @@ _MOST_COMPARED = 256  # entries along each axis, when the roughness is taken
 
 
 def _numbers(file: ArrayFile, key: str) -> Host:
-    return file.get(key, ["any"] * max(file.arrays[key].ndim, 1))
+    return file.get(key, ["any"] * max(len(file.shape_of(key)), 1))
 
 
 def _image_key(file: ArrayFile) -> str:
@@ -109,10 +109,12 @@ def _with_channels(file: ArrayFile, array: Host, asked: tuple[int, ...] | None, 
     )
 
 
-def _holds_classes(array: Host, count: int) -> bool:
+def _holds_classes(file: ArrayFile, key: str, count: int) -> bool:
     """Whether an array sorts `count` images into several classes, by text or by whole numbers."""
-    if array.ndim == 0 or array.ndim > 2 or count not in (len(array), array.size):
+    shape = file.shape_of(key)
+    if len(shape) not in (1, 2) or count not in (shape[0], math.prod(shape)):
         return False
+    array = file.arrays[key]
     is_whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.array_equal(array, np.round(array)))
     return (is_whole or array.dtype.kind in "SU") and len(np.unique(array)) > 1
 
@@ -121,7 +123,7 @@ def _label_key(file: ArrayFile, image_key: str, count: int, wanted: int | str) -
     for key in _LABEL_KEYS:
         if key in file:
             return key
-    candidates = [key for key, array in file.arrays.items() if key != image_key and _holds_classes(array, count)]
+    candidates = [key for key in file.arrays if key != image_key and _holds_classes(file, key, count)]
     likely = [key for key in candidates if _LIKELY_LABEL_KEY.fullmatch(key)]
     if len(likely) == 1:
         return likely[0]

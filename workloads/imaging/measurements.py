@@ -1,5 +1,6 @@
 """Reading an imaging problem's file: amplitudes or photon counts, and the arrays of its model."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from workloads.base import Host, complex_of
 from workloads.files.arrays import ArrayFile, largest_part
+from workloads.imaging.detector_faults import is_limit, mask_warning
 
 ZeroFrequency: TypeAlias = Literal["auto", "centre", "center", "corner"]
 MAX_SIDE = 2**16
@@ -25,11 +27,19 @@ def centred(planes: Host, in_corner: bool) -> Host:
 
 
 class ImagingFile(ArrayFile):
-    """What all imaging workloads read alike. `notes` collects what was assumed or changed on the way."""
+    """What all imaging workloads read alike.
+
+    Attributes:
+        notes: What was assumed or changed on the way.
+        warnings: What may make the result wrong, by the name of the text metric that reports it.
+        zero_frequency: Where zero frequency was taken to lie, or `auto` while that is open.
+    """
 
     def __init__(self, name: str, dtype: str, arrays: dict[str, Host] | None = None) -> None:
         super().__init__(name, arrays)
         self.notes: list[str] = []
+        self.warnings: dict[str, str] = {}
+        self.zero_frequency: ZeroFrequency = "auto"
         self._dtype = dtype
         self.are_counts = "data" in self and "amplitudes" not in self
 
@@ -41,7 +51,7 @@ class ImagingFile(ArrayFile):
         """The solver squares the array, which must neither overflow nor vanish in its precision."""
         limits = np.finfo(self._dtype)
         if largest and not float(limits.tiny) ** 0.5 < largest < float(limits.max) ** 0.5:
-            cure = "Rescale it" + (", or set workload.dtype=float64" if self._dtype == "float32" else "")
+            cure = "Rescale it, or set workload.dtype=float64" if self._dtype == "float32" else "Rescale it"
             raise self.fault(f"'{key}' reaches {largest:.3g}, whose square does not fit {self._dtype}. {cure}")
 
     def _within_range(self, key: str, shape: Sequence[int | str]) -> Host:
@@ -55,15 +65,25 @@ class ImagingFile(ArrayFile):
             raise self.fault(f"its patterns have shape {patterns.shape[1:]}, but must be at least 2x2 pixels")
         return patterns
 
-    def _guess_corner(self, power: Host) -> bool:
+    def _guess_zero_frequency(self, power: Host) -> ZeroFrequency:
         """Amplitudes are centred unless they plainly are not: with random masks their spectrum is flat."""
         in_corner = _corner_over_centre(power) > (1 if self.are_counts else 4)
-        place, other = ("corner", "centre") if in_corner else ("centre", "corner")
+        place: ZeroFrequency = "corner" if in_corner else "centre"
+        other = "centre" if in_corner else "corner"
         self.notes.append(
             f"Assumed zero frequency in the {place} of the patterns in {self.name}; "
             f"workload.zero_frequency={other} overrides that."
         )
-        return in_corner
+        return place
+
+    @property
+    def _in_corner(self) -> bool:
+        return self.zero_frequency == "corner"
+
+    def _check_mask(self, mask: Host) -> None:
+        warning = mask_warning(mask, self.name)
+        if warning:
+            self.warnings["warning_mask"] = warning
 
     def noise_variance(self) -> float | None:
         if "noise_variance" not in self:
@@ -81,7 +101,7 @@ class ImagingFile(ArrayFile):
         return array
 
     def usual_noise_variance(self) -> float:
-        """Where neither the user nor the file gives one."""
+        """The variance to take where neither the user nor the file gives one."""
         return COUNTS_NOISE if self.are_counts else DEFAULT_NOISE
 
     def object_array(self, key: str, shape: tuple[int, ...]) -> Host | None:
@@ -94,7 +114,8 @@ class Measurements(ImagingFile):
     def __init__(self, name: str, zero_frequency: ZeroFrequency, dtype: str) -> None:
         super().__init__(name, dtype)
         self._patterns = self._stored_patterns(finite=False)
-        self.views, self.shape = len(self._patterns), self._patterns.shape[1:]
+        self.views = len(self._patterns)
+        self.shape = self._patterns.shape[1:]
         self._mask = self._read_mask()
         self._check_values()
         power = np.zeros(self.shape)
@@ -102,15 +123,27 @@ class Measurements(ImagingFile):
             power += pattern if self.are_counts else np.square(pattern, dtype=float)
         if not power.any():
             raise self.fault("all its measurements are zero. Check that the right array was saved")
-        self._in_corner = self._guess_corner(power) if zero_frequency == "auto" else zero_frequency == "corner"
+        self.zero_frequency = self._guess_zero_frequency(power) if zero_frequency == "auto" else zero_frequency
+        if self.are_counts:
+            self._mask_clipped()
 
     def _read_mask(self) -> Host | None:
-        if "mask" not in self or self.arrays["mask"].shape != self.shape:
+        if "mask" not in self or self.shape_of("mask") not in (self.shape, (1, *self.shape)):
             return None
         mask = self.get("mask", self.shape) != 0
         self._patterns = np.where(mask, 0, self._patterns)
         self.notes.append(f"Masked {np.count_nonzero(mask):,} pixels of each pattern by the file's mask.")
+        self._check_mask(mask)
         return mask
+
+    def _mask_clipped(self) -> None:
+        top = self._patterns.max()
+        at_top = self._patterns == top
+        if is_limit(top, at_top.sum(axis=(1, 2)), lambda view: self._patterns[view]):
+            self._mask = at_top if self._mask is None else at_top | self._mask
+            self.notes.append(
+                f"Masked {np.count_nonzero(at_top):,} counts as clipped at the detector's limit of {top:g}."
+            )
 
     def _check_values(self) -> None:
         self.require_finite(f"'{self._patterns_key}'", self._patterns)
@@ -120,7 +153,7 @@ class Measurements(ImagingFile):
             raise self.fault(f"'data' has a negative photon count, first at {where}. Clip the counts at zero")
 
     def amplitudes(self) -> Host:
-        """Centred."""
+        """The amplitudes, with zero frequency in the centre."""
         values = self._patterns
         if self.are_counts:
             values = np.sqrt(values, dtype=np.result_type(values, self._dtype))
@@ -128,6 +161,11 @@ class Measurements(ImagingFile):
 
     def bad_pixels(self) -> Host | None:
         return None if self._mask is None else centred(self._mask, self._in_corner)
+
+    @property
+    def bad_planes(self) -> int:
+        """The planes of the mask of bad pixels: none, one for all views, or one for each."""
+        return 0 if self._mask is None else self._mask.size // math.prod(self.shape)
 
     def support(self) -> Host:
         values = self.lit("support", self.shape)

@@ -1,39 +1,25 @@
-"""What the four imaging workloads share: fields, trial, check, metrics and pictures."""
+"""What the four imaging workloads share: their fields, and making their problem from a file or a generator."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import ClassVar, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from backends import Array, Backend
-from workloads import Arrows, Conflict, Metrics, Phase, Presentation, Scaled
+from backends import Backend
+from workloads import Arrows, Conflict, Metrics, Presentation, Scaled
 from workloads.base import Host, Outputs, Precision, complex_of, parse_shape, require_range, shape_text
 from workloads.files.pictures import Picture
-from workloads.imaging.check import check_solve
 from workloads.imaging.footprint import Footprint
 from workloads.imaging.measurements import DEFAULT_NOISE, MAX_SIDE, ImagingFile, Measurements, ZeroFrequency
 from workloads.imaging.problem import Problem, complex_normal, polar
-from workloads.imaging.quality import best_turn, convergence
 from workloads.imaging.solver import Solver, steps_class
 from workloads.imaging.state import Damping, Settings, State
+from workloads.imaging.trial import ImagingTrial
 
 MIN_SIDE = 8
 MAX_COUNT = 10**9  # of iterations, layers or measurements
-PROFILED_ITERATIONS = 20  # for `fft_share`
-
-
-@dataclass
-class ImagingTrial:
-    problem: Problem
-    solver: Solver
-    iterations: int
-
-    def __call__(self, phase: Phase) -> dict[str, Array]:
-        with phase("solve"):
-            x = self.solver.solve(self.iterations)
-        return {"object": x + 0}  # a copy, in every library
 
 
 @dataclass
@@ -42,8 +28,10 @@ class Imaging:
 
     Args:
         image_shape: The object's height and width.
-        iterations: Of expectation propagation, whose equations are in solver.py. All are timed as one solve.
-        noise_variance: Of the amplitudes. `None` takes the input's own, 0.25 for photon counts, and else 1e-4.
+        iterations: The number of iterations of expectation propagation, whose equations are in solver.py.
+            All are timed as one solve.
+        noise_variance: The variance of the noise on the amplitudes. `None` takes the input's own if it has one,
+            else 0.25 for photon counts, and else 1e-4.
         damping: The share of its old value that a message keeps, or `auto`, which adapts it to the misfit.
         variance_cap: The limit on a posterior variance, as a multiple of the prediction's.
         object: A picture for the object's amplitude.
@@ -51,7 +39,7 @@ class Imaging:
         kernel: `tuned` is numba or CUDA C, and `reference` is plain array code.
         dtype: The precision of real numbers, which complex ones follow.
         input: An `.npz` file with measurements, which also sets the sizes.
-        zero_frequency: Where it lies in that file's patterns.
+        zero_frequency: Where zero frequency lies in that file's patterns.
     """
 
     image_shape: str | int | Sequence[int] = "512x512"
@@ -66,7 +54,12 @@ class Imaging:
     input: str | None = None
     zero_frequency: ZeroFrequency = "auto"
 
-    presentation: ClassVar[Presentation] = {"settings": ["kernel"], "step": "iteration"}
+    presentation: ClassVar[Presentation] = {
+        "settings": ["kernel"],
+        "step": "iteration",
+        "error_metrics": ["nmse", "residual"],
+        "precision_field": "dtype",
+    }
 
     def __post_init__(self) -> None:
         require_range(self, 1, MAX_COUNT, "iterations")
@@ -79,7 +72,11 @@ class Imaging:
         self.shape = parse_shape(self.image_shape, 2)
         self.image_shape = shape_text(self.shape)
         self._notes: list[str] = []
-        self._file_bytes = self._picture_bytes = 0
+        self._warnings: dict[str, str] = {}
+        self._zero_frequency: ZeroFrequency = "auto"
+        self._file_bytes = 0
+        self._picture_bytes = 0
+        self._bad_planes = 0
         if self.input is None:
             self._settle_simulation()
         elif self.object or self.object_phase:
@@ -105,6 +102,7 @@ class Imaging:
         """Open the file, and set the shape and the model's counts from it."""
         file = Measurements(name, self.zero_frequency, self.dtype)
         self.shape = self._read(file).shape
+        self._bad_planes = file.bad_planes
         return file
 
     def _settle_from(self, input_name: str) -> None:
@@ -122,21 +120,23 @@ class Imaging:
         elif stored not in (None, self.noise_variance):
             file.notes.append(f"Used noise_variance={self.noise_variance:g} as asked, not {file.name}'s {stored:g}.")
         self._notes = file.notes + file.notes_on_unused()
+        self._warnings = file.warnings
+        self._zero_frequency = file.zero_frequency
         self._file_bytes = file.nbytes
 
     def _read(self, file: Measurements) -> Problem:
-        """The model's arrays from a file. It also sets the model's counts."""
+        """Read the model's arrays from a file, and set the model's counts from them."""
         raise NotImplementedError
 
     def _generate(self, rng: np.random.Generator) -> Problem:
-        """The default model."""
+        """Generate the model that is used without a file."""
         raise NotImplementedError
 
     def _footprint(self) -> Footprint:
         raise NotImplementedError
 
     def _draw_start(self, problem: Problem, rng: np.random.Generator) -> Host:
-        """From the prior."""
+        """Draw the first estimate from the prior."""
         return complex_normal(rng, self.shape) / np.sqrt(problem.prior_precision())
 
     def _draw_object(self, rng: np.random.Generator) -> Host:
@@ -163,28 +163,45 @@ class Imaging:
         """The file's problem, and its start if it has one."""
         file = Measurements(name, self.zero_frequency, self.dtype)
         problem = self._read(file)
-        problem.amplitudes, problem.bad_pixels = file.amplitudes(), file.bad_pixels()
+        problem.amplitudes = file.amplitudes()
+        problem.bad_pixels = file.bad_pixels()
         problem.truth = file.object_array("truth", self.shape)
         return problem, file.object_array("start", self.shape)
 
     def problem(self, rng: np.random.Generator) -> Problem:
         variance = self.noise_variance or 0.0
-        problem, start = (self._simulated(rng, variance), None) if self.input is None else self._measured(self.input)
+        start = None
+        if self.input is None:
+            problem = self._simulated(rng, variance)
+        else:
+            problem, start = self._measured(self.input)
+        if start is None:
+            start = self._draw_start(problem, rng)
         problem.noise_variance = variance
-        problem.start = np.asarray(self._draw_start(problem, rng) if start is None else start, complex_of(self.dtype))
+        problem.start = np.asarray(start, complex_of(self.dtype))
         return problem
 
     def notes(self) -> list[str]:
         return self._notes
 
+    def resolved(self) -> dict[str, Any]:
+        place = "centre" if self._zero_frequency == "center" else self._zero_frequency
+        return {"zero_frequency": place, "noise_variance": self.noise_variance}
+
     def load_kernels(self, backend: Backend) -> None:
         steps_class(self.kernel, backend)
 
+    def _trial_bytes(self, backend: Backend) -> int:
+        return replace(self._footprint(), bad_planes=self._bad_planes).trial(self.kernel, backend)
+
+    def _worker_bytes(self, backend: Backend) -> int:
+        return replace(self._footprint(), bad_planes=self._bad_planes).worker(self.kernel, backend)
+
     def memory_estimate(self, backend: Backend) -> int:
-        return max(self._footprint().trial(self.kernel, backend), 0 if backend.on_gpu else self._picture_bytes)
+        return max(self._trial_bytes(backend), 0 if backend.on_gpu else self._picture_bytes)
 
     def worker_memory(self, backend: Backend) -> int:
-        return max(self._footprint().worker(self.kernel, backend), self._picture_bytes) + self._file_bytes
+        return max(self._worker_bytes(backend), self._picture_bytes) + self._file_bytes
 
     def prepare(self, backend: Backend, rng: np.random.Generator) -> ImagingTrial:
         problem = self.problem(rng)
@@ -192,31 +209,10 @@ class Imaging:
         return ImagingTrial(problem, Solver(state, self.kernel), self.iterations)
 
     def check(self, outputs: Outputs, trial: ImagingTrial, rng: np.random.Generator) -> Metrics:
-        """`outputs` are those of the trial's latest call."""
-        return {"check_error": check_solve(outputs["object"], trial.problem, trial.solver, self.iterations, rng)}
+        return trial.check(outputs, self.iterations, rng)
 
     def metrics(self, outputs: Outputs, trial: ImagingTrial, backend: Backend, timings: Mapping[str, float]) -> Metrics:
-        with backend.breakdown() as seconds:
-            trial.solver.solve(min(self.iterations, PROFILED_ITERATIONS))
-        return {
-            **convergence(outputs["object"], trial.problem, trial.solver, self.iterations),
-            "time_per_iteration_s": timings["solve"] / self.iterations,
-            "fft_share": seconds["fft"] / sum(seconds.values()),
-        }
+        return {**trial.metrics(outputs, self.iterations, timings), **self._warnings}
 
     def images(self, outputs: Outputs, trial: ImagingTrial) -> Mapping[str, Host | Scaled | Arrows]:
-        problem, x = trial.problem, outputs["object"]
-        region = problem.region()
-        return object_pictures(x, problem.truth, region, best_turn(x, problem, region))
-
-
-def object_pictures(x: Host, truth: Host | None, region: Host, turn: complex = 1) -> dict[str, Host]:
-    """Cut to the pixels that the data determine; the others are NaN, which is drawn blank."""
-    rows, columns = np.flatnonzero(region.any(axis=1)), np.flatnonzero(region.any(axis=0))
-    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    images = {"recovered": np.where(region[box], x[box], np.nan)}
-    images["recovered"] *= turn
-    if truth is not None:
-        images["true"] = np.where(region[box], truth[box], np.nan)
-        images["difference"] = np.abs(images["recovered"] - images["true"])
-    return images
+        return trial.pictures(outputs)

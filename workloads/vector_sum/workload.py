@@ -89,6 +89,8 @@ class VectorSum:
         "one_off_phases": ["transfer"],
         "plots": {"time_per_element": "s", "error": ""},
         "pivot": "time_per_element",
+        "error_metrics": ["error"],
+        "precision_field": "dtype",
     }
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ CLEAN = measure(frame=(24, 32))
 ROWS, COLUMNS = (CLEAN.scan * CLEAN.pixel).T
 MOVES = np.stack([COLUMNS, ROWS, 0 * ROWS], axis=1)
 BASIS = DETECTOR_PIXEL * np.array([[0, -1, 0], [-1, 0, 0]])
+ORIENTATION = "entry_1/sample_1/geometry_1/orientation"
 NO_SIZES = {f"{DETECTOR}/x_pixel_size": None, f"{DETECTOR}/y_pixel_size": None}
 
 
@@ -65,6 +66,11 @@ SPELLINGS = {
     "virtual within": ({"own": CLEAN.data[:24], DATA: virtual((".", "own"), ("frames.h5", "second"))}, {}),
     "dark": ({DATA: CLEAN.data + 7, f"{DETECTOR}/data_dark": np.ones((2, 24, 32)) * [[[6]], [[8]]]}, {}),
     "gain": ({DATA: 3 * CLEAN.data, f"{DETECTOR}/counts_per_joule": 3 / JOULES}, {}),
+    "jitter": ({f"{SOURCE}/energy": JOULES * np.tile([0.999, 1, 1.001], 16)}, {}),
+    "readings of 0": ({f"{DETECTOR}/distance": np.repeat([0, DISTANCE], [30, 18])}, {}),
+    "corner of uncropped frames": ({f"{DETECTOR}/corner_position": [0.04, 0.04, DISTANCE]}, {}),
+    "corner that is only a distance": ({f"{DETECTOR}/corner_position": [0, 0, DISTANCE]}, {}),
+    "turned sample": ({ORIENTATION: [0.8, 0, 0.6, 0, 1, 0]}, {}),
     "signal bit": ({f"{DETECTOR}/mask": np.full((24, 32), 0x1000, "u4")}, {}),
 }
 
@@ -106,6 +112,20 @@ def test_mask_bits_and_unused_arrays(folder):
         ({DATA: None, "entry_1/data_1/data": None}, "no patterns at /entry_1/data_1/data"),
         ({DATA: None}, "is a link to .* which is missing"),
         ({DATA: h5py.SoftLink("/entry_1/data_1/data")}, "circle"),
+        ({f"{DETECTOR}/distance": np.repeat([1.0, 3.0], 24)}, "distance changes during the scan, from 1 to 3"),
+        ({f"{SOURCE}/energy": JOULES * np.linspace(1, 1.1, 48)}, "energy changes during the scan"),
+        ({"entry_1/sample_1/beam_1/incident_energy": JOULES * np.linspace(1, 2, 48)}, "incident_energy changes"),
+        ({f"{DETECTOR}/x_pixel_size": np.repeat([75e-6, 150e-6], 24)}, "x_pixel_size changes"),
+        ({f"{DETECTOR}/basis_vectors": [BASIS, BASIS[::-1]] * 24}, "basis_vectors changes"),
+        ({f"{DETECTOR}/corner_position": [[1e-3, 1e-3, 2], [2e-3, 1e-3, 2]] * 24}, "corner_position changes"),
+        ({f"{DETECTOR}/corner_position": [[1e-3, 1e-3, 2], [1e-3, 1e-3, 3]] * 24}, "z of .*corner_position changes"),
+        ({f"{DETECTOR}/counts_per_joule": np.repeat([1, 2], 24) / JOULES}, "counts_per_joule changes"),
+        ({ORIENTATION: [[1, 0, 0, 0, 1, 0], [0.8, 0, 0.6, 0, 1, 0]] * 24}, "orientation changes"),
+        ({f"{SOURCE}/probe": stored(shape=(65000, 24, 32), dtype="c8", chunks=True)}, "probe declares 65,000 modes"),
+        ({f"{SOURCE}/probe": stored(shape=(8000, 8000), dtype="c8", chunks=True)}, "probe has shape"),
+        ({f"{DETECTOR}/distance": stored(shape=(2**23,), dtype="f8", chunks=True)}, "next to nothing was written"),
+        ({TRANSLATION: stored(shape=(2**24, 3), dtype="f8", chunks=True)}, "translation declares the shape"),
+        ({f"{DETECTOR}/data_dark": stored(shape=(10**6, 24, 32), dtype="u4", chunks=True)}, "data_dark declares"),
         ({DATA: CLEAN.data[0]}, "must have shape"),
         ({DATA: h5py.ExternalLink("gone.h5", "/all")}, "external file gone.h5, which is missing"),
         ({DATA: h5py.ExternalLink("frames.h5", "/gone")}, "frames.h5: it lacks /gone"),

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.io
 import tifffile
 from helpers import DATA, WORKLOADS, assert_close, cpu_backend, run_checked
 
+from workloads.files.arrays import ArrayFile
 from workloads.imaging import CodedDiffraction, Ptychography
 
 
@@ -162,3 +164,29 @@ def test_a_mask_serves_the_other_workloads_too(tmp_path):
 def test_zero_frequency_without_a_file_gets_a_note():
     assert CodedDiffraction().notes() == []
     assert "zero_frequency=corner has no effect" in CodedDiffraction(zero_frequency="corner").notes()[0]
+
+
+def test_an_array_far_larger_than_its_file_is_checked_before_it_is_read(tmp_path, scan):
+    file, blank = tmp_path / "scan.npz", np.zeros((4096, 32, 32), "c8")
+    for changed, cause in (({"probe": blank}, "declares 4,096 modes"), ({"scan": blank}, "'scan' has shape")):
+        np.savez_compressed(file, **scan[0] | changed)
+        tracemalloc.start()
+        with pytest.raises(ValueError, match=cause):
+            Ptychography(input=str(file))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < blank.nbytes / 4
+    assert ArrayFile(str(file)).get("scan", blank.shape, complex_ok=True).shape == blank.shape
+
+
+def test_the_other_workloads_leave_out_clipped_counts_and_warn_of_an_inverted_mask(tmp_path):
+    counts = np.random.default_rng(0).poisson(100 * np.load(DATA / "imaging" / "cdp.input.npz")["amplitudes"] ** 2)
+    limit = int(np.quantile(counts, 0.99))
+    mask = np.broadcast_to(np.arange(64) > 20, (64, 64))
+    changed = {"amplitudes": None, "data": np.minimum(counts, limit), "mask": mask}
+    file = save_changed(tmp_path / "a.npz", "cdp", lambda a: changed)
+    workload = CodedDiffraction(input=file, iterations=2, kernel="reference", zero_frequency="centre")
+    backend = cpu_backend()
+    outputs, trial = run_checked(workload, backend)
+    assert np.array_equal(trial.problem.bad_pixels, mask | (counts >= limit))
+    assert "may be inverted" in workload.metrics(outputs, trial, backend, {"solve": 1})["warning_mask"]

@@ -1,7 +1,8 @@
 """From a scan's positions as they were saved to pixels of the object: pixel size, units and orientation."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from workloads.base import Conflict, Host
 from workloads.files.quantities import LENGTH_NAMES, LENGTHS, wavelength_of
 from workloads.imaging.measurements import MAX_SIDE, ImagingFile
 from workloads.imaging.refining import NearField
+from workloads.imaging.refining.previews import rotated
 
 ScanUnit: TypeAlias = Literal["auto", "pixel", "m", "mm", "um", "nm"]
 ScanOrientation: TypeAlias = Literal[
@@ -25,19 +27,27 @@ Pixel: TypeAlias = tuple[float, float]  # its height and width, in metres
 
 LEAST_SPAN = 1 / 16  # of a frame; a scan that covers less stays on one spot
 USUAL_STEP = 1 / 8  # of a frame, between neighbouring positions
-CLEARLY_ODDER = 1.5  # times the likeliest unit's oddness, for another to be ruled out
+CLEARLY_ODDER = 1.5  # a unit is ruled out if its `_oddness` is so many times that of the likeliest one
 _UNIT_NAMES = {"pixel": "pixels", **LENGTH_NAMES}
 _GEOMETRY = "'wavelength' (or 'energy'), 'distance' and 'detector_pixel_size'"
 _MOST_METRES = {"wavelength": 1e-2, "distance": 50.0, "pixel_size": 1e-2}  # a larger number is in other units
-_SIGNS = {"": (1, 1), "flip_rows": (-1, 1), "flip_columns": (1, -1), "flip_both": (-1, -1)}
 # A position (row, column) is multiplied by these from the right: the axes are swapped first, and then flipped.
-ORIENTATIONS = {name or "as_given": np.diag(signs) for name, signs in _SIGNS.items()}
-ORIENTATIONS |= {f"swap_{name}".rstrip("_"): np.diag(signs)[::-1] for name, signs in _SIGNS.items()}
+ORIENTATIONS = {
+    "as_given": np.array([[1, 0], [0, 1]]),
+    "flip_rows": np.array([[-1, 0], [0, 1]]),
+    "flip_columns": np.array([[1, 0], [0, -1]]),
+    "flip_both": np.array([[-1, 0], [0, -1]]),
+    "swap": np.array([[0, 1], [1, 0]]),
+    "swap_flip_rows": np.array([[0, 1], [-1, 0]]),
+    "swap_flip_columns": np.array([[0, -1], [1, 0]]),
+    "swap_flip_both": np.array([[0, -1], [-1, 0]]),
+}
 
 
 def _metres(file: ImagingFile, key: str) -> Pixel:
-    """One length, or a pixel's two."""
-    values = np.resize(file.get(key, (2,) if "pixel" in key and file.arrays[key].size == 2 else ()), 2).astype(float)
+    """A pixel's height and width. A single length is given twice."""
+    is_pair = "pixel" in key and math.prod(file.shape_of(key)) == 2
+    values = np.resize(file.get(key, (2,) if is_pair else ()), 2).astype(float)
     most = next(most for name, most in _MOST_METRES.items() if key.endswith(name))
     if not 0 < values.min() <= values.max() <= most:
         raise file.fault(f"its {key.replace('_', ' ')} of {values[0]:g} cannot be in metres. Store it in SI units")
@@ -64,11 +74,15 @@ def read_optics(
 ) -> tuple[Pixel | None, NearField | None]:
     """The object's pixel, if the file tells it: `λ z / (N · pixel)` in the far field, and `pixel / M` in the near."""
     pixel_key = "detector_pixel_size" if "detector_pixel_size" in file else "pixel_size"
-    if not (("wavelength" in file or "energy" in file) and "distance" in file and pixel_key in file):
+    has_geometry = ("wavelength" in file or "energy" in file) and "distance" in file and pixel_key in file
+    if not has_geometry:
         if near:
             raise Conflict(f"propagation=near needs the geometry: store {_GEOMETRY} in {file.name}, in SI units")
-        return _metres(file, "object_pixel_size") if "object_pixel_size" in file else None, None
-    wavelength, distance, pixel = _wavelength(file), _metres(file, "distance")[0], _metres(file, pixel_key)
+        stated_pixel = _metres(file, "object_pixel_size") if "object_pixel_size" in file else None
+        return stated_pixel, None
+    wavelength = _wavelength(file)
+    distance = _metres(file, "distance")[0]
+    pixel = _metres(file, pixel_key)
     if near:
         near_field = NearField.of_detector(wavelength, distance, pixel, focus_distance)
         file.notes.append(f"In the near field, the object's pixel is {_size_text(near_field.pixel)}.")
@@ -93,9 +107,16 @@ def implausibility(positions: Host, frame: tuple[int, ...]) -> str | None:
     span = np.ptp(positions, axis=0)
     if len(positions) > 1 and (span < np.maximum(LEAST_SPAN * np.array(frame), 1)).all():
         return f"they span only {span.max():.2g} pixels, so all patches fall on the same place"
-    if len(positions) > 3 and (step := _usual_step(positions, frame)) >= 1:
+    step = _usual_step(positions, frame) if len(positions) > 3 else 0
+    if step >= 1:
         return f"neighbours lie {step:.3g} frames apart, so the patches do not overlap"
     return None
+
+
+class PlacedScan(NamedTuple):
+    positions: Host  # (views, 2): the top-left corner of each patch, in pixels
+    shape: tuple[int, ...]  # of the object
+    unit: str  # in which the file's positions were taken to be
 
 
 @dataclass
@@ -136,7 +157,7 @@ class Placement:
         return max(ratio, 1 / ratio)
 
     def _find_unit(self, given: Host) -> str:
-        """The one in which the patches overlap without coinciding. A pixel may be so near a unit that both do."""
+        """The unit in which the patches overlap without coinciding. A pixel may be so near a unit that both fit."""
         units = dict.fromkeys([self.stated, *(LENGTH_NAMES if self.pixel else ())])
         fitting = [unit for unit in units if not implausibility(self._in_pixels(given, unit), self.frame)]
         if not fitting:
@@ -157,26 +178,41 @@ class Placement:
             )
         return unit
 
-    def place(self, views: int, unit: str, orientation: str) -> tuple[Host, tuple[int, ...]]:
-        """The patches' top-left corners, and the object's shape: that of `truth` or `start`, or the patches' box."""
-        file, key = self.file, "scan" if "scan" in self.file and "positions" not in self.file else "positions"
+    def _unit_of(self, given: Host, oriented: Host, known_shape: tuple[int, ...] | None) -> str:
+        """Whole numbers that fit the file's own object are pixels."""
+        if known_shape and (given % 1 == 0).all() and np.ptp(given, axis=0).max() < max(known_shape):
+            return "pixel"
+        return self._find_unit(oriented)
+
+    def _known_shape(self) -> tuple[int, ...] | None:
+        """The object's shape, if the file has a `truth` or a `start`."""
+        for key in ("truth", "start"):
+            if key in self.file:
+                return self.file.get(key, ("rows", "columns"), complex_ok=True).shape
+        return None
+
+    def place(self, views: int, unit: str, orientation: str, degrees: float) -> PlacedScan:
+        """The object has the shape of `truth` or `start`, and else that of the box around the patches."""
+        file = self.file
+        key = "scan" if "scan" in file and "positions" not in file else "positions"
         given = file.get(key, (views, 2)).astype(float)
-        known = [file.get(k, ("rows", "columns"), complex_ok=True).shape for k in ("truth", "start") if k in file]
+        known_shape = self._known_shape()
         oriented = given @ ORIENTATIONS[orientation]
         if unit == "auto":
-            fits_object = known and (given % 1 == 0).all() and np.ptp(given, axis=0).max() < max(known[0])
-            unit = "pixel" if fits_object else self._find_unit(oriented)
-        exact = self._in_pixels(oriented, unit)
+            unit = self._unit_of(given, oriented, known_shape)
+        exact = rotated(self._in_pixels(oriented, unit), degrees, self.pixel or (1.0, 1.0))
         if key == "scan" or unit != "pixel":
             exact = exact - exact.min(axis=0)
-        elif orientation != "as_given":  # turned within their box
-            exact = exact - exact.min(axis=0) + given.min(axis=0) @ np.abs(ORIENTATIONS[orientation])
+        elif orientation != "as_given" or degrees:  # the box around them keeps its first corner
+            first_corner = given.min(axis=0) @ np.abs(ORIENTATIONS[orientation])
+            exact = exact - exact.min(axis=0) + (np.maximum(first_corner, 0) if degrees else first_corner)
         corners = np.rint(exact)
         ends = corners + self.frame
-        shape = known[0] if known else tuple(int(n) for n in np.clip(ends.max(axis=0), self.frame, MAX_SIDE))
-        if len(outside := np.flatnonzero(((corners < 0) | (ends > shape)).any(axis=1))):
+        shape = known_shape or tuple(int(side) for side in np.clip(ends.max(axis=0), self.frame, MAX_SIDE))
+        outside = np.flatnonzero(((corners < 0) | (ends > shape)).any(axis=1))
+        if outside.size:
             raise file.fault(
                 f"scan {outside[0]} at {tuple(given[outside[0]].tolist())} puts the probe outside the object of "
                 f"shape {shape}. '{key}' gives the top-left row and column of each patch, in {_UNIT_NAMES[unit]}"
             )
-        return exact, shape
+        return PlacedScan(exact, shape, unit)

@@ -3,28 +3,43 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
 from backends import Backend
 from workloads import Arrows, Conflict, Metrics, Presentation, Scaled
 from workloads.base import Host, Outputs, require_range
-from workloads.imaging import refining
-from workloads.imaging.footprint import Footprint
 from workloads.imaging.measurements import COUNTS_NOISE
 from workloads.imaging.problem import Problem
 from workloads.imaging.ptychography import simulation
 from workloads.imaging.ptychography.diagnosis import Fit, warnings
-from workloads.imaging.ptychography.fields import SolverName, needs_refining, parse_refine
 from workloads.imaging.ptychography.geometry import ScanOrientation, ScanUnit
-from workloads.imaging.ptychography.scan_file import Propagation, Reading, ScanFile
-from workloads.imaging.ptychography.trials import MeasuredTrial, ScanTrial, pictures, problem_of, scan_of
-from workloads.imaging.quality import residual_floor
-from workloads.imaging.refining import RefiningTrial, Scan
+from workloads.imaging.ptychography.scan_file import FileFields, Propagation, ScanFile
+from workloads.imaging.ptychography.solvers import (
+    ScanSolver,
+    ScanTask,
+    ScanTrial,
+    SolverName,
+    choose_solver,
+    problem_of,
+)
+from workloads.imaging.refining import Refinable, RefiningOptions, Scan
+from workloads.imaging.state import Settings
 from workloads.imaging.workload import Imaging
 
 MAX_MODES = 64
+REFINABLE: tuple[Refinable, ...] = get_args(Refinable)
+
+
+def parse_refine(value: str | Sequence[str] | None) -> tuple[Refinable, ...]:
+    """Read a list, or one text of words with commas between them. The order does not matter."""
+    words = value.strip("[] ").split(",") if isinstance(value, str) else value or ()
+    asked = {str(word).strip().lower() for word in words} - {""}
+    unknown = sorted(asked - set(REFINABLE))
+    if unknown:
+        raise ValueError(f"refine must be a list from {', '.join(REFINABLE)}; got {', '.join(unknown)}")
+    return tuple(word for word in REFINABLE if word in asked)
 
 
 @dataclass
@@ -43,9 +58,10 @@ class Ptychography(Imaging):
         propagation: `far` or `near`.
         focus_distance: Metres from the focus to the sample, for a cone beam in the near field.
         solver: `ep` is expectation propagation, which `auto` takes unless something needs `refining`.
-        scan_unit: That of the input's positions. `auto` takes the format's own, unless only another makes sense.
+        scan_unit: The unit of the input's positions. `auto` takes the format's, unless only another makes sense.
         scan_orientation: Swaps the positions' two axes, and then flips them.
         credit: The data's authors, for the report.
+        scan_rotation: Degrees by which the positions are turned after `scan_orientation`, anticlockwise as drawn.
         The other fields are those of `Imaging`.
 
     Example:
@@ -66,25 +82,31 @@ class Ptychography(Imaging):
     scan_unit: ScanUnit = "auto"
     scan_orientation: ScanOrientation = "as_given"
     credit: str | None = None
+    scan_rotation: float = 0.0
 
     presentation: ClassVar[Presentation] = {
         "settings": ["kernel", "solver"],
         "step": "iteration",
         "headline": {"residual": "minimize", "residual_floor": None},
         "curves_against_time": ["residual"],
+        "error_metrics": ["nmse", "residual"],
+        "precision_field": "dtype",
     }
 
     def __post_init__(self) -> None:
         require_range(self, 1, 10**6, "scans")
+        require_range(self, -360, 360, "scan_rotation")
         if self.probe_modes is not None:
             require_range(self, 1, MAX_MODES, "probe_modes")
         if self.focus_distance is not None and not 0 < self.focus_distance < math.inf:
             raise ValueError(f"focus_distance must be a positive number of metres; got {self.focus_distance}")
-        self._refine, self._near = parse_refine(self.refine), self.propagation == "near"
+        self._refine = parse_refine(self.refine)
+        self._near = self.propagation == "near"
         self._file: ScanFile | None = None
         super().__post_init__()
-        self._modes = self.probe_modes = self.probe_modes or 1
-        self._refining = needs_refining(self.solver, self._refine, self._modes, self._near)
+        self.probe_modes = self.probe_modes or 1
+        self._modes = self.probe_modes
+        self._solver_class = choose_solver(self.solver, self._refine, self._modes, self._near)
         self._note_choices()
 
     def _settle_simulation(self) -> None:
@@ -92,40 +114,60 @@ class Ptychography(Imaging):
         side = min(simulation.PROBE_SIDE, min(self.shape) // 2)
         self._frame: tuple[int, ...] = (side, side)
         self._spiral = simulation.spiral(self.scans, side, self.shape)
-        if len(outside := np.flatnonzero(((self._spiral < 0) | (self._spiral + side > self.shape)).any(axis=1))):
+        is_outside = (self._spiral < 0) | (self._spiral + side > self.shape)
+        outside = np.flatnonzero(is_outside.any(axis=1))
+        if outside.size:
             raise Conflict(
                 f"scans={self.scans} spiral outside the object: image_shape={self.image_shape} holds "
                 f"{outside[0]}. Lower scans or enlarge the image"
             )
 
     def _take_sizes(self, name: str) -> ScanFile:
-        file = self._file = ScanFile(name, Reading(*(getattr(self, field) for field in Reading._fields)))
-        self.shape, self.scans, self._frame = file.shape, file.views, file.frame
+        file = ScanFile(name, FileFields(*(getattr(self, field) for field in FileFields._fields)))
+        self._file = file
+        self.shape = file.shape
+        self.scans = file.views
+        self._frame = file.frame
         self.probe_modes = self.probe_modes or max(file.modes, 1)
         if self.probe_modes > file.modes:
-            lack = f"{name} has {f'only {file.modes} of {self.probe_modes} probe modes' if file.modes else 'no probe'}"
+            held = f"only {file.modes} of {self.probe_modes} probe modes" if file.modes else "no probe"
             if self.solver == "ep":
-                raise Conflict(f"solver=ep cannot recover a probe, and {lack}. Set solver=auto")
+                raise Conflict(f"solver=ep cannot recover a probe, and {name} has {held}. Set solver=auto")
             self._refine = parse_refine([*self._refine, "probe"])
-            file.notes.append(f"As {lack}, the solver starts from a guess and refines the probe.")
+            file.notes.append(f"As {name} has {held}, the solver starts from a guess and refines the probe.")
         elif self.probe_modes < file.modes:
             file.notes.append(f"Used the first {self.probe_modes} of the {file.modes} probe modes in {name}.")
         return file
 
+    @property
+    def _solver(self) -> ScanSolver:
+        task = ScanTask(
+            source=self,
+            file=self._file,
+            options=RefiningOptions(self.iterations, self._refine, self._modes, self.kernel, self.dtype),
+            ep_settings=Settings(self.damping, self.variance_cap),
+            views=self.scans,
+            frame=self._frame,
+            shape=self.shape,
+            floor_variance=self._floor_variance(),
+        )
+        return self._solver_class(task)
+
+    def _idle_fields(self) -> dict[str, str]:
+        """The fields that have no effect on this case, each with the reason."""
+        idle = {}
+        if self._file is None:
+            names = ("focus_distance", "scan_unit", "scan_orientation", "scan_rotation")
+            idle = dict.fromkeys(names, "without workload.input")
+        elif not self._near:
+            idle = {"focus_distance": "unless workload.propagation=near"}
+        return idle | dict.fromkeys(self._solver_class.idle_fields, f"on the {self._solver_class.name} solver")
+
     def _note_choices(self) -> None:
-        """Of values that have no effect here, and of what expectation propagation rounds."""
-        idle = {
-            "without workload.input": () if self._file else ("focus_distance", "scan_unit", "scan_orientation"),
-            "unless workload.propagation=near": ("focus_distance",) if self._file and not self._near else (),
-            "on the refining solver": ("damping", "variance_cap") if self._refining else (),
-        }
-        for reason, names in idle.items():
-            changed = (name for name in names if getattr(self, name) != getattr(type(self), name))
-            self._notes += [f"{name}={getattr(self, name)} has no effect {reason}." for name in changed]
-        if self._file and not self._refining:
-            exact = self._file.positions
-            if (moved := np.abs(np.rint(exact) - exact).max()) >= 0.005:
-                self._notes.append(f"Rounded the positions in {self.input} to whole pixels, by up to {moved:.2f}.")
+        for name, reason in self._idle_fields().items():
+            if getattr(self, name) != getattr(type(self), name):
+                self._notes.append(f"{name}={getattr(self, name)} has no effect {reason}.")
+        self._notes += self._solver.notes()
         if self.credit:
             self._notes.append(f"Data: {self.credit}")
 
@@ -143,7 +185,7 @@ class Ptychography(Imaging):
         return problem_of(scan), scan.start
 
     def _floor_variance(self) -> float:
-        """Photon noise is what it is, whatever the solver is told."""
+        """The variance of the data's noise. That of photon counts is known, whatever the solver is told."""
         return COUNTS_NOISE if self._file and self._file.are_counts else self.noise_variance or 0.0
 
     def scan(self, rng: np.random.Generator) -> Scan:
@@ -156,54 +198,39 @@ class Ptychography(Imaging):
     def notes(self) -> list[str]:
         return self._notes + (self._file.late_notes if self._file else [])
 
-    def _options(self) -> refining.Options:
-        return refining.Options(self.iterations, self._refine, self._modes, self.kernel, self.dtype)
+    def resolved(self) -> dict[str, Any]:
+        values = super().resolved()
+        values |= {"refine": list(self._refine), "solver": self._solver_class.name, "probe_modes": self._modes}
+        if self._file:
+            values["scan_unit"] = self._file.scan_unit
+        return values | {name: getattr(type(self), name) for name in (*self._idle_fields(), "credit")}
 
-    def _footprint(self) -> Footprint:
-        return Footprint(self.dtype, self.shape, self._frame, views=self.scans, bad_planes=self._bad_planes())
+    def _trial_bytes(self, backend: Backend) -> int:
+        return self._solver.trial_bytes(backend)
 
-    def _refining_footprint(self) -> refining.Footprint:
-        return refining.Footprint(self._options(), self.scans, self._frame, self.shape, self._bad_planes())
-
-    def _bad_planes(self) -> int:
-        return self._file.bad_planes if self._file else 0
-
-    def memory_estimate(self, backend: Backend) -> int:
-        solving = self._refining_footprint().trial(backend) if self._refining else super().memory_estimate(backend)
-        return solving if backend.on_gpu else max(solving, self._picture_bytes)
-
-    def worker_memory(self, backend: Backend) -> int:
-        if not self._refining:
-            return super().worker_memory(backend)
-        return max(self._refining_footprint().worker(backend), self._picture_bytes) + self._file_bytes
+    def _worker_bytes(self, backend: Backend) -> int:
+        return self._solver.worker_bytes(backend)
 
     def unsupported(self, backend: Backend) -> str | None:
-        return refining.unsupported(self.kernel, backend) if self._refining else None
+        return self._solver.unsupported(backend)
 
     def load_kernels(self, backend: Backend) -> None:
-        if self._refining:
-            refining.load_kernels(self.kernel)
-        else:
-            super().load_kernels(backend)
+        self._solver.load_kernels(backend)
 
     def prepare(self, backend: Backend, rng: np.random.Generator) -> ScanTrial:  # type: ignore[override]
-        if self._refining:
-            return RefiningTrial(self.scan(rng), self._options(), backend, rng)
-        trial = super().prepare(backend, rng)
-        return MeasuredTrial(trial.problem, trial.solver, trial.iterations) if self._file else trial
+        return self._solver.prepare(backend, rng)
 
     def check(self, outputs: Outputs, trial: ScanTrial, rng: np.random.Generator) -> Metrics:
-        return trial.check(outputs) if isinstance(trial, RefiningTrial) else super().check(outputs, trial, rng)
+        return self._solver.check(outputs, trial, rng)
 
     def metrics(self, outputs: Outputs, trial: ScanTrial, backend: Backend, timings: Mapping[str, float]) -> Metrics:
-        if isinstance(trial, RefiningTrial):
-            found = dict(trial.metrics(outputs, timings))
-        else:
-            found = dict(super().metrics(outputs, trial, backend, timings))
-            found["residual_floor"] = residual_floor(trial.problem, self._floor_variance())
-        fit = Fit(cast("list[float]", found["residual"]), cast("float", found["residual_floor"]), self._refine)
-        found |= warnings(fit, scan_of(trial), self._file)
-        return found | {f"note_{n}": note for n, note in enumerate(self._file.late_notes if self._file else ())}
+        found: dict[str, Any] = dict(self._solver.metrics(outputs, trial, timings))
+        fit = Fit(found["residual"], found["residual_floor"], self._refine)
+        found |= warnings(fit, self._solver.scan_of(trial), self._file)
+        if self._file:
+            found |= self._file.warnings
+            found |= {f"note_{number}": note for number, note in enumerate(self._file.late_notes)}
+        return found
 
     def images(self, outputs: Outputs, trial: ScanTrial) -> Mapping[str, Host | Scaled | Arrows]:
-        return pictures(outputs, trial, self._file.pixel if self._file else None)
+        return self._solver.pictures(outputs, trial)

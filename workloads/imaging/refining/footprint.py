@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from backends import Backend
-from workloads.imaging.refining.scan import Options
+from workloads.imaging.refining.scan import RefiningOptions
 from workloads.imaging.refining.state import chunk_size
 
 DOUBLE = 8  # bytes
 
 
 @dataclass
-class Footprint:
-    options: Options
+class RefiningFootprint:
+    options: RefiningOptions
     views: int
     frame: tuple[int, ...]
     shape: tuple[int, ...]  # of the object

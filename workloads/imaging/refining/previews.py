@@ -10,7 +10,7 @@ import numpy as np
 from backends import Backend
 from backends.numpy_backend import NumpyBackend
 from workloads.base import Host
-from workloads.imaging.refining.scan import Kernel, Options, Scan
+from workloads.imaging.refining.scan import Kernel, Refinable, RefiningOptions, Scan
 from workloads.imaging.refining.schedule import Schedule
 from workloads.imaging.refining.solver import Solver
 from workloads.imaging.refining.start import defocused_probe, first_estimate, mean_pattern, near_field_probe
@@ -20,6 +20,8 @@ BATCHES = 4  # more would favour small probes, whose residual is less noisy
 RADII = (0, -0.06, 0.06, -0.12, 0.12, -0.18, 0.18)  # of the far-field probes that are tried
 PROBE_ITERATIONS = 4
 ORIENTATION_ITERATIONS = 8
+ANGLE_STEPS = (24, 12, 6, 3, 2, 1)  # degrees; together they reach beyond half of a right angle
+LEAST_ANGLE = 12  # degrees; if a step this small does not help either, the search for an angle ends
 
 
 def central_part(scan: Scan) -> Scan:
@@ -37,7 +39,7 @@ def _placed(scan: Scan, positions: Host) -> Scan:
     return replace(scan, positions=positions, shape=tuple(int(n) for n in np.rint(positions.max(axis=0)) + scan.frame))
 
 
-def _short_fits(part: Scan, probes: list[Host], options: Options, backend: Backend) -> list[float]:
+def _short_fits(part: Scan, probes: list[Host], options: RefiningOptions, backend: Backend) -> list[float]:
     """The residual that each probe leads to."""
     starts = [first_estimate(part, probe, options.probe_modes) for probe in probes]
     solver = Solver(part, options, backend, seed=0)
@@ -61,42 +63,102 @@ def first_probe(scan: Scan, kernel: Kernel, backend: Backend) -> Host:
     probes = _candidates(scan)
     if len(probes) == 1:
         return probes[0]
-    options = Options(PROBE_ITERATIONS, ("probe",), kernel=kernel)
+    options = RefiningOptions(PROBE_ITERATIONS, ("probe",), kernel=kernel)
     return probes[np.argmin(_short_fits(central_part(scan), probes, options, backend))]
 
 
+def rotated(positions: Host, degrees: float, pixel: tuple[float, float]) -> Host:
+    """Turn positions anticlockwise as drawn, with rows running downwards. Lengths are kept, also in an oblong pixel."""
+    if not degrees:
+        return positions
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
+    return (positions * pixel) @ np.array([[cos, sin], [-sin, cos]]) / pixel
+
+
 class Orientation(NamedTuple):
-    """The positions' two columns are swapped first, and then negated."""
+    """The positions' two columns are swapped first, then negated, and then turned by `degrees`."""
 
     swapped: bool
     rows_negated: bool
     columns_negated: bool
     residual: float = math.nan
+    degrees: float = 0.0
 
     @property
     def is_given(self) -> bool:
-        return not (self.swapped or self.rows_negated or self.columns_negated)
+        return not (self.swapped or self.rows_negated or self.columns_negated or self.degrees)
+
+    @property
+    def is_mirrored(self) -> bool:
+        return (self.swapped + self.rows_negated + self.columns_negated) % 2 == 1
 
     @property
     def words(self) -> str:
-        negated = " and ".join(["rows"] * self.rows_negated + ["columns"] * self.columns_negated)
-        parts = ["rows and columns swapped"] * self.swapped + [f"{negated} negated"] * bool(negated)
+        parts = []
+        if self.swapped:
+            parts.append("rows and columns swapped")
+        if self.rows_negated and self.columns_negated:
+            parts.append("rows and columns negated")
+        elif self.rows_negated or self.columns_negated:
+            parts.append("rows negated" if self.rows_negated else "columns negated")
+        if self.degrees:
+            parts.append(f"its positions turned by about {self.degrees:.0f}°")
         return ", then ".join(parts) or "as given"
 
     def apply(self, positions: Host, pixel: tuple[float, float] = (1.0, 1.0)) -> Host:
         """The least row and column become 0. A swap keeps lengths, so it needs the shape of the object's pixel."""
         turned = (positions * pixel)[:, ::-1] / pixel if self.swapped else positions
         turned = turned * np.where([self.rows_negated, self.columns_negated], -1, 1)
+        turned = rotated(turned, self.degrees, pixel)
         return turned - turned.min(axis=0)
+
+
+class OrientationTrials:
+    """Short fits to the middle of a scan, each with its positions in another orientation."""
+
+    def __init__(self, scan: Scan, refine_probe: bool, pixel: tuple[float, float]) -> None:
+        self._part = central_part(scan)
+        self._pixel = pixel
+        self._probes: dict[tuple[bool, bool, bool], Host] = {}
+        self._backend = NumpyBackend(threads=1)
+        refine: tuple[Refinable, ...] = ("probe",) if refine_probe else ()
+        self._options = RefiningOptions(ORIENTATION_ITERATIONS, refine, kernel="reference").settled(self._part)
+
+    def _oriented(self, way: Orientation) -> Scan:
+        return _placed(self._part, way.apply(self._part.positions, self._pixel))
+
+    def _first_probe(self, way: Orientation) -> Host:
+        """Guessing one takes several fits, so all angles of one swap and flip share it."""
+        flags = way.swapped, way.rows_negated, way.columns_negated
+        if flags not in self._probes:
+            self._probes[flags] = first_probe(self._oriented(way), "reference", self._backend)
+        return self._probes[flags]
+
+    def _scored(self, way: Orientation) -> Orientation:
+        (residual,) = _short_fits(self._oriented(way), [self._first_probe(way)], self._options, self._backend)
+        return way._replace(residual=residual)
+
+    def at_right_angles(self) -> list[Orientation]:
+        """All eight swaps and flips, the best first."""
+        ways = [Orientation(*flags) for flags in product((False, True), repeat=3)]
+        return sorted(map(self._scored, ways), key=_residual)
+
+    def best_turned(self, start: Orientation) -> Orientation:
+        """Search the angles around a scored orientation, in ever smaller steps, for the one that fits best."""
+        best = start
+        for step in ANGLE_STEPS:
+            neighbours = [best._replace(degrees=best.degrees + change) for change in (-step, step)]
+            best = min(best, *map(self._scored, neighbours), key=_residual)
+            if step <= LEAST_ANGLE and best is start:
+                break
+        return best
+
+
+def _residual(way: Orientation) -> float:
+    return way.residual
 
 
 def score_orientations(scan: Scan, refine_probe: bool, pixel: tuple[float, float] = (1.0, 1.0)) -> list[Orientation]:
     """All eight, the best first. In the far field, a probe that is not known hides whether both axes are negated."""
-    part, backend = central_part(scan), NumpyBackend(threads=1)
-    options = Options(ORIENTATION_ITERATIONS, ("probe",) if refine_probe else (), kernel="reference").settled(part)
-    scored = []
-    for way in (Orientation(*flags) for flags in product((False, True), repeat=3)):
-        turned = _placed(part, way.apply(part.positions, pixel))
-        probe = first_probe(turned, "reference", backend)
-        scored.append(way._replace(residual=_short_fits(turned, [probe], options, backend)[0]))
-    return sorted(scored, key=lambda way: way.residual)
+    return OrientationTrials(scan, refine_probe, pixel).at_right_angles()

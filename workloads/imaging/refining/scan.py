@@ -63,7 +63,7 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class Options:
+class RefiningOptions:
     """How a scan is reconstructed."""
 
     iterations: int = 100  # passes over all views
@@ -87,3 +87,6 @@ class Estimate(NamedTuple):
     positions: Host  # r, (views, 2)
     background: Host  # B, (h, w), centred, in the units of y²
     flux: Host  # f, (views,): a factor on each view's intensity
+
+
+Options = RefiningOptions  # the name that released programs and their pickles use

@@ -24,7 +24,7 @@ import numpy as np
 from backends import Backend
 from workloads.base import Host
 from workloads.imaging.refining.reference import ReferenceSteps
-from workloads.imaging.refining.scan import Estimate, Kernel, Options, Scan
+from workloads.imaging.refining.scan import Estimate, Kernel, RefiningOptions, Scan
 from workloads.imaging.refining.schedule import Pace, Schedule, first_batches
 from workloads.imaging.refining.state import FLUX_PULL, MISFIT, POWER, PULL, STIFFNESS, Placed, State, Unknown
 
@@ -63,7 +63,7 @@ def load_kernels(kernel: Kernel) -> Callable[[State], Steps]:
 
 
 class Solver:
-    def __init__(self, scan: Scan, options: Options, backend: Backend, seed: int) -> None:
+    def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, seed: int) -> None:
         self._seed, self._views, self.batches = seed, scan.views, first_batches(scan.views)
         self.state = State(scan, options, backend, math.ceil(scan.views / self.batches))
         self.steps = load_kernels(options.kernel)(self.state)

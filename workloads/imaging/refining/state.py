@@ -13,7 +13,7 @@ import numpy as np
 from backends import Array, Backend
 from workloads.base import Host, complex_of
 from workloads.imaging.refining.model import angular_spectrum, energies
-from workloads.imaging.refining.scan import Estimate, Options, Scan
+from workloads.imaging.refining.scan import Estimate, RefiningOptions, Scan
 from workloads.imaging.state import NEGLIGIBLE
 
 DARK = 1e-12  # is added to a², so that nothing is divided by zero
@@ -53,7 +53,7 @@ def chunk_size(batch: int, wave_pixels: int, backend: Backend) -> int:
 
 
 class State:
-    def __init__(self, scan: Scan, options: Options, backend: Backend, batch: int) -> None:
+    def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, batch: int) -> None:
         self.backend, self.refine, self.frame = backend, options.refine, scan.frame
         self.dtype, self.complex_type = options.dtype, complex_of(options.dtype)
         self._last_corner, self._is_near = np.subtract(scan.shape, scan.frame), scan.near_field is not None

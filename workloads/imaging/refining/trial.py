@@ -11,7 +11,7 @@ from workloads.imaging.refining.alignment import aligned, levelled, normalised
 from workloads.imaging.refining.check import check_fit, check_updates
 from workloads.imaging.refining.model import Model, energies
 from workloads.imaging.refining.previews import first_probe
-from workloads.imaging.refining.scan import Estimate, Options, Scan
+from workloads.imaging.refining.scan import Estimate, RefiningOptions, Scan
 from workloads.imaging.refining.schedule import Schedule
 from workloads.imaging.refining.solver import Solver, unsupported
 from workloads.imaging.refining.start import first_estimate
@@ -36,12 +36,12 @@ class RefiningTrial:
         >>> from workloads.base import untimed
         >>> rng = np.random.default_rng(0)
         >>> scan = Scan(rng.random((9, 8, 12)), rng.uniform(0, 4, (9, 2)), shape=(12, 16))
-        >>> options = Options(iterations=3, probe_modes=2, kernel="reference")
+        >>> options = RefiningOptions(iterations=3, probe_modes=2, kernel="reference")
         >>> RefiningTrial(scan, options, NumpyBackend().open(), rng)(untimed)["probe"].shape
         (2, 8, 12)
     """
 
-    def __init__(self, scan: Scan, options: Options, backend: Backend, rng: np.random.Generator) -> None:
+    def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, rng: np.random.Generator) -> None:
         if reason := unsupported(options.kernel, backend):
             raise Unavailable(reason)
         self.scan, self.options, self._seed = scan, options.settled(scan), int(rng.integers(2**63))

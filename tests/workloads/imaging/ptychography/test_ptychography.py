@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 from helpers import ROOT, cpu_backend, run_checked
-from scans import GEOMETRY, JOULES, measure
+from scans import DETECTOR, GEOMETRY, JOULES, measure
 
 from backends.cupy_backend import CuPyBackend
 from workloads import Arrows, Conflict, Scaled
@@ -173,3 +173,40 @@ def test_the_measured_near_field_scan_is_read_as_it_is():
     assert scan.near_field.pixel == pytest.approx((55e-6 * 3.65e-3 / 1.12365,) * 2)
     with pytest.raises(ValueError, match="focus_distance"):
         Ptychography(input=str(PETRA), propagation="near")
+
+
+def test_an_inverted_mask_is_a_warning(tmp_path):
+    bad = np.zeros((24, 32), bool)
+    bad[10, 17] = bad[4, 20] = bad[20, 11] = True
+    _, metrics, _ = solved(input=CLEAN.cxi(tmp_path / "a.cxi", {f"{DETECTOR}/mask": 1 * ~bad}), iterations=2)
+    assert "hides 99.6% of the pixels, so it may be inverted" in metrics["warning_mask"]
+    assert not warned(solved(input=CLEAN.npz(tmp_path / "b.npz", mask=bad))[1])
+
+
+def turned_file(path, degrees, mirror=1):
+    """Its positions must be turned anticlockwise by `degrees`, after a flip of the columns if `mirror` is -1."""
+    rows, columns = (CLEAN.scan * CLEAN.pixel).T
+    drawn = (columns - 1j * rows) * np.exp(-1j * np.radians(degrees))
+    return CLEAN.npz(path, scan=np.stack([-drawn.imag, mirror * drawn.real], axis=1), **GEOMETRY)
+
+
+@pytest.mark.parametrize(("degrees", "mirror", "applied"), [(30, 1, 0), (-12, 1, 20), (40, -1, 10)])
+def test_the_angle_that_is_named_mends_a_turned_scan(tmp_path, degrees, mirror, applied):
+    file = turned_file(tmp_path / "turned.npz", degrees, mirror)
+    orientation = "as_given" if mirror == 1 else "flip_columns"
+    mended = Ptychography(input=file, scan_orientation=orientation, scan_rotation=degrees)
+    assert np.allclose(mended.scan(None).positions, CLEAN.scan)
+    _, metrics, _ = solved(input=file, scan_rotation=applied, iterations=10)
+    advice = dict(re.findall(r"workload\.(\w+)=(-?\w+)", metrics["warning_orientation"]))
+    advised = Ptychography(input=file, **advice | {"scan_rotation": float(advice["scan_rotation"])})
+    assert np.abs(advised.scan(None).positions - CLEAN.scan).max() < 1.5
+
+
+def test_fields_that_lead_to_the_same_work_resolve_alike(tmp_path):
+    with_probe, without = CLEAN.npz(tmp_path / "a.npz"), CLEAN.npz(tmp_path / "b.npz", probe=None)
+    spelt_out = {"refine": "probe", "solver": "refining", "scan_unit": "pixel", "zero_frequency": "center"}
+    assert Ptychography(input=without).resolved() == Ptychography(input=without, **spelt_out).resolved()
+    assert Ptychography(input=without, damping=0.5).resolved()["damping"] == Ptychography.damping
+    assert Ptychography(input=with_probe).resolved() == Ptychography(input=with_probe, solver="ep").resolved()
+    assert Ptychography(input=with_probe).resolved()["refine"] == []
+    assert "damping" not in Ptychography(input=with_probe).resolved()

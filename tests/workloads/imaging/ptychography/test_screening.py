@@ -133,3 +133,19 @@ def test_noise_about_a_subtracted_background_is_no_gap(tmp_path):
 def test_a_scan_with_nothing_to_use_is_refused(tmp_path, changed, cause):
     with pytest.raises(ValueError, match=cause):
         screened(tmp_path, **changed)
+
+
+@pytest.mark.parametrize(("share", "dtype", "dark"), [(0.001, "u4", 0), (0.01, "f4", 0), (0.05, "i4", 7)])
+def test_counts_that_are_clipped_at_a_limit_are_left_out(tmp_path, share, dtype, dark):
+    recorded = CLEAN.data + dark * (np.arange(32) % 2)
+    limit = int(np.quantile(recorded, 1 - share))
+    data = np.minimum(recorded, limit).astype(dtype)
+    scan, notes = screened(tmp_path, data=data, dark=(recorded - CLEAN.data)[0] if dark else None)
+    assert f"clipped at the detector's limit of {limit}" in notes[-1]
+    assert np.array_equal(np.broadcast_to(scan.valid, data.shape), recorded < limit)
+
+
+def test_frames_without_noise_that_repeat_are_not_taken_for_clipped(tmp_path):
+    data = CLEAN.data.copy()
+    data[::2] = data[data.max(axis=(1, 2)).argmax()]
+    assert screened(tmp_path, data=data)[0].valid is None
