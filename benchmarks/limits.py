@@ -25,7 +25,7 @@ from workloads.base import Host, untimed
 from workloads.imaging import CodedDiffraction, Holography, Ptychography
 from workloads.imaging.workload import Imaging
 from workloads.photonics import QGAN
-from workloads.photonics.cpu.groups import AT_ONCE
+from workloads.photonics.simulate.cpu.groups import AT_ONCE
 from workloads.vector_sum import VectorSum
 
 ROUNDS, STEPS, ITERATIONS = 9, 200_000, 10

@@ -14,7 +14,7 @@ from perceval_circuits import our_mesh
 
 from backends.machine import usable_cpus
 from runner.support import units
-from workloads.photonics.circuit import spread_sources
+from workloads.photonics.circuits.states import spread_sources
 from workloads.photonics.nn import QuantumLayer
 
 SIZES = [(5, 2, 32), (8, 3, 4), (12, 4, 64), (20, 4, 8), (16, 8, 8), (50, 2, 8)]  # modes, photons, batch

@@ -4,7 +4,7 @@
   new: xp.exp(logits - softplus) - 1.01 * labels
   overrides: &adversarial workload=qgan_training workload.iterations=3
 - name: image adjoint in training
-  file: workloads/photonics/cpu/image.py
+  file: workloads/photonics/readout/image_kernels.py
   old: ((top + floor) * ties)
   new: ((top + floor) * ties * 1.01)
   overrides: *adversarial

@@ -8,8 +8,8 @@ from helpers import assert_close, cpu_backend, run_checked
 
 from workloads.base import to_host, untimed
 from workloads.photonics import UserCircuit
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.simulators import simulator_class
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.simulators import simulator_class
 
 pytestmark = pytest.mark.gpu
 
@@ -46,10 +46,19 @@ def test_the_example_passes_its_check_twice_running(gpu, kernel):
     assert workload.check(to_host(trial(untimed), gpu), trial, gpu, None)["check_error"] < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("output", "space"),
+    [("amplitudes", "fock"), ("amplitudes", "unbunched"), ("clicks", "fock"), ("occupations", "fock")],
+)
+def test_each_output_passes_its_check(gpu, output, space):
+    workload = UserCircuit(arguments={"modes": 3, "photons": 2}, batch=2, output=output, space=space, dtype="float64")
+    assert run_checked(workload, gpu)[0][output].shape == (2, workload.chain.columns.size)
+
+
 @pytest.mark.parametrize("gpu_name", ["cupy"])
 def test_random_circuits_match_perceval_forward_and_the_cpu_backward(gpu):
     def test(case, space):
-        from workloads.photonics.perceval_reader import read_perceval
+        from workloads.photonics.circuits.perceval_reader import read_perceval
 
         reading, rng = read_perceval(*case, space), np.random.default_rng(0)
         circuit = reading.circuit
@@ -76,8 +85,8 @@ def test_random_circuits_match_perceval_forward_and_the_cpu_backward(gpu):
 @pytest.mark.parametrize("gpu_name", ["torch-cuda"])
 def test_the_layers_four_outputs_match_perceval(gpu):
     def test(case, space):
+        from workloads.photonics.circuits.perceval_reader import read_perceval
         from workloads.photonics.nn import QuantumLayer
-        from workloads.photonics.perceval_reader import read_perceval
 
         reading, rng = read_perceval(*case), np.random.default_rng(0)
         weights, inputs = rng.uniform(0, 6, reading.circuit.weights), rng.uniform(0, 6, (2, reading.circuit.inputs))

@@ -80,9 +80,9 @@ def test_sums(gpu, kernel, block, dtype, monkeypatch):
 
 
 def test_gradients_reach_the_inputs(gpu):
-    from workloads.photonics.blocks.layout import Layout
-    from workloads.photonics.image import layer_circuit
-    from workloads.photonics.simulators import simulator_class
+    from workloads.photonics.circuits.mesh import layer_circuit
+    from workloads.photonics.simulate.blocks.layout import Layout
+    from workloads.photonics.simulate.simulators import simulator_class
 
     layout, rng = Layout(layer_circuit(5, 2, "unbunched", 1, 3, None), 2, 3, "float64"), np.random.default_rng(0)
     arrays, found = (rng.normal(size=(2, *layout.circuit.angle_shape)), rng.normal(size=(3, 3))), []

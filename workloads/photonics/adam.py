@@ -7,22 +7,30 @@ This is the rule of `torch.optim.Adam`, whose manual gives the paper as arXiv:14
 """
 
 from backends import Array, Backend
+from backends.clock import kernel_loading
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+BETA_1 = 0.9
+BETA_2 = 0.999
+EPSILON = 1e-8
 
 
 class Adam:
-    """Array code, for any backend. It changes `weights` in place."""
+    """Adam as array code, for any backend. It changes `weights` in place."""
 
     def __init__(
         self, weights: Array, learning_rate: float, backend: Backend, betas: tuple[float, float] = (BETA_1, BETA_2)
     ) -> None:
-        self.weights, self.learning_rate, self._betas, self._backend = weights, learning_rate, betas, backend
-        self.mean, self.square = backend.xp.zeros_like(weights), backend.xp.zeros_like(weights)
+        self.weights = weights
+        self.learning_rate = learning_rate
+        self._betas = betas
+        self._backend = backend
+        self.mean = backend.xp.zeros_like(weights)
+        self.square = backend.xp.zeros_like(weights)
         self._steps = 0
 
     def reset(self) -> None:
-        self.mean[...] = self.square[...] = 0
+        self.mean[...] = 0
+        self.square[...] = 0
         self._steps = 0
 
     def step(self, grad: Array) -> None:
@@ -44,7 +52,8 @@ class FusedAdam(Adam):
     def __init__(
         self, weights: Array, learning_rate: float, backend: Backend, betas: tuple[float, float] = (BETA_1, BETA_2)
     ) -> None:
-        from workloads.photonics.cpu.adam import step  # starts numba
+        with kernel_loading:
+            from workloads.photonics.adam_kernel import step  # starts numba
 
         super().__init__(weights, learning_rate, backend, betas)
         if not backend.native(weights).flags.c_contiguous:

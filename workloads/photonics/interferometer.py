@@ -19,11 +19,13 @@ from workloads.base import (
     untimed,
 )
 from workloads.photonics.adam import Adam, adam_class
-from workloads.photonics.blocks.layout import Layout
+from workloads.photonics.check.fitting import FittingStep, check_step
 from workloads.photonics.check.oracle import Chunks
-from workloads.photonics.check.training import Step, check_step
-from workloads.photonics.circuit import Circuit, Space, alternate_sources, check_size
-from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes, transient_bytes
+from workloads.photonics.circuits.description import Circuit, Space, check_size
+from workloads.photonics.circuits.states import alternate_sources
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
+from workloads.photonics.simulate.simulators import simulator_class
 from workloads.photonics.targets import read_targets
 
 _SHOWN_OUTCOMES = 100
@@ -65,7 +67,13 @@ class Interferometer:
     dtype: Precision = "float32"
     input: str | None = None
 
-    presentation: ClassVar[Presentation] = {"settings": ["kernel"], "size_metric": "states", "step": "step"}
+    presentation: ClassVar[Presentation] = {
+        "settings": ["kernel"],
+        "size_metric": "states",
+        "step": "step",
+        "precision_field": "dtype",
+        "error_metrics": [],
+    }
 
     def __post_init__(self) -> None:
         check_size(self)
@@ -90,7 +98,8 @@ class Interferometer:
         return own + simulator_bytes(self.layout, self.kernel, backend)
 
     def worker_memory(self, backend: Backend) -> int:
-        layout, check = self.layout, self._chunks(backend).peak_bytes()
+        layout = self.layout
+        check = self._chunks(backend).peak_bytes()
         read = 0 if self.given is None else self.given.nbytes
         outputs = layout.output_bytes + layout.angle_bytes
         if backend.on_gpu:
@@ -100,14 +109,19 @@ class Interferometer:
         between_steps = layout.output_bytes + transient_bytes(layout, self.kernel, backend)
         return read + self.memory_estimate(backend) + max(outputs, check - between_steps)
 
-    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_Trial":
+    def _trial_class(self, backend: Backend) -> type["_FittingTrial"]:
+        if backend.library == "torch":
+            return _FittingModuleTrial
+        if backend.on_gpu and self.kernel != "reference":
+            return _FittingGraphTrial
+        return _FittingAdjointTrial
+
+    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_FittingTrial":
         def draw() -> Host:
             return rng.uniform(0, 2 * np.pi, (self.batch, self.circuit.cells, 4)).astype(self.dtype, copy=False)
 
-        without_autograd = _GraphTrial if backend.on_gpu and self.kernel != "reference" else _AdjointTrial
-        kind = _ModuleTrial if backend.library == "torch" else without_autograd
         given_angles = None if self.given is None else self.given.angles
-        trial = kind(self, backend, draw() if given_angles is None else given_angles)
+        trial = self._trial_class(backend)(self, backend, draw() if given_angles is None else given_angles)
         if self.given is not None:
             trial.target = backend.asarray(self.given.target, self.dtype)
         else:  # a target that can be reached: the distribution at other angles
@@ -115,32 +129,34 @@ class Interferometer:
             trial.target = trial.predict()
         return trial
 
-    def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: object = None) -> dict[str, float]:
+    def check(self, outputs: Outputs, trial: "_FittingTrial", backend: Backend, rng: object = None) -> dict[str, float]:
         """Judges every entry of every output, so it draws nothing from `rng`."""
         start, target, end = map(backend.to_numpy, (trial.start, trial.target, trial.angles))
-        return check_step(outputs, Step(start, target, self.learning_rate, end), self._chunks(backend))
+        return check_step(outputs, FittingStep(start, target, self.learning_rate, end), self._chunks(backend))
 
     def _chunks(self, backend: Backend) -> Chunks:
         return Chunks(self.circuit, self.batch, backend.thread_count)
 
-    def metrics(self, trial: "_Trial") -> Metrics:
+    def metrics(self, trial: "_FittingTrial") -> Metrics:
         return {"states": self.circuit.states, "loss": trial.train(self.steps)}
 
-    def images(self, trial: "_Trial", backend: Backend) -> dict[str, Host]:
+    def images(self, trial: "_FittingTrial", backend: Backend) -> dict[str, Host]:
         """The first row's likeliest outcomes, after the training run that `metrics` made."""
-        target, learned = backend.to_numpy(trial.target[0]), backend.to_numpy(trial.predict()[0])
+        target = backend.to_numpy(trial.target[0])
+        learned = backend.to_numpy(trial.predict()[0])
         shown = np.sort(np.argsort(target)[-_SHOWN_OUTCOMES:])
         return {"target probability": target[shown], "learned probability": learned[shown]}
 
 
-class _Trial:
+class _FittingTrial:
     """One step from the angles `start`. It leaves the stepped ones in `angles`."""
 
     target: Array
 
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
         self.backend = backend
-        self.start, self.angles = (backend.asarray(start, workload.dtype) for _ in range(2))
+        self.start = backend.asarray(start, workload.dtype)
+        self.angles = backend.asarray(start, workload.dtype)
         self._adam: Adam
         if backend.on_gpu and workload.kernel == "tuned":
             from workloads.photonics.graphs import CudaAdam
@@ -180,11 +196,12 @@ class _Trial:
         """The loss at the start and after each step."""
         self._restart()
         losses = [float(self.backend.to_numpy(self._step(untimed)["loss"])) for _ in range(steps)]
-        return [*losses, float(self.backend.to_numpy(self._forward()[1]))]
+        _, last_loss = self._forward()
+        return [*losses, float(self.backend.to_numpy(last_loss))]
 
 
-class _AdjointTrial(_Trial):
-    """For libraries without autograd."""
+class _FittingAdjointTrial(_FittingTrial):
+    """Calls the simulator and its adjoint, on libraries without autograd."""
 
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
         super().__init__(workload, backend, start)
@@ -196,17 +213,19 @@ class _AdjointTrial(_Trial):
         return self._simulator.forward(self.angles[:, None], self._no_inputs)[:, 0]
 
     def _forward(self) -> tuple[Array, Array]:
-        probabilities, xp = self.predict(), self.backend.xp
+        probabilities = self.predict()
+        xp = self.backend.xp
         with self.backend.operation("loss"):
             xp.subtract(probabilities, self.target, out=self._difference)
             return probabilities, xp.sum(self._difference * self._difference)
 
     def _backward(self, probabilities: Array, loss: Array) -> Array:
-        return 2 * self._simulator.backward(self._difference[:, None], probabilities[:, None])[0][:, 0]
+        grad_angles, _ = self._simulator.backward(self._difference[:, None], probabilities[:, None])
+        return 2 * grad_angles[:, 0]
 
 
-class _GraphTrial(_Trial):
-    """The tuned kernels on CuPy."""
+class _FittingGraphTrial(_FittingTrial):
+    """Replays the tuned kernels as CUDA graphs, on CuPy."""
 
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
         from workloads.photonics.graphs import FittingGraphs
@@ -227,7 +246,7 @@ class _GraphTrial(_Trial):
         return self._graphs.grad_angles
 
 
-class _ModuleTrial(_Trial):
+class _FittingModuleTrial(_FittingTrial):
     """Times the public PyTorch module."""
 
     def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:

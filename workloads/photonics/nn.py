@@ -1,6 +1,7 @@
 """Photonic circuits as PyTorch modules, differentiable in their weights and inputs."""
 
 import math
+import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,24 +10,38 @@ from typing import Any, Self
 
 from backends import Backend
 from backends.base import install_line
-from workloads.base import parse_shape, require_range
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.circuit import Circuit, Reading, Space, alternate_sources, check_size
-from workloads.photonics.image import ImageMap, layer_circuit
-from workloads.photonics.simulators import check_memory
+from workloads.base import parse_shape, require_range, some_of
+from workloads.photonics.circuits.description import Circuit, CircuitReading, Space, check_size
+from workloads.photonics.circuits.mesh import layer_circuit
+from workloads.photonics.circuits.states import alternate_sources
+from workloads.photonics.readout.chain import StageChain
+from workloads.photonics.readout.groups import Grouping
+from workloads.photonics.readout.images import ImageMap
+from workloads.photonics.readout.outputs import Output
+from workloads.photonics.readout.stage import Key, OutcomeColumns
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.memory import check_memory
 
 try:
     import torch
+    from torch.fx import Proxy
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"The photonic modules need PyTorch. Run {install_line('torch')}.") from error
 
-from workloads.photonics.autograd import Request, rows_of
-from workloads.photonics.circuit_module import CircuitModule
-from workloads.photonics.readout import Grouping, Key, Output, Readout, readout_bytes, with_shots
+from workloads.photonics.bridge import merlin_keywords
+from workloads.photonics.bridge.autograd import ResultForm, SimulatorPool, rows_of
+from workloads.photonics.bridge.module import CircuitModule
+from workloads.photonics.bridge.readout import Readout
+from workloads.photonics.bridge.shots import with_shots
 
 __all__ = ["InterferometerBank", "PhotonicGenerator", "QuantumLayer"]
 
 _KERNELS = ("tuned", "reference")
+
+
+def _fingerprint(circuit: Circuit) -> str:
+    """Saved weights carry this, so it must stay the same from release to release."""
+    return f"{zlib.crc32(repr(circuit.elements).encode()):08x}"
 
 
 class QuantumLayer(CircuitModule):
@@ -47,7 +62,7 @@ class QuantumLayer(CircuitModule):
         output_size: Add the columns up to this many.
         grouping: `blocks` adds consecutive columns, and `modulo` those whose numbers differ by `output_size`.
         kernel: `tuned`, or `reference` for plain array code.
-        device, dtype: Of `weights (depth + 1, cells, 2)`, as for any torch module; float32 or float64.
+        device, dtype: Of `weights (depth + 1, cells, 2)`, as for any torch module.
 
     Example:
         >>> layer = QuantumLayer(input_size=2, modes=4, photons=2)
@@ -56,10 +71,11 @@ class QuantumLayer(CircuitModule):
         (torch.Size([8, 10]), 1.0)
     """
 
-    _reading: Reading | None = None  # of the user's own circuit
-    output: Output = "probabilities"  # a layer that the first release pickled has neither of these
-    _is_plain = True
+    _reading: CircuitReading | None = None  # of the user's own circuit
+    output: Output = "probabilities"
+    _is_plain = True  # whether the simulator's result is the layer's, with no readout
 
+    @merlin_keywords.explains(merlin_keywords.FOR_THE_MESH)
     def __init__(
         self,
         input_size: int,
@@ -76,18 +92,21 @@ class QuantumLayer(CircuitModule):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(modes, photons, space, kernel, _KERNELS)
-        self.input_size, self.depth = input_size, depth
+        self.input_size = input_size
+        self.depth = depth
         check_size(self)
         require_range(self, 0, modes, "input_size")
         require_range(self, 1, math.inf, "depth")
         circuit = layer_circuit(modes, photons, space, depth, input_size, None)
-        self._set_up(circuit, Readout(circuit, output, output_size, grouping), device, dtype)
+        self._set_up(StageChain(circuit, output, output_size, grouping), device, dtype)
 
-    def _set_up(self, circuit: Circuit, readout: Readout, device: Any, dtype: torch.dtype | None) -> None:
-        self._build(replace(circuit, amplitudes=readout.output == "amplitudes"), circuit.angle_shape, device, dtype)
-        self.output, self.output_size, self._is_plain = readout.output, readout.size, readout.is_plain
-        if not readout.is_plain:
-            self._readout = readout.to(self.weights.device, self.weights.dtype)
+    def _set_up(self, chain: StageChain, device: Any, dtype: torch.dtype | None) -> None:
+        self._build(chain.circuit, chain.circuit.angle_shape, device, dtype)
+        self.output = chain.output
+        self.output_size = chain.columns.size
+        self._is_plain = not chain.stages
+        if chain.stages:
+            self._readout = Readout(chain).to(self.weights.device, self.weights.dtype)
 
     @classmethod
     def simple(cls, input_size: int, n_params: int = 100, **options: Any) -> Self:
@@ -98,10 +117,11 @@ class QuantumLayer(CircuitModule):
         return cls(input_size, **options)
 
     @classmethod
+    @merlin_keywords.explains(merlin_keywords.FOR_FROM_PERCEVAL)
     def from_perceval(
         cls,
         circuit: Any,
-        input_state: Iterable[int],
+        input_state: Iterable[int] | None = None,
         trainable_parameters: Sequence[str] | None = None,
         input_parameters: Sequence[str] | None = None,
         *,
@@ -118,10 +138,12 @@ class QuantumLayer(CircuitModule):
         For the input state `t`, an outcome `s` has the amplitude `perm U[s, t] / √(Πⱼ sⱼ!·Πⱼ tⱼ!)`.
 
         Args:
-            circuit: Made of `BS`, `PS`, `PERM`, `Unitary`, barriers and such circuits.
-            input_state: The photons in each mode, as a list or a `BasicState`.
-            trainable_parameters, input_parameters: The prefixes of the names of the parameters that become `weights`
-                and the input's columns. Those are ordered by prefix, then as `circuit.get_parameters()` lists them.
+            circuit: Made of `BS`, `PS`, `PERM`, `Unitary`, barriers and such circuits. An ideal `Experiment` or
+                `Processor` stands for its circuit.
+            input_state: The photons in each mode, as a list or a `BasicState`. None is the experiment's own.
+            trainable_parameters, input_parameters: The names, or prefixes of the names, of the parameters that become
+                `weights` and the input's columns. They are in the order of the list, and those of one prefix are as
+                `circuit.get_parameters()` lists them.
             space, output, output_size, grouping, kernel, device, dtype: As for the built-in circuit.
 
         Example:
@@ -131,7 +153,7 @@ class QuantumLayer(CircuitModule):
             >>> layer(torch.randn(8, 1)).shape, layer.output_keys
             (torch.Size([8, 3]), [(2, 0), (1, 1), (0, 2)])
         """
-        from workloads.photonics.perceval_reader import read_perceval
+        from workloads.photonics.circuits.perceval_reader import read_perceval
 
         reading = read_perceval(circuit, input_state, trainable_parameters, input_parameters, space)
         return cls.from_reading(
@@ -147,7 +169,7 @@ class QuantumLayer(CircuitModule):
     @classmethod
     def from_reading(
         cls,
-        reading: Reading,
+        reading: CircuitReading,
         *,
         output: Output = "probabilities",
         output_size: int | None = None,
@@ -157,12 +179,15 @@ class QuantumLayer(CircuitModule):
         dtype: torch.dtype | None = None,
     ) -> Self:
         """A layer for a circuit that has been read already."""
-        layer, circuit = cls.__new__(cls), reading.circuit
+        layer = cls.__new__(cls)
+        circuit = reading.circuit
         CircuitModule.__init__(layer, circuit.modes, circuit.photons, circuit.space, kernel, _KERNELS)
-        layer.input_size, layer._reading = circuit.inputs, reading
+        layer.input_size = circuit.inputs
+        layer._reading = reading
         layout = Layout(circuit, 1, 1, "float64" if dtype == torch.float64 else "float32")
-        check_memory(layout, kernel, Backend(1), besides=readout_bytes(circuit, output))
-        layer._set_up(circuit, Readout(circuit, output, output_size, grouping), device, dtype)
+        chain = StageChain(circuit, output, output_size, grouping)
+        check_memory(layout, kernel, Backend(1), besides=chain.building_bytes())
+        layer._set_up(chain, device, dtype)
         return layer
 
     def reset_parameters(self) -> None:
@@ -174,18 +199,47 @@ class QuantumLayer(CircuitModule):
             self.weights.uniform_().mul_(high - low).add_(low)
 
     def _meaning(self) -> dict[str, int | str]:
-        circuit, meaning = self._pool.circuit, super()._meaning() | {"output": self.output}
+        circuit = self._pool.circuit
+        meaning = super()._meaning() | {"output": self.output}
         if self._reading is None:
             return meaning
         state = [circuit.sources.count(mode) for mode in range(circuit.modes)]
-        return meaning | {"input_state": str(state), "circuit": f"{zlib.crc32(repr(circuit.elements).encode()):08x}"}
+        return meaning | {"input_state": str(state), "circuit": _fingerprint(circuit)}
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, metadata: Any, *rest: Any, **options: Any) -> None:
+        if f"{prefix}weights" in state_dict:
+            self._follow_saved_order(metadata.get("circuit", {}).get("circuit"), prefix)
+        super()._load_from_state_dict(state_dict, prefix, metadata, *rest, **options)
+
+    def _follow_saved_order(self, saved_fingerprint: str | None, prefix: str) -> None:
+        """Release 4d263f4 may have saved the weights for another order of parameters. The layer then takes that one."""
+        own = self._reading
+        if own is None or own.other_order is None:
+            return
+        other = own.other_order
+        if saved_fingerprint is None:
+            warnings.warn(
+                f"'{prefix}weights' come without their state dict's metadata, so they are taken to be for this layer's "
+                "weight_names and input_names. If they were saved with x10 before x2, list the names in that order",
+                stacklevel=2,
+            )
+        elif saved_fingerprint == _fingerprint(other.circuit):
+            self._reading = other._replace(other_order=own._replace(other_order=None))
+            self._pool = SimulatorPool(replace(self._pool.circuit, elements=other.circuit.elements), self.kernel)
+            if other.input_names != own.input_names:
+                warnings.warn(
+                    f"'{prefix}weights' were saved with the inputs in the order {some_of(other.input_names)}. "
+                    "The layer now takes its columns in that order, so that it gives the same outputs",
+                    stacklevel=2,
+                )
 
     @property
     def weight_names(self) -> list[str]:
         """A name for each entry of `weights.flatten()`."""
         if self._reading is not None:
             return list(self._reading.weight_names)
-        return [f"mesh{mesh}_cell{cell}_phi{i + 1}" for mesh, cell, i in product(*map(range, self.weights.shape))]
+        places = product(*map(range, self.weights.shape))
+        return [f"mesh{mesh}_cell{cell}_phi{angle + 1}" for mesh, cell, angle in places]
 
     @property
     def input_names(self) -> list[str]:
@@ -195,17 +249,21 @@ class QuantumLayer(CircuitModule):
     @property
     def output_keys(self) -> list[Key]:
         """For each column: the photons or clicks in each mode, `(mode,)` for an occupation, or a group's members."""
-        return (Readout(self._pool.circuit) if self._is_plain else self._readout).keys()
+        return OutcomeColumns(self._pool.circuit).keys() if self._is_plain else self._readout.keys()
 
     def forward(self, inputs: torch.Tensor | None = None, *, shots: int | None = None) -> torch.Tensor:
         """A layer with no inputs needs no argument, and then gives one row.
 
         With `shots`, each row is worked out from so many sampled outcomes. Its gradient is the exact output's.
         """
-        weights, pool = self.weights, self._pool
+        weights = self.weights
+        if isinstance(weights, Proxy):
+            return self._record_call(weights, inputs, shots=shots)
         if inputs is None and self.input_size == 0:
             inputs = weights.new_empty((1, 0))
-        result = pool.simulate(weights, 1, inputs, Request((*rows_of(inputs, self.input_size), *pool.result_shape)))[0]
+        pool = self._pool
+        form = ResultForm((*rows_of(inputs, self.input_size), *pool.result_shape))
+        result, _ = pool.simulate(weights, 1, inputs, form)
         if shots:
             if self.output == "amplitudes":
                 raise ValueError("amplitudes cannot be sampled. Leave shots out, or use another output")
@@ -233,6 +291,7 @@ class PhotonicGenerator(CircuitModule):
         torch.Size([2, 1, 8, 8])
     """
 
+    @merlin_keywords.explains(merlin_keywords.FOR_THE_GENERATOR)
     def __init__(
         self,
         modes: int = 20,
@@ -249,7 +308,9 @@ class PhotonicGenerator(CircuitModule):
     ) -> None:
         super().__init__(modes, photons, space, kernel, (*_KERNELS, "cropped"))
         check_size(self)
-        self.heads, self.latent_dim, self.depth = heads, latent_dim, depth
+        self.heads = heads
+        self.latent_dim = latent_dim
+        self.depth = depth
         require_range(self, 1, math.inf, "heads", "depth")
         require_range(self, 0, math.inf, "latent_dim")
         self.image_shape = parse_shape(image_shape, 3)
@@ -265,22 +326,25 @@ class PhotonicGenerator(CircuitModule):
     def probabilities(self, latent: torch.Tensor) -> torch.Tensor:
         """`(heads, batch, outcomes)`; with the `cropped` kernel, only the outcomes that reach the image."""
         shape = (self.heads, math.prod(rows_of(latent, self.latent_dim)), *self._pool.result_shape)
-        return self._pool.simulate(self.weights, self.heads, latent, Request(shape))[0]
+        return self._pool.simulate(self.weights, self.heads, latent, ResultForm(shape))[0]
 
     def to_image(self, probabilities: torch.Tensor) -> torch.Tensor:
-        return Request((probabilities.shape[1], *self.image_shape), self._image_map).finish(probabilities)
+        return ResultForm((probabilities.shape[1], *self.image_shape), self._image_map).finish(probabilities)
 
-    def _paint(self, latent: torch.Tensor) -> tuple[torch.Tensor, Any]:
-        request = Request((*rows_of(latent, self.latent_dim), *self.image_shape), self._image_map)
-        return self._pool.simulate(self.weights, self.heads, latent, request)
+    def _paint(self, weights: torch.Tensor, latent: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        form = ResultForm((*rows_of(latent, self.latent_dim), *self.image_shape), self._image_map)
+        return self._pool.simulate(weights, self.heads, latent, form)
 
     def with_probabilities(self, latent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The images, and the probabilities that they came from. Those are for reading, and have no gradient."""
-        images, source = self._paint(latent)
+        images, source = self._paint(self.weights, latent)
         return images, source.detach()
 
     def forward(self, latent: torch.Tensor) -> torch.Tensor:
-        return self._paint(latent)[0]
+        weights = self.weights
+        if isinstance(weights, Proxy):
+            return self._record_call(weights, latent)
+        return self._paint(weights, latent)[0]
 
 
 class InterferometerBank(CircuitModule):
@@ -328,8 +392,11 @@ class InterferometerBank(CircuitModule):
         return self.batch
 
     def forward(self) -> torch.Tensor:
-        weights, request = self.weights, Request((self.batch, *self._pool.result_shape))
-        return self._pool.simulate(weights, self.batch, weights.new_empty((1, 0)), request)[0]
+        weights = self.weights
+        if isinstance(weights, Proxy):
+            return self._record_call(weights)
+        form = ResultForm((self.batch, *self._pool.result_shape))
+        return self._pool.simulate(weights, self.batch, weights.new_empty((1, 0)), form)[0]
 
     @staticmethod
     def squared_error(probabilities: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

@@ -22,12 +22,15 @@ from workloads.base import (
     shape_text,
 )
 from workloads.files.arrays import ArrayFile
-from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.check.generator import check_generator
 from workloads.photonics.check.oracle import Chunks
-from workloads.photonics.circuit import Circuit, Space, check_size, modes_for_cells
-from workloads.photonics.image import ImageMap, layer_circuit, painter_class, sheet
-from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes, transient_bytes
+from workloads.photonics.circuits.description import Circuit, Space, check_size
+from workloads.photonics.circuits.mesh import layer_circuit, modes_for_cells
+from workloads.photonics.readout.images import ImageMap, painter_class
+from workloads.photonics.readout.sheet import sheet
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
+from workloads.photonics.simulate.simulators import simulator_class
 
 
 @dataclass
@@ -71,12 +74,18 @@ class QGAN:
     dtype: Precision = "float32"
     input: str | None = None
 
-    presentation: ClassVar[Presentation] = {"settings": ["kernel"], "size_metric": "states"}
+    presentation: ClassVar[Presentation] = {
+        "settings": ["kernel"],
+        "size_metric": "states",
+        "precision_field": "dtype",
+        "error_metrics": [],
+    }
 
     def __post_init__(self) -> None:
         if self.input is not None:
             weights, latent = self._read_input(self.input)
-            self.heads, self.depth = len(weights), weights.shape[1] - 1
+            self.heads = len(weights)
+            self.depth = weights.shape[1] - 1
             self.modes = modes_for_cells(weights.shape[2], f"{self.input}: 'weights'")
             self.batch, self.latent_dim = latent.shape
         check_size(self)
@@ -107,7 +116,8 @@ class QGAN:
         return own + simulator_bytes(self.layout, self.kernel, backend)
 
     def worker_memory(self, backend: Backend) -> int:
-        layout, to_float64 = self.layout, 8 // self.layout.itemsize
+        layout = self.layout
+        to_float64 = 8 // self.layout.itemsize
         expected = to_float64 * (self._image_bytes + 3 * layout.angle_bytes)
         check = expected + self._chunks(backend).peak_bytes()
         if backend.on_gpu:
@@ -116,26 +126,32 @@ class QGAN:
         between_trials = 4 * self._image_bytes + transient_bytes(layout, self.kernel, backend)  # free for the check
         return self.memory_estimate(backend) + max(check - between_trials, 0)
 
-    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_Trial":
+    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_GeneratorTrial":
         if self.input is not None:
             weights, latent = self._read_input(self.input)
         else:
             weights = rng.normal(0, np.pi, (self.heads, *self.circuit.angle_shape))
             latent = rng.standard_normal((self.batch, self.latent_dim))
-        without_autograd = _GraphTrial if backend.on_gpu and self.kernel != "reference" else _AdjointTrial
-        kind = _ModuleTrial if backend.library == "torch" else without_autograd
-        return kind(self, backend, backend.asarray(weights, self.dtype), backend.asarray(latent, self.dtype))
+        arrays = (backend.asarray(weights, self.dtype), backend.asarray(latent, self.dtype))
+        if backend.library == "torch":
+            return _GeneratorModuleTrial(self, backend, *arrays)
+        if backend.on_gpu and self.kernel != "reference":
+            return _GeneratorGraphTrial(self, backend, *arrays)
+        return _GeneratorAdjointTrial(self, backend, *arrays)
 
-    def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: object = None) -> dict[str, float]:
+    def check(
+        self, outputs: Outputs, trial: "_GeneratorTrial", backend: Backend, rng: object = None
+    ) -> dict[str, float]:
         """Judges every entry of every output, so it draws nothing from `rng`."""
-        weights, latent = backend.to_numpy(trial.weights), backend.to_numpy(trial.latent)
+        weights = backend.to_numpy(trial.weights)
+        latent = backend.to_numpy(trial.latent)
         return check_generator(outputs, weights, latent, self.image_map.shape, self._chunks(backend))
 
     def _chunks(self, backend: Backend) -> Chunks:
         return Chunks(self.circuit, self.layout.rows, backend.thread_count)
 
     def metrics(self, outputs: Outputs) -> Metrics:
-        parameters = self.heads * math.prod(self.circuit.angle_shape)
+        parameters = self.heads * self.circuit.weight_count
         return {"states": self.circuit.states, "parameters": parameters, "loss": float(outputs["loss"])}
 
     def images(self, outputs: Outputs) -> dict[str, Host]:
@@ -143,9 +159,12 @@ class QGAN:
         return {"generated images": sheet(outputs["image"][:16], columns=4)}
 
 
-class _Trial:
+class _GeneratorTrial:
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
-        self.workload, self.backend, self.weights, self.latent = workload, backend, weights, latent
+        self.workload = workload
+        self.backend = backend
+        self.weights = weights
+        self.latent = latent
         self._pixels = workload.batch * workload.image_map.pixels
 
     def _forward(self) -> tuple[Array, Array, Array]:
@@ -161,11 +180,13 @@ class _Trial:
         with phase("backward"):
             grad = self._backward(probabilities, image, loss)
         outputs = {"image": image, "loss": loss, "grad_weights": grad}
-        return outputs if self.workload.kernel == "cropped" else outputs | {"probabilities": probabilities}
+        if self.workload.kernel != "cropped":
+            outputs["probabilities"] = probabilities
+        return outputs
 
 
-class _AdjointTrial(_Trial):
-    """For libraries without autograd."""
+class _GeneratorAdjointTrial(_GeneratorTrial):
+    """Calls the simulator and its adjoint, on libraries without autograd."""
 
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
         super().__init__(workload, backend, weights, latent)
@@ -183,8 +204,8 @@ class _AdjointTrial(_Trial):
         return self._simulator.backward(grad, probabilities)[0]
 
 
-class _GraphTrial(_Trial):
-    """The tuned kernels on CuPy."""
+class _GeneratorGraphTrial(_GeneratorTrial):
+    """Replays the tuned kernels as CUDA graphs, on CuPy."""
 
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
         from workloads.photonics.graphs import GeneratorGraphs
@@ -201,7 +222,7 @@ class _GraphTrial(_Trial):
         return self._graphs.grad_weights
 
 
-class _ModuleTrial(_Trial):
+class _GeneratorModuleTrial(_GeneratorTrial):
     """Times the public PyTorch module."""
 
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:

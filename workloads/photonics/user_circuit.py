@@ -4,23 +4,45 @@ import math
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NoReturn
 
 import numpy as np
 
 from backends import Array, Backend, Unavailable
 from backends.base import install_line
 from workloads.base import Conflict, Metrics, Outputs, Phase, Precision, Presentation, require_range
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.check.general import Given, Probe, check_pass, check_reading
+from workloads.photonics.check.general import KnownUnitary, PassArguments, check_pass, check_reading
 from workloads.photonics.check.oracle import Chunks
-from workloads.photonics.circuit import FLOAT32_PHOTONS, Reading, Space
-from workloads.photonics.diagram import draw
-from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes, transient_bytes
-from workloads.photonics.sources import example, load
+from workloads.photonics.check.readout import EXPECTED_OUTPUTS
+from workloads.photonics.circuits.description import FLOAT32_PHOTONS, CircuitReading, Space
+from workloads.photonics.circuits.diagram import draw
+from workloads.photonics.circuits.example import example, example_sizes
+from workloads.photonics.circuits.parameters import as_list, prefixes_of_the_rest
+from workloads.photonics.circuits.sources import check_arguments, load
+from workloads.photonics.readout.chain import ArrayReadout, StageChain
+from workloads.photonics.readout.operations import as_complex, as_pairs
+from workloads.photonics.readout.outputs import Output
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.memory import (
+    CircuitTooLarge,
+    check_memory,
+    simulator_bytes,
+    staging_bytes,
+    transient_bytes,
+)
+from workloads.photonics.simulate.simulators import simulator_class
 from workloads.protocol import Drawing
 
 _MANY_OUTCOMES = 10**7
+_MOST_SHOWN_MODES = 12
+
+
+def _sample_state(modes: int) -> str:
+    """An input state for a message, with a photon in every other mode."""
+    counts = [str(1 - mode % 2) for mode in range(min(modes, _MOST_SHOWN_MODES))]
+    if modes > _MOST_SHOWN_MODES:
+        counts.append("...")
+    return ",".join(counts)
 
 
 @dataclass
@@ -28,13 +50,14 @@ class UserCircuit:
     """A forward and a backward pass through a Perceval circuit.
 
     With the unitary `U(w, x)` and `nⱼ` photons entering mode `j`, the outcome with `sⱼ` photons in mode `j` has the
-    probability `p(s) = |perm U[s, n]|² / Πⱼ sⱼ!·nⱼ!`. The loss is `Σ g·p` over the batch and the outcomes. Its fixed
-    random scores `g` stand for whatever follows the circuit in a model. The trial returns the loss's gradients for
-    the weights `w` and the inputs `x`.
+    probability `p(s) = |perm U[s, n]|² / Πⱼ sⱼ!·nⱼ!`. The `output` `y` is those probabilities, or is made from them.
+    The loss is `Re Σ conj(g)·y` over the batch and the columns. Its fixed random scores `g` stand for whatever follows
+    the circuit in a model. The trial returns the loss's gradients for the weights `w` and the inputs `x`.
 
     Args:
-        source: A file that Perceval saved, or the dotted name of a function. Either gives a circuit, or a circuit and
-            its input state. None is an example, which needs no Perceval and takes the arguments `modes` and `photons`.
+        source: A file that Perceval saved, a unitary as plain text, or the dotted name of a function. It gives a
+            circuit, and perhaps its input state. None is an example, which needs no Perceval and takes the arguments
+            `modes` and `photons`.
         arguments: Of that function.
         input_state: The photons in each mode. It replaces the source's own.
         trainable_parameters: Prefixes of the weights' names. None is every parameter that is no input.
@@ -43,6 +66,7 @@ class UserCircuit:
         batch: Rows of inputs.
         kernel: `tuned`, or `reference` for plain array code.
         dtype: `float32` or `float64`.
+        output: `probabilities`, `amplitudes`, `clicks` or `occupations`, as for `QuantumLayer`.
 
     Example:
         >>> from backends.numpy_backend import NumpyBackend
@@ -61,48 +85,66 @@ class UserCircuit:
     batch: int = 32
     kernel: Literal["tuned", "reference"] = "tuned"
     dtype: Precision = "float32"
+    output: Output = "probabilities"
 
-    presentation: ClassVar[Presentation] = {"settings": ["kernel"], "size_metric": "states"}
+    presentation: ClassVar[Presentation] = {
+        "settings": ["kernel"],
+        "size_metric": "states",
+        "precision_field": "dtype",
+        "error_metrics": [],
+    }
 
     def __post_init__(self) -> None:
         require_range(self, 1, math.inf, "batch")
         if not isinstance(self.arguments or {}, dict):
             raise ValueError(f"arguments are set by name, as workload.arguments.NAME=VALUE; got {self.arguments!r}")
         self._original: Any = None  # Perceval's circuit
+        self._source_notes: tuple[str, ...] = ()
         self.reading = self._read_example() if self.source is None else self._read(self.source)
-        self.circuit = self.reading.circuit
+        self.chain = StageChain(self.reading.circuit, self.output)
+        self.circuit = self.chain.circuit
         self.layout = Layout(self.circuit, 1, self.batch, self.dtype)
-        if self.dtype == "float32" and self.space == "fock" and self.circuit.photons > FLOAT32_PHOTONS:
-            cause = f"More than {FLOAT32_PHOTONS} photons have factorials beyond float32. Use workload.dtype=float64"
-            raise Conflict(" ".join([*self._size_notes(), cause]))
+        if self.dtype == "float32" and self.circuit.needs_float64:
+            self._refuse_float32()
 
-    def _read_example(self) -> Reading:
+    def _refuse_float32(self) -> NoReturn:
+        """float64 is advised only if it would help, which it does not if even one row cannot fit."""
+        try:
+            check_memory(Layout(self.circuit, 1, 1, "float64"), self.kernel, Backend(1))
+        except CircuitTooLarge as error:
+            raise Conflict(str(error)) from None
+        cause = f"More than {FLOAT32_PHOTONS} photons have factorials beyond float32. Use workload.dtype=float64"
+        raise Conflict(" ".join([*self._size_notes(), cause]))
+
+    def _read_example(self) -> CircuitReading:
         for name, own in (("trainable_parameters", "t"), ("input_parameters", "x")):
             if getattr(self, name) not in (None, own, [own]):
                 raise ValueError(f"{name} is always [{own}] in the example. Name your own circuit in workload.source")
-        return example(self.arguments or {}, self.input_state, self.space)
+        arguments = self.arguments or {}
+        check_arguments("the example", example_sizes, arguments)
+        modes, photons = example_sizes(**arguments)
+        return example(modes, photons, self.input_state, self.space)
 
-    def _read(self, source: str) -> Reading:
+    def _read(self, source: str) -> CircuitReading:
         if find_spec("perceval") is None:
             raise Unavailable(f"Reading {source} needs Perceval. Run {install_line('perceval')}.")
-        from workloads.photonics.perceval_reader import read_perceval
-        from workloads.photonics.saved import prefixes_of_the_rest
+        from workloads.photonics.circuits.perceval_reader import free_parameters, read_device
 
-        self._original, own_state = load(source, self.arguments or {})
-        state = own_state if self.input_state is None else self.input_state
-        inputs = [self.input_parameters] if isinstance(self.input_parameters, str) else self.input_parameters or []
-        trainable = self.trainable_parameters
-        if state is None:
-            modes = self._original.m
-            some = ",".join(str(1 - mode % 2) for mode in range(min(modes, 12))) + ",..." * (modes > 12)
+        device = load(source, self.arguments or {})
+        self._original = device.circuit
+        self._source_notes = device.notes
+        if self.input_state is None and device.input_state is None:
+            modes = device.circuit.m
             raise ValueError(
                 f"input_state is needed, since {source} gives none. List the photons in each of its {modes} modes, "
-                f"such as 'workload.input_state=[{some}]'"
+                f"such as 'workload.input_state=[{_sample_state(modes)}]'"
             )
+        inputs = as_list(self.input_parameters)
+        trainable = self.trainable_parameters
         if trainable is None:
-            trainable = prefixes_of_the_rest(self._original, inputs)
+            trainable = prefixes_of_the_rest(list(free_parameters(device.circuit)), inputs)
         try:
-            return read_perceval(self._original, state, trainable, inputs, self.space)
+            return read_device(device, self.input_state, trainable, inputs, self.space)
         except TypeError as error:
             raise ValueError(f"source {source}: {error}") from None
 
@@ -115,9 +157,10 @@ class UserCircuit:
         return [note] if circuit.states > _MANY_OUTCOMES else []
 
     def notes(self) -> list[str]:
-        is_assumed = self.source and self.trainable_parameters is None and self.circuit.weights
-        note = "trainable_parameters is null, so every parameter that is no input is trainable."
-        return [note, *self._size_notes()] if is_assumed else self._size_notes()
+        notes = list(self._source_notes)
+        if self.source and self.trainable_parameters is None and self.circuit.weights:
+            notes.append("trainable_parameters is null, so every parameter that is no input is trainable.")
+        return notes + self._size_notes()
 
     def load_kernels(self, backend: Backend) -> None:
         simulator_class(self.kernel, backend)
@@ -126,35 +169,55 @@ class UserCircuit:
 
     @property
     def _value_bytes(self) -> int:
-        """Of the weights and the inputs."""
+        """The size of the weights and the inputs."""
         return self.layout.angle_bytes + self.layout.itemsize * self.batch * self.circuit.inputs
 
+    @property
+    def _score_shape(self) -> tuple[int, ...]:
+        """The shape of the output, with a pair of reals for a complex number."""
+        shape = (self.batch, self.chain.columns.size)
+        return (*shape, 2) if self.circuit.amplitudes else shape
+
+    @property
+    def _score_bytes(self) -> int:
+        return self.layout.itemsize * math.prod(self._score_shape)
+
     def memory_estimate(self, backend: Backend) -> int:
-        own = 3 * self.layout.output_bytes + 2 * self._value_bytes  # the probabilities, the scores and their product
-        return own + simulator_bytes(self.layout, self.kernel, backend)
+        layout = self.layout
+        readout = self.chain.held_bytes(self.batch, layout.itemsize)
+        loss = 2 * self._score_bytes  # the scores, and their product with the output
+        own = layout.output_bytes + readout + loss + 2 * self._value_bytes
+        running = own + simulator_bytes(layout, self.kernel, backend)
+        return running if backend.on_gpu else max(running, self._score_bytes + self.chain.building_bytes())
 
     def worker_memory(self, backend: Backend) -> int:
-        layout, check = self.layout, self._chunks(backend).peak_bytes() + 2 * self._value_bytes
+        layout = self.layout
+        expected_output = EXPECTED_OUTPUTS[self.output].peak_bytes(self.circuit)
+        check = self._chunks(backend).peak_bytes() + expected_output + 2 * self._value_bytes
         if backend.on_gpu:
-            return max(staging_bytes(layout, self.kernel), 2 * layout.output_bytes + check)
+            return max(staging_bytes(layout, self.kernel), self.chain.building_bytes(), 2 * self._score_bytes + check)
         between_trials = layout.output_bytes + transient_bytes(layout, self.kernel, backend)  # free for the check
         return self.memory_estimate(backend) + max(check - between_trials, 0)
 
-    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_Trial":
-        weights = rng.uniform(*np.reshape(self.reading.weight_ranges, (-1, 2)).T)
-        inputs = rng.uniform(0, math.tau, (self.batch, self.circuit.inputs))
-        scores = backend.asarray(rng.random((self.batch, self.circuit.states), np.float32) - 0.5, self.dtype)
-        kind = _ModuleTrial if backend.library == "torch" else _AdjointTrial
-        return kind(
-            self, backend, Given(backend.asarray(weights, self.dtype), backend.asarray(inputs, self.dtype), scores)
+    def prepare(self, backend: Backend, rng: np.random.Generator) -> "_CircuitTrial":
+        low, high = np.reshape(self.reading.weight_ranges, (-1, 2)).T
+        given = PassArguments(
+            weights=backend.asarray(rng.uniform(low, high), self.dtype),
+            inputs=backend.asarray(rng.uniform(0, math.tau, (self.batch, self.circuit.inputs)), self.dtype),
+            scores=backend.asarray(rng.random(self._score_shape, np.float32) - 0.5, self.dtype),
         )
+        kind = _CircuitModuleTrial if backend.library == "torch" else _CircuitAdjointTrial
+        return kind(self, backend, given)
 
-    def check(self, outputs: Outputs, trial: "_Trial", backend: Backend, rng: np.random.Generator) -> dict[str, float]:
+    def check(
+        self, outputs: Outputs, trial: "_CircuitTrial", backend: Backend, rng: np.random.Generator
+    ) -> dict[str, float]:
         if self._original is not None:
-            from workloads.photonics.saved import own_unitary
+            from workloads.photonics.circuits.perceval_reader import own_unitary
 
-            check_reading(self.circuit, Probe(*own_unitary(self._original, self.reading, rng)))
-        return check_pass(outputs, Given(*map(backend.to_numpy, trial.given)), self._chunks(backend))
+            check_reading(self.circuit, KnownUnitary(*own_unitary(self._original, self.reading, rng)))
+        given = PassArguments(*map(backend.to_numpy, trial.given))
+        return check_pass(outputs, self.output, given, self._chunks(backend))
 
     def _chunks(self, backend: Backend) -> Chunks:
         return Chunks(self.circuit, self.batch, backend.thread_count)
@@ -169,57 +232,74 @@ class UserCircuit:
         return {"circuit": Drawing(draw(self.circuit, self.reading.weight_names, self.reading.input_names))}
 
 
-class _Trial:
-    def __init__(self, backend: Backend, given: Given) -> None:
-        self.backend, self.given = backend, given
+class _CircuitTrial:
+    def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
+        self.backend = backend
+        self.given = given
+        self._name = workload.output
+        self._is_complex = workload.circuit.amplitudes
 
     def _forward(self) -> Array:
         raise NotImplementedError
 
-    def _backward(self, probabilities: Array, loss: Array) -> tuple[Array, Array]:
+    def _backward(self, loss: Array) -> tuple[Array, Array]:
         raise NotImplementedError
 
     def __call__(self, phase: Phase) -> dict[str, Array]:
         with phase("forward"):
-            probabilities = self._forward()
+            output = self._forward()
             with self.backend.operation("loss"):
-                loss = (probabilities * self.given.scores).sum()
+                reals = as_pairs(output, self.backend) if self._is_complex else output
+                loss = (reals * self.given.scores).sum()
         with phase("backward"):
-            grad_weights, grad_inputs = self._backward(probabilities, loss)
-        return {"probabilities": probabilities, "loss": loss, "grad_weights": grad_weights, "grad_inputs": grad_inputs}
+            grad_weights, grad_inputs = self._backward(loss)
+        return {self._name: output, "loss": loss, "grad_weights": grad_weights, "grad_inputs": grad_inputs}
 
 
-class _AdjointTrial(_Trial):
-    """For libraries without autograd."""
+class _CircuitAdjointTrial(_CircuitTrial):
+    """Calls the simulator, the readout and their adjoints, on libraries without autograd."""
 
-    def __init__(self, workload: UserCircuit, backend: Backend, given: Given) -> None:
-        super().__init__(backend, given)
+    def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
+        super().__init__(workload, backend, given)
+        self._readout = ArrayReadout(workload.chain, workload.dtype, backend)
         self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
+        self._grad_output = as_complex(given.scores, backend) if self._is_complex else given.scores
+        self._result: Array = None  # the simulator's, from the forward pass to the backward one
 
     def _forward(self) -> Array:
-        return self._simulator.forward(self.given.weights[None], self.given.inputs)[0]
+        self._result = self._simulator.forward(self.given.weights[None], self.given.inputs)
+        return self._readout.forward(self._result[0])
 
-    def _backward(self, probabilities: Array, loss: Array) -> tuple[Array, Array]:
-        grad_weights, grad_inputs = self._simulator.backward(self.given.scores[None], probabilities[None])
+    def _backward(self, loss: Array) -> tuple[Array, Array]:
+        grad_result = self._readout.adjoint(self._grad_output)
+        grad_weights, grad_inputs = self._simulator.backward(grad_result[None], self._result)
+        self._result = None
         return grad_weights[0], grad_inputs
 
 
-class _ModuleTrial(_Trial):
+class _CircuitModuleTrial(_CircuitTrial):
     """Times the public PyTorch module."""
 
-    def __init__(self, workload: UserCircuit, backend: Backend, given: Given) -> None:
+    def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
         import torch
 
         from workloads.photonics.nn import QuantumLayer
 
-        super().__init__(backend, given)
-        self._layer = QuantumLayer.from_reading(workload.reading, kernel=workload.kernel, dtype=given.weights.dtype)
+        super().__init__(workload, backend, given)
+        self._layer = QuantumLayer.from_reading(
+            workload.reading,
+            output=workload.output,
+            kernel=workload.kernel,
+            device=given.weights.device,
+            dtype=given.weights.dtype,
+        )
         self._layer.bind(backend, given.weights, workload.batch)
-        self._inputs, self._grad = torch.nn.Parameter(given.inputs), torch.autograd.grad
+        self._inputs = torch.nn.Parameter(given.inputs)
+        self._grad = torch.autograd.grad
 
     def _forward(self) -> Array:
         return self._layer(self._inputs)
 
-    def _backward(self, probabilities: Array, loss: Array) -> tuple[Array, Array]:
+    def _backward(self, loss: Array) -> tuple[Array, Array]:
         grad_weights, grad_inputs = self._grad(loss, (self._layer.weights, self._inputs))
         return grad_weights, grad_inputs

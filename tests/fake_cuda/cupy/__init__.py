@@ -49,6 +49,8 @@ def _wrapped(function):
         array_calls.append(function.__name__)
         return _on_device(function(*_bare(arguments), **{key: _bare(value) for key, value in options.items()}))
 
+    if function is np.add:  # CuPy has `at` for only a few of its ufuncs
+        call.at = _wrapped(np.add.at)
     return call
 
 

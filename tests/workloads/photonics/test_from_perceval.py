@@ -17,9 +17,17 @@ pcvl = pytest.importorskip("perceval")
 from helpers import ROOT  # noqa: E402
 from perceval_cases import KINDS, Case, cases, outcomes, perceval_amplitudes, random_case  # noqa: E402
 
-from workloads.photonics.cpu.program import BALANCED_CELLS, DENSE, INPUT_TURN, KIND, SPREAD, TURN, compile_circuit  # noqa: E402
+from workloads.photonics.circuits.perceval_reader import read_perceval  # noqa: E402
 from workloads.photonics.nn import QuantumLayer  # noqa: E402
-from workloads.photonics.perceval_reader import read_perceval  # noqa: E402
+from workloads.photonics.simulate.cpu.program import (  # noqa: E402
+    BALANCED_CELLS,
+    INPUT_PHASE,
+    KIND,
+    MATRIX_STEP,
+    PHASE_STEP,
+    SPREAD,
+    compile_circuit,
+)
 
 OUTPUTS = ["probabilities", "amplitudes", "clicks", "occupations"]
 BS, PS, P = pcvl.BS, pcvl.PS, pcvl.P
@@ -145,15 +153,15 @@ def kinds_of_steps(circuit, *prefixes):
 
 def test_circuits_become_few_steps():
     kinds = kinds_of_steps(encoded(6, 6), ["w"], ["x"])
-    assert kinds == [BALANCED_CELLS] * 15 + [SPREAD] + [INPUT_TURN] * 6 + [BALANCED_CELLS] * 15
+    assert kinds == [BALANCED_CELLS] * 15 + [SPREAD] + [INPUT_PHASE] * 6 + [BALANCED_CELLS] * 15
     hadamard = kinds_of_steps(encoded(6, 6, BS.H), ["w"], ["x"])
-    assert [kind for kind in hadamard if kind != TURN] == kinds
-    assert hadamard.count(TURN) <= 18  # of its 120 fixed phases
+    assert [kind for kind in hadamard if kind != PHASE_STEP] == kinds
+    assert hadamard.count(PHASE_STEP) <= 18  # of its 120 fixed phases
     fixed = mesh(6, "w")
     for parameter in fixed.get_parameters():
         parameter.set_value(1.0)
     late = pcvl.Circuit(7) // (6, PS(P("x"))) // fixed // pcvl.PERM([6, 5, 4, 3, 2, 1, 0])
-    assert kinds_of_steps(late, [], ["x"]) == [DENSE, SPREAD, INPUT_TURN]
+    assert kinds_of_steps(late, [], ["x"]) == [MATRIX_STEP, SPREAD, INPUT_PHASE]
 
 
 def test_parameters_are_ordered_by_prefix_and_the_circuit_is_left_alone():
@@ -171,6 +179,34 @@ def test_parameters_are_ordered_by_prefix_and_the_circuit_is_left_alone():
     values = dict(zip(layer.weight_names, layer.weights.tolist(), strict=True)) | {"in": 1, "x1": 2, "c": 0.7}
     expected = abs(perceval_amplitudes(case, values, layer.output_keys)) ** 2
     np.testing.assert_allclose(layer(torch.tensor([1.0, 2.0])).detach(), expected, atol=1e-6)
+
+
+@given(st.permutations(range(13)), st.integers(0, 13))
+def test_a_parameter_that_is_named_in_full_belongs_to_that_entry(order, split):
+    names = [f"x{number}" for number in order]
+    circuit = pcvl.Circuit(2)
+    for number in range(13):
+        circuit.add(0, BS()).add(0, PS(P(f"x{number}")))
+    case = Case(circuit, [1, 0], names[:split], names[split:])
+    layer = load(case, output="amplitudes", kernel="reference")
+    assert (layer.weight_names, layer.input_names) == (names[:split], names[split:])
+    x = inputs_for(layer, 1)
+    values = dict(zip(names, layer.weights.tolist() + x[0].tolist(), strict=True))
+    np.testing.assert_allclose(layer(x)[0].detach(), perceval_amplitudes(case, values, layer.output_keys), atol=1e-12)
+
+
+def test_a_name_in_full_is_still_a_prefix_of_those_that_are_not_listed():
+    circuit = BS(P("x10")) // PS(P("x1")) // BS(P("x2")) // PS(P("x11"))
+    assert read_perceval(circuit, [1, 0], [], ["x2", "x1"]).input_names == ("x2", "x10", "x1", "x11")
+    reading = read_perceval(circuit, [1, 0], ["x"], ["x11"])
+    assert (reading.weight_names, reading.input_names) == (("x10", "x1", "x2"), ("x11",))
+
+
+def test_advice_on_memory_names_only_what_would_help():
+    with pytest.raises(MemoryError, match=r"Use fewer photons or modes$"):
+        QuantumLayer(1, 200, 30)(torch.zeros(5, 1))
+    with pytest.raises(MemoryError, match=r'Use fewer photons or modes, or space="unbunched"$'):
+        QuantumLayer(1, 22, 21)(torch.zeros(5, 1))
 
 
 def test_an_inverted_splitter_is_read_as_perceval_computes_it():
@@ -270,8 +306,9 @@ def lossy():
         (lambda: (BS() // (1, pcvl.HWP(0.3)), [1, 0]), {}, "mode 1 .*HWP acts on polarisation"),
         (lambda: (pcvl.Circuit(3) // (pcvl.Circuit(2) // pcvl.PBS()), [1, 0, 0]), {}, "PBS"),
         (lambda: (BS() // PS(1, max_error=0.1), [1, 0]), {}, "phase noise"),
-        (lambda: (lossy(), [1, 0]), {}, "Processor is not supported.*LC"),
-        (lambda: (pcvl.Experiment(BS()), [1, 0]), {}, "Experiment is not supported"),
+        (lambda: (lossy(), [1, 0]), {}, "LC cannot be simulated"),
+        (lambda: (pcvl.Experiment(BS(), pcvl.NoiseModel(0.5)), [1, 0]), {}, "brightness=0.5"),
+        (lambda: (BS(),), {}, "input_state must list"),
         (lambda: (pcvl.TD(1), [1]), {}, "got TD"),
         (lambda: (BS(P("a") * P("b")), [1, 0], ["a", "b"]), {}, r"expression a\*b"),
         (lambda: (BS(BS.r_to_theta(P("r"))), [1, 0], ["r"]), {}, "expression 2.acos"),

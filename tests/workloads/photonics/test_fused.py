@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workloads.photonics.adam import Adam, FusedAdam
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.image import FusedPainter, ImageMap, Painter, layer_circuit
+from workloads.photonics.circuits.mesh import layer_circuit
+from workloads.photonics.readout.images import FusedPainter, ImageMap, Painter
+from workloads.photonics.simulate.blocks.layout import Layout
 
 DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
 

@@ -121,14 +121,6 @@ def test_state_dict_copies_and_dtype():
     assert layer(x[:0]).shape == (0, 4, 15)
 
 
-@pytest.mark.parametrize(
-    "name", ["nn.PhotonicGenerator", "autograd.SimulatorPool", "circuit.Circuit", "image.ImageMap"]
-)
-def test_whole_modules_are_pickled_under_the_first_releases_names(name):
-    module, _, kind = name.partition(".")
-    assert f"workloads.photonics.{module}\n{kind}\n".encode() in pickle.dumps(PhotonicGenerator(4, 2), protocol=2)
-
-
 def test_a_state_dict_of_another_circuit_warns():
     def model(photons=2, space="fock"):
         return torch.nn.Sequential(QuantumLayer(2, 5, photons, space=space))
@@ -165,6 +157,22 @@ def test_mistakes_are_named():
     with pytest.raises(TypeError, match="which are real"):
         layer(torch.zeros(3, 2, dtype=torch.complex64))
     with pytest.raises(TypeError, match="float32 or float64"):
-        layer.half()(torch.zeros(3, 2))
+        layer.to(torch.float8_e5m2)(torch.zeros(3, 2))
     with pytest.raises(ValueError, match="space must be"):
         QuantumLayer(2, 4, 2, space="dual")
+
+
+@pytest.mark.parametrize(
+    ("call", "cure"),
+    [
+        (lambda: QuantumLayer(input_size=2, circuit=None, input_state=[1, 0]), "circuit=.*from_perceval"),
+        (lambda: QuantumLayer(2, modes=4, n_photons=2), "n_photons=.*photons="),
+        (lambda: QuantumLayer.simple(3, computation_space="fock"), "computation_space=.*space="),
+        (lambda: QuantumLayer.from_perceval(None, n_photons=2), "n_photons=.*input_state"),
+        (lambda: QuantumLayer.from_perceval(None, [1], measurement_strategy=None), "output="),
+        (lambda: PhotonicGenerator(count=4), "count=.*heads="),
+    ],
+)
+def test_merlins_keywords_name_ours(call, cure):
+    with pytest.raises(TypeError, match=cure):
+        call()

@@ -16,9 +16,10 @@ from spoiling import assert_each_spoilt_output_is_caught, halved_in_part, one_na
 
 from workloads import photonics
 from workloads.photonics import QGAN, Interferometer
-from workloads.photonics.check.optics import source_columns
+from workloads.photonics.check.optics import LightPath
 from workloads.photonics.check.oracle import Solution, expansion_for
-from workloads.photonics.circuit import Circuit, spread_sources
+from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.states import spread_sources
 
 CASES = {
     "small qgan": QGAN(modes=4, photons=2, heads=2, batch=2),
@@ -112,7 +113,7 @@ def circuits(draw):
 @given(circuits())
 def test_the_oracle_follows_the_definition_of_a_permanent(problem):
     circuit, window, angles, inputs = problem
-    (columns,), n = source_columns(circuit, angles, inputs), circuit.photons
+    (columns,), n = LightPath(circuit, angles, inputs).light, circuit.photons
     assert_close(columns.conj().T @ columns, np.eye(n), 1e-12)
     combine = itertools.combinations_with_replacement if circuit.space == "fock" else itertools.combinations
     expected = np.array(
@@ -134,7 +135,7 @@ def test_the_oracles_gradient_matches_finite_differences(problem):
     here, ahead, behind = (Solution(circuit, expansion, angles + h * direction, inputs) for h in (0, 1e-6, -1e-6))
     g = rng.normal(size=here.probabilities.shape)
     slope = np.sum(g * (ahead.probabilities - behind.probabilities)) / 2e-6
-    assert np.sum(here.gradient(g) * direction) == pytest.approx(slope, rel=1e-5, abs=1e-7)
+    assert np.sum(here.gradients(g)[0] * direction) == pytest.approx(slope, rel=1e-5, abs=1e-7)
 
 
 WORKER_PEAK = """

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from workloads import Conflict, run_once
 from workloads.base import TOLERANCE, untimed
 from workloads.photonics import QGAN, Interferometer
-from workloads.photonics.blocks.layout import Layout
 from workloads.photonics.check.oracle import Solution, expansion_for
-from workloads.photonics.circuit import Circuit, spread_sources
-from workloads.photonics.outcomes import count_later, count_table, list_outcomes
-from workloads.photonics.simulators import simulator_class
+from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.outcomes import count_later, count_table, list_outcomes
+from workloads.photonics.circuits.states import spread_sources
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.simulators import simulator_class
 
 CASES = pytest.mark.parametrize("case", reference_cases("photonics"), ids=lambda case: case["name"])
 KERNELS = pytest.mark.parametrize("kernel", ["tuned", "reference"])

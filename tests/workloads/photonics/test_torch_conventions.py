@@ -11,8 +11,8 @@ from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
-from workloads.photonics.autograd import SimulatorPool  # noqa: E402
-from workloads.photonics.engines import Engine  # noqa: E402
+from workloads.photonics.bridge.autograd import SimulatorPool  # noqa: E402
+from workloads.photonics.bridge.engines import Engine  # noqa: E402
 from workloads.photonics.nn import InterferometerBank, PhotonicGenerator, QuantumLayer  # noqa: E402
 
 

@@ -17,7 +17,8 @@ from spoiling import assert_each_spoilt_output_is_caught
 from workloads import Conflict
 from workloads.base import untimed
 from workloads.photonics import UserCircuit
-from workloads.photonics.circuit import SPLITTER
+from workloads.photonics.circuits.description import SPLITTER
+from workloads.photonics.readout.outputs import OUTPUT_STAGES
 
 pcvl = pytest.importorskip("perceval")
 serialization = pytest.importorskip("perceval.serialization")
@@ -137,6 +138,8 @@ def failing(modes):
         ({"arguments": {"modes": 4.5}}, "modes must be from 2"),
         ({"input_state": [1, 0]}, "length 2, but the circuit has 6 modes"),
         ({"input_state": [5] * 6}, "dtype=float64"),
+        ({"arguments": {"modes": 200, "photons": 30}}, "30 photons in 200 modes .* Use fewer photons or modes$"),
+        ({"output": "counts"}, "output must be one of"),
         ({"input_parameters": ["px"]}, "workload.source"),
     ],
 )
@@ -159,9 +162,11 @@ def test_every_backend_gives_the_same_outputs(backend, kernel, returning):
 def test_random_circuits_pass_the_check_which_asks_perceval_too(case, dtype, kernel):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys.modules[__name__], "made", lambda: case[:2], raising=False)
-        workload = UserCircuit(f"{__name__}.made", {}, None, None, case.input_parameters, "fock", 3, kernel, dtype)
-    outputs, _ = run_checked(workload, cpu_backend())
-    np.testing.assert_allclose(outputs["probabilities"].sum(axis=1), 1, atol=1e-4)
+        fields = (f"{__name__}.made", {}, None, None, case.input_parameters, "fock", 3, kernel, dtype)
+        workloads = {output: UserCircuit(*fields, output=output) for output in OUTPUT_STAGES}
+    found = {output: run_checked(workload, cpu_backend())[0][output] for output, workload in workloads.items()}
+    np.testing.assert_allclose(found["probabilities"].sum(axis=1), 1, atol=1e-4)
+    np.testing.assert_allclose(found["occupations"].sum(axis=1), sum(case.input_state), atol=1e-4)
     assert not any(parameter.defined for parameter in case.circuit.get_parameters())
 
 
@@ -176,7 +181,7 @@ def test_each_spoilt_output_is_caught(fields):
 
 
 def test_a_misread_circuit_is_caught(returning, monkeypatch):
-    monkeypatch.setitem(sys.modules["workloads.photonics.perceval_reader"]._LOWER_PHASES, "H", (0.0, 0.0))
+    monkeypatch.setitem(sys.modules["workloads.photonics.circuits.perceval_reader"]._LOWER_PHASES, "H", (0.0, 0.0))
     with pytest.raises(AssertionError, match="Perceval's unitary"):
         run_checked(UserCircuit(returning((three_modes(), STATE))), cpu_backend())
 
@@ -200,6 +205,7 @@ def test_the_rounding_of_a_large_angle_is_no_fault(returning):
     steep = pcvl.BS() // pcvl.PS(100 * pcvl.P("x")) // pcvl.BS(pcvl.P("t"))
     outputs, _ = run_checked(UserCircuit(returning((steep, [2, 1])), input_parameters="x"), cpu_backend())
     assert np.abs(outputs["grad_inputs"]).max() > 10
+    run_checked(UserCircuit(returning((steep, [2, 1])), input_parameters="x", output="amplitudes"), cpu_backend())
 
 
 def test_a_trained_circuit_keeps_its_weights(returning):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from workloads.base import TOLERANCE, Host, Outputs, expect_small
 from workloads.photonics.check.oracle import Solution
@@ -23,28 +24,62 @@ def signed_root(values: Host) -> Host:
     return np.copysign(np.sqrt(np.abs(values), dtype=float), values)
 
 
-def check_probabilities(actual: Host, solution: Solution) -> float:
-    """Returns the largest error, as a share of its row's largest probability.
+def _rounding(dtype: DTypeLike, solution: Solution) -> tuple[float, Host]:
+    """How far rounding may move an amplitude: by a share of itself, and by some noise for each row.
 
-    That share alone would overlook the many small probabilities. So each amplitude `a = √p` must also be right
-    to within rounding. The photons pass `d` cells in all, each with a relative error near the precision `ε`. These
-    may scale an amplitude by `d·ε`, and add noise of about `√d·ε·A`. Here `A` is the largest amplitude in Fock
-    space, which is at least that of a uniform distribution.
+    The photons pass `d` cells in all, each with a relative error near the precision `ε`. These may scale an amplitude
+    by `d·ε`, and add noise of about `√d·ε·A`. Here `A` is the largest amplitude in Fock space, which is at least that
+    of a uniform distribution.
     """
-    circuit, expected = solution.circuit, solution.probabilities
-    epsilon = float(np.finfo(actual.dtype).eps) + _ORACLE_EPSILON
+    circuit = solution.circuit
+    epsilon = float(np.finfo(dtype).eps) + _ORACLE_EPSILON
     cells = solution.cells_passed()
-    top = np.maximum(expected.max(axis=1, keepdims=True), np.finfo(float).tiny)
     uniform = 1 / math.comb(circuit.modes + circuit.photons - 1, circuit.photons)
-    noise = _NOISE_MARGIN * math.sqrt(cells) * epsilon * np.sqrt(np.maximum(top, uniform / solution.totals))
+    largest = np.sqrt(np.maximum(solution.probabilities.max(axis=1, keepdims=True), uniform / solution.totals))
+    return cells * epsilon, _NOISE_MARGIN * math.sqrt(cells) * epsilon * largest
+
+
+def _pieces(columns: int) -> list[slice]:
+    return [slice(first, first + _PIECE) for first in range(0, columns, _PIECE)]
+
+
+def check_sums(name: str, actual: Host, expected: Host, solution: Solution, terms: float = 1) -> float:
+    """Judges columns that are each a sum of up to `terms` probabilities.
+
+    It returns the largest error, as a share of its row's largest value. That share alone would overlook the many
+    small values, so the root of each must also be right to within the rounding of amplitudes, and of their sum.
+    """
+    share, noise = _rounding(actual.dtype, solution)
+    share += (math.sqrt(terms) - 1) * float(np.finfo(actual.dtype).eps)
+    noise *= math.sqrt(terms)
+    top = np.maximum(expected.max(axis=1, keepdims=True), np.finfo(float).tiny)
     worst = 0.0
-    for first in range(0, expected.shape[1], _PIECE):
-        found, right = actual[:, first : first + _PIECE], expected[:, first : first + _PIECE]
+    for piece in _pieces(expected.shape[1]):
+        found = actual[:, piece]
+        right = expected[:, piece]
         error = np.max(np.abs(found - right) / top)
-        worst = max(worst, expect_small("probabilities", error, TOLERANCE[actual.dtype.name]))
-        amplitudes = np.sqrt(right)
-        excess = np.abs(signed_root(found) - amplitudes) / (cells * epsilon * amplitudes + noise)
-        expect_small("probabilities, in units of their rounding", excess.max(), 1)
+        worst = max(worst, expect_small(name, error, TOLERANCE[actual.dtype.name]))
+        roots = np.sqrt(right)
+        excess = np.abs(signed_root(found) - roots) / (share * roots + noise)
+        expect_small(f"{name}, in units of their rounding", excess.max(), 1)
+    return worst
+
+
+def check_probabilities(actual: Host, solution: Solution) -> float:
+    return check_sums("probabilities", actual, solution.probabilities, solution)
+
+
+def check_amplitudes(actual: Host, expected: Host, solution: Solution) -> float:
+    """As `check_sums`, for complex amplitudes with their phases."""
+    dtype = actual.real.dtype
+    share, noise = _rounding(dtype, solution)
+    top = np.sqrt(np.maximum(solution.probabilities.max(axis=1, keepdims=True), np.finfo(float).tiny))
+    worst = 0.0
+    for piece in _pieces(expected.shape[1]):
+        errors = np.abs(actual[:, piece] - expected[:, piece])
+        worst = max(worst, expect_small("amplitudes", np.max(errors / top), TOLERANCE[dtype.name]))
+        excess = errors / (share * np.abs(expected[:, piece]) + noise)
+        expect_small("amplitudes, in units of their rounding", excess.max(), 1)
     return worst
 
 
@@ -55,8 +90,8 @@ def check_gradient(name: str, actual: Host, expected: Host, scale: Host | float)
     """
     expected = expected.reshape(len(expected), -1)
     difference = actual.reshape(expected.shape) - expected
-    errors = [
-        np.linalg.norm(difference, order, axis=1) / (np.linalg.norm(expected, order, axis=1) + 0.01 * scale + 1e-30)
-        for order in (2, np.inf)
-    ]
+    errors = []
+    for order in (2, np.inf):
+        size = np.linalg.norm(expected, order, axis=1) + 0.01 * scale + 1e-30
+        errors.append(np.linalg.norm(difference, order, axis=1) / size)
     return expect_small(name, np.max(errors), TOLERANCE[actual.dtype.name])

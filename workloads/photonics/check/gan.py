@@ -19,7 +19,7 @@ from workloads.photonics.check.generator import check_image, divisor, middle
 from workloads.photonics.check.losses import KINKS, check_loss, cross_entropy, energy
 from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
 from workloads.photonics.check.scores import mean_distance
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.circuits.description import Circuit
 
 
 class Recipe(NamedTuple):
@@ -71,33 +71,47 @@ class Audit:
 
 def _check_adam(name: str, update: Update, number: int, rate: float, betas: tuple[float, float]) -> None:
     """`number` counts this optimiser's steps from 1, so a run that left any out has the wrong bias correction."""
-    (weights, mean, square), g = (array.astype(float) for array in update.before), update.grad.astype(float)
+    weights, mean, square = (array.astype(float) for array in update.before)
+    g = update.grad.astype(float)
     if number == 1:
-        mean = square = np.zeros_like(g)
-    sizes = (np.abs(mean) + np.abs(g), square + g**2)
-    mean, square = betas[0] * mean + (1 - betas[0]) * g, betas[1] * square + (1 - betas[1]) * g**2
-    move = rate * mean / (1 - betas[0] ** number) / (np.sqrt(square / (1 - betas[1] ** number)) + 1e-8)
+        mean = np.zeros_like(g)
+        square = np.zeros_like(g)
+    beta_1, beta_2 = betas
+    new_mean = beta_1 * mean + (1 - beta_1) * g
+    new_square = beta_2 * square + (1 - beta_2) * g**2
+    move = rate * new_mean / (1 - beta_1**number) / (np.sqrt(new_square / (1 - beta_2**number)) + 1e-8)
+    expected = AdamState(weights - move, new_mean, new_square)
+    # Each part may be off by one rounding of a number of this size.
+    sizes = AdamState(
+        weights=np.abs(weights) + 64 * (np.abs(move) + rate),
+        mean=16 * (np.abs(mean) + np.abs(g)),
+        square=16 * (square + g**2),
+    )
     precision = np.finfo(update.grad.dtype)
-    scales = (np.abs(weights) + 64 * (np.abs(move) + rate), *(16 * size for size in sizes))
-    for part, found, right, scale in zip(
-        AdamState._fields, update.after, (weights - move, mean, square), scales, strict=True
-    ):
-        error = np.max(np.abs(found - right) / (precision.eps * scale + precision.tiny))
+    for part, found, right, size in zip(AdamState._fields, update.after, expected, sizes, strict=True):
+        error = np.max(np.abs(found - right) / (precision.eps * size + precision.tiny))
         expect_small(f"Adam's {part} for the {name}, in units of their rounding", error, 1)
 
 
-class Judge:
+class TrainingJudge:
     def __init__(self, recipe: Recipe, circuit: Circuit, image_shape: tuple[int, ...], threads: int) -> None:
-        self._recipe, self._circuit, self._image_shape, self._threads = recipe, circuit, image_shape, threads
+        self._recipe = recipe
+        self._circuit = circuit
+        self._image_shape = image_shape
+        self._threads = threads
         self._adversarial = recipe.loss == "adversarial"
         self._betas = (0.5, 0.99) if self._adversarial else (0.9, 0.999)
 
     def _solve(self, weights: Host, latent: Host, step: GeneratorStep | None = None) -> tuple[Host, Host]:
         """The images `(batch, heads, patch)` and, from a step's gradient for them, that for `weights`."""
-        circuit, heads, batch = self._circuit, len(weights), len(latent)
-        images, grad = np.zeros((batch, *self._image_shape)).reshape(batch, heads, -1), np.zeros(weights.shape)
+        circuit = self._circuit
+        heads = len(weights)
+        batch = len(latent)
+        images = np.zeros((batch, *self._image_shape)).reshape(batch, heads, -1)
+        grad = np.zeros(weights.shape)
         shown = min(images.shape[-1], circuit.states)
-        pixels, outcomes = middle(images.shape[-1], shown), middle(circuit.states, shown)
+        pixels = middle(images.shape[-1], shown)
+        outcomes = middle(circuit.states, shown)
         expansion = expansion_for(circuit, None if circuit.window is None else range(circuit.states)[outcomes])
         kept = outcomes if circuit.window is None else slice(None)
 
@@ -105,7 +119,8 @@ class Judge:
             head, sample = np.divmod(np.arange(rows.start, rows.stop), batch)
             solution = Solution(circuit, expansion, weights[head], latent[sample])
             p = solution.probabilities[:, kept]
-            x = images[sample, head, pixels] = p / divisor(p)
+            x = p / divisor(p)
+            images[sample, head, pixels] = x
             if step is None:
                 return head, 0.0
             seen = step.probabilities[head, sample, kept]  # rounding may order a near tie either way
@@ -114,7 +129,7 @@ class Judge:
             through_top = at_top / at_top.sum(axis=1, keepdims=True) * np.sum(g * x, axis=1, keepdims=True)
             grad_p = np.zeros(solution.probabilities.shape)
             grad_p[:, kept] = (g - through_top) / divisor(p)
-            return head, solution.gradient(grad_p)
+            return head, solution.gradients(grad_p)[0]
 
         for head, row_grads in Chunks(circuit, heads * batch, self._threads).map(solve):
             np.add.at(grad, head, row_grads)
@@ -138,16 +153,19 @@ class Judge:
             real, fake = np.split(step.images, 2)
             return cross_entropy(weights, real, 0.9, kink) + cross_entropy(weights, fake, 0, kink)
 
-        update, losses = step.update, [partial(loss, kink=kink) for kink in KINKS]
+        update = step.update
+        losses = [partial(loss, kink=kink) for kink in KINKS]
         error = check_loss("the discriminator's loss", losses, update.before.weights, step.loss, update.grad)
         _check_adam("discriminator", update, iteration + 1, self._recipe.discriminator_rate, self._betas)
         return error
 
     def _check_iteration(self, iteration: int, audit: Audit, real_spread: float) -> float:
-        recipe, steps = self._recipe, audit.generator
+        recipe = self._recipe
+        steps = audit.generator
         rate = np.interp(iteration / recipe.iterations, (1 - recipe.decay, 1), (recipe.learning_rate, 0))
         counts = (len(steps), len(audit.discriminator))
-        if counts != ((3, 1) if self._adversarial else (1, 0)):
+        expected_counts = (3, 1) if self._adversarial else (1, 0)
+        if counts != expected_counts:
             raise AssertionError(f"iteration {iteration}: the generator and the discriminator took {counts} steps")
         errors = [self._check_discriminator(step, iteration) for step in audit.discriminator]
         losses: list[Callable[[Host], complex]]
@@ -165,7 +183,8 @@ class Judge:
 
     def check_steps(self, audits: Mapping[int, Audit], outputs: Outputs, training: Host) -> float:
         """Returns the largest error of a gradient, as a share of its size."""
-        last, real_spread = self._recipe.iterations - 1, mean_distance(training)
+        last = self._recipe.iterations - 1
+        real_spread = mean_distance(training)
         error = max(self._check_iteration(i, audits.get(i, Audit()), real_spread) for i in sorted({0, last}))
         trained = audits[last].generator[-1].update.after.weights
         expect_shapes(outputs, weights=trained.shape)

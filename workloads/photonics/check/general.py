@@ -1,25 +1,26 @@
-"""The check of a forward and a backward pass through a general circuit, whose loss is `Σ g·p`."""
+"""The check of a forward and a backward pass through a general circuit, whose loss is `Re Σ conj(g)·y`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from workloads.base import TOLERANCE, Host, Outputs, expect_small
-from workloads.photonics.check.bounds import check_gradient, check_probabilities, expect_shapes
-from workloads.photonics.check.elements import Path
+from workloads.photonics.check.bounds import check_gradient, expect_shapes
+from workloads.photonics.check.optics import LightPath
 from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.check.readout import EXPECTED_OUTPUTS
+from workloads.photonics.circuits.description import Circuit
 
 
-class Given(NamedTuple):
+class PassArguments(NamedTuple):
     """What a pass was given."""
 
     weights: Host
     inputs: Host
-    scores: Host  # g
+    scores: Host  # g, in the shape of the output y; a complex number is a pair of reals
 
 
-class Probe(NamedTuple):
+class KnownUnitary(NamedTuple):
     """A circuit's unitary at some values, from whatever made the circuit."""
 
     weights: Host
@@ -27,10 +28,10 @@ class Probe(NamedTuple):
     unitary: Host
 
 
-def check_reading(circuit: Circuit, probe: Probe) -> None:
+def check_reading(circuit: Circuit, known: KnownUnitary) -> None:
     """The oracle shares the circuit's description with what is timed, so that description is checked too."""
-    light = Path(circuit, probe.weights[None], probe.inputs[None]).light[0]
-    error = np.abs(light - probe.unitary[:, circuit.sources]).max()
+    light = LightPath(circuit, known.weights[None], known.inputs[None]).light[0]
+    error = np.abs(light - known.unitary[:, circuit.sources]).max()
     expect_small("the circuit as it was read, against Perceval's unitary", error, TOLERANCE["float64"])
 
 
@@ -43,30 +44,46 @@ def _expect_light(solution: Solution) -> None:
         )
 
 
-def check_pass(outputs: Outputs, given: Given, chunks: Chunks) -> dict[str, float]:
-    circuit, weights, inputs, scores = chunks.circuit, *given
-    expect_shapes(outputs, probabilities=scores.shape, loss=(), grad_weights=weights.shape, grad_inputs=inputs.shape)
-    probabilities, expansion = outputs["probabilities"], expansion_for(circuit)
-    # A gradient that vanishes leaves the rounding of its terms, which grow with the factors of the angles.
-    steepest = 10 * max([1.0, *(abs(element.scale) for element in circuit.elements or ())])
-    terms, expected = np.zeros(len(inputs)), np.zeros((len(inputs), circuit.inputs))
+def check_pass(outputs: Outputs, name: str, given: PassArguments, chunks: Chunks) -> dict[str, float]:
+    """`name` is the choice of `output`, and its key among the `outputs`."""
+    circuit = chunks.circuit
+    weights, inputs, scores = given
+    shapes = {name: scores.shape[:2], "loss": (), "grad_weights": weights.shape, "grad_inputs": inputs.shape}
+    expect_shapes(outputs, **shapes)
+    expansion = expansion_for(circuit)
+    output = EXPECTED_OUTPUTS[name](circuit)
+    term_sizes = np.zeros(len(inputs))  # for each row, the length of the vector of the loss's terms
+    for_inputs = np.zeros(inputs.shape)
 
     def judge(rows: slice) -> tuple[float, float, Host]:
         solution = Solution(circuit, expansion, np.tile(weights, (rows.stop - rows.start, 1)), inputs[rows])
         _expect_light(solution)
-        error = check_probabilities(probabilities[rows], solution)
-        g, p = scores[rows].astype(float), solution.probabilities
-        loss, terms[rows] = np.einsum("rs,rs->", g, p), np.sqrt(np.einsum("rs,rs,rs,rs->r", g, g, p, p))
-        for_weights, expected[rows] = np.hsplit(solution.gradient(g), [circuit.weights])
+        y = output.values(solution)
+        error = output.judge(name, outputs[name][rows], y, solution)
+        g = scores[rows].astype(float)
+        # As reals, a complex number is two columns, and the loss is a plain sum of products.
+        real_g = g.reshape(len(g), -1)
+        real_y = y.view(float)
+        loss = np.einsum("rs,rs->", real_g, real_y)
+        term_sizes[rows] = np.sqrt(np.einsum("rs,rs,rs,rs->r", real_g, real_g, real_y, real_y))
+        for_weights, for_inputs[rows] = output.gradients(real_g.view(y.dtype), solution)
         return error, loss, for_weights.sum(axis=0)
 
-    worst, loss, for_weights = 0.0, 0.0, np.zeros(weights.shape)
-    for error, own_loss, own_gradient in chunks.map(judge):
-        worst, loss, for_weights = max(worst, error), loss + own_loss, for_weights + own_gradient
-    size, errors = float(np.linalg.norm(terms)), [0.0]
-    expect_small("loss", abs(float(outputs["loss"]) - loss) / (abs(loss) + size), TOLERANCE[probabilities.dtype.name])
+    worst = 0.0
+    loss = 0.0
+    for_weights = np.zeros(weights.shape)
+    for error, chunk_loss, chunk_gradient in chunks.map(judge):
+        worst = max(worst, error)
+        loss += chunk_loss
+        for_weights += chunk_gradient
+    size = float(np.linalg.norm(term_sizes))
+    expect_small("loss", abs(float(outputs["loss"]) - loss) / (abs(loss) + size), TOLERANCE[scores.dtype.name])
+
+    # A gradient that vanishes leaves the rounding of its terms, which grow with the factors of the angles.
+    steepest = 10 * max([1.0, *(abs(element.scale) for element in circuit.elements or ())])
+    errors = [0.0]
     if circuit.weights:
         errors.append(check_gradient("grad_weights", outputs["grad_weights"], for_weights[None], steepest * size))
     if circuit.inputs:
-        errors.append(check_gradient("grad_inputs", outputs["grad_inputs"], expected, steepest * terms))
+        errors.append(check_gradient("grad_inputs", outputs["grad_inputs"], for_inputs, steepest * term_sizes))
     return {"check_error": worst, "check_gradient_error": max(errors)}

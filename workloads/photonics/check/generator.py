@@ -22,15 +22,17 @@ def divisor(p: Host) -> Host:
 
 
 def _loss_gradient(p: Host, seen: Host, pixels: int) -> Host:
-    """`seen` decides where the maximum is, since rounding may order a near tie either way. Equals share it."""
-    x, at_top = p / divisor(p), seen == seen.max(axis=1, keepdims=True)
-    t = at_top / at_top.sum(axis=1, keepdims=True)
+    """The timed values `seen` decide where the maximum is, since rounding may order a near tie either way."""
+    x = p / divisor(p)
+    at_top = seen == seen.max(axis=1, keepdims=True)
+    t = at_top / at_top.sum(axis=1, keepdims=True)  # equal maxima share the term
     return 2 * (x - t * np.sum(x**2, axis=1, keepdims=True)) / (pixels * divisor(p))
 
 
 def _check_scaling(patches: Host, p: Host) -> None:
-    """Patches follow from the probabilities beside them by one division, so each pixel is all but exact."""
-    expected, precision = p / divisor(p), np.finfo(p.dtype)
+    """A patch is one division away from the timed probabilities, so each pixel must match them almost exactly."""
+    expected = p / divisor(p)
+    precision = np.finfo(p.dtype)
     underflow = 1e16 * float(precision.tiny)
     error = np.max(np.abs(patches - expected) / (expected + underflow))
     expect_small("image against the probabilities", error, 16 * float(precision.eps))
@@ -38,7 +40,9 @@ def _check_scaling(patches: Host, p: Host) -> None:
 
 def check_image(image: Host, expected: Host, name: str = "image") -> float:
     """Returns the largest error as a share of the brightest pixel. Roots show the errors of dim pixels."""
-    brightest, tolerance, worst = max(expected.max(), 1e-300), TOLERANCE[image.dtype.name], 0.0
+    brightest = max(expected.max(), 1e-300)
+    tolerance = TOLERANCE[image.dtype.name]
+    worst = 0.0
     for found, right in zip(image, expected, strict=True):
         worst = max(worst, expect_small(name, np.abs(found - right).max() / brightest, tolerance))
         root_error = np.abs(signed_root(found) - np.sqrt(right)).max() / math.sqrt(brightest)
@@ -50,23 +54,29 @@ def check_generator(
     outputs: Outputs, weights: Host, latent: Host, image_shape: tuple[int, ...], chunks: Chunks
 ) -> dict[str, float]:
     """Row `head * batch + sample` is one head on one latent vector."""
-    circuit, heads, batch = chunks.circuit, len(weights), len(latent)
-    states, cropped = circuit.states, circuit.window is not None
+    circuit = chunks.circuit
+    heads = len(weights)
+    batch = len(latent)
+    states = circuit.states
+    cropped = circuit.window is not None
     expect_shapes(outputs, image=(batch, *image_shape), grad_weights=weights.shape, loss=())
     if not cropped:
         expect_shapes(outputs, probabilities=(heads, batch, states))
     image = outputs["image"].reshape(batch, heads, -1)
     expect_small("image's count of NaNs", int(np.isnan(image).sum()), 0)
     shown = min(image.shape[-1], states)
-    pixels, outcomes = middle(image.shape[-1], shown), middle(states, shown)
+    pixels = middle(image.shape[-1], shown)
+    outcomes = middle(states, shown)
     expansion = expansion_for(circuit, range(states)[outcomes] if cropped else None)
     kept = slice(None) if cropped else outcomes
-    expected_image, expected_grad = np.zeros(image.shape), np.zeros(weights.shape)
+    expected_image = np.zeros(image.shape)
+    expected_grad = np.zeros(weights.shape)
 
     def judge(rows: slice) -> tuple[Host, Host]:
         head, sample = np.divmod(np.arange(rows.start, rows.stop), batch)
         solution = Solution(circuit, expansion, weights[head], latent[sample])
-        p, seen = solution.probabilities[:, kept], image[sample, head, pixels]
+        p = solution.probabilities[:, kept]
+        seen = image[sample, head, pixels]
         expected_image[sample, head, pixels] = p / divisor(p)
         if not cropped:
             probabilities = outputs["probabilities"].reshape(-1, states)[rows]
@@ -75,7 +85,7 @@ def check_generator(
             seen = probabilities[:, kept]
         g = np.zeros(solution.probabilities.shape)
         g[:, kept] = _loss_gradient(p, seen, image.size)
-        return head, solution.gradient(g)
+        return head, solution.gradients(g)[0]
 
     for head, row_grads in chunks.map(judge):
         np.add.at(expected_grad, head, row_grads)

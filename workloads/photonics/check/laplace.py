@@ -15,15 +15,17 @@ import numpy as np
 
 from backends.jit import inline, serial
 from workloads.base import Host
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.circuits.description import Circuit
 
 
 @inline
 def _advance(s: Host, modes: int, gap: int) -> None:
     """Step to the next outcome: move the last photon that can move, and bring those after it up close."""
-    i, highest = len(s) - 1, modes - 1
+    i = len(s) - 1
+    highest = modes - 1
     while i > 0 and s[i] == highest:
-        i, highest = i - 1, highest - gap
+        i -= 1
+        highest -= gap
     s[i] += 1
     for later in range(i + 1, len(s)):
         s[later] = s[later - 1] + gap
@@ -53,7 +55,8 @@ def _expand(s: Host, gap: int, above: Host, column: Host, smaller: Host, larger:
     """Fill `larger` with `Pₖ`, from `Pₖ₋₁` in `smaller`. `s` is room for one outcome."""
     rows, count = larger.shape
     for row in range(rows):
-        v, minors = column[row], smaller[row]
+        v = column[row]
+        minors = smaller[row]
         _rewind(s, gap)
         for number in range(count):
             minor = _without_first(s, count - 1 - number, above, len(minors))
@@ -72,7 +75,8 @@ def _expand_adjoint(
     """Each term `V·P` of a permanent with the gradient `g` adds `conj(P)·g` to V's, and `conj(V)·g` to P's."""
     rows, count = grad_larger.shape
     for row in range(rows):
-        v, minors = column[row], smaller[row]
+        v = column[row]
+        minors = smaller[row]
         _rewind(s, gap)
         for number in range(count):
             g = grad_larger[row, number]
@@ -80,7 +84,8 @@ def _expand_adjoint(
             for i in range(len(s)):
                 if i > 0:
                     minor += _shift(s, i, above)
-                mode, at = np.uintp(s[i]), np.uintp(minor)
+                mode = np.uintp(s[i])
+                at = np.uintp(minor)
                 grad_v[row, mode] += minors[at].conjugate() * g
                 grad_smaller[row, at] += v[mode].conjugate() * g
             _advance(s, len(v), gap)
@@ -91,7 +96,8 @@ def _multiply_factorials(s: Host, modes: int, products: Host) -> None:
     """For each Fock outcome, the product of the factorials of its occupations."""
     _rewind(s, 0)
     for number in range(len(products)):
-        product, occupation = 1.0, 1
+        product = 1.0
+        occupation = 1
         for i in range(1, len(s)):
             occupation = occupation + 1 if s[i] == s[i - 1] else 1
             product *= occupation
@@ -103,11 +109,14 @@ class AllOutcomes:
     """An `Expansion` over a circuit's whole space."""
 
     def __init__(self, circuit: Circuit) -> None:
-        m, n = circuit.modes, circuit.photons
+        m = circuit.modes
+        n = circuit.photons
         self._gap = 0 if circuit.space == "fock" else 1
 
         def count(photons: int, modes: int) -> int:
-            return math.comb(modes + (photons - 1) * (1 - self._gap), photons) if photons else 1
+            if photons == 0:
+                return 1
+            return math.comb(modes + photons - 1 if circuit.space == "fock" else modes, photons)
 
         self._sizes = [count(k, m) for k in range(n + 1)]
         self._above = np.array([[count(k, m - 1 - mode) for mode in range(m)] for k in range(n + 1)])
@@ -122,6 +131,7 @@ class AllOutcomes:
         return larger
 
     def expand_adjoint(self, k: int, column: Host, smaller: Host, grad: Host) -> tuple[Host, Host]:
-        grad_column, grad_smaller = np.zeros_like(column), np.zeros_like(smaller)
+        grad_column = np.zeros_like(column)
+        grad_smaller = np.zeros_like(smaller)
         _expand_adjoint(np.empty(k, int), self._gap, self._above, column, smaller, grad, grad_smaller, grad_column)
         return grad_column, grad_smaller

@@ -11,14 +11,15 @@ import numpy as np
 
 from workloads.base import TOLERANCE, Host, expect_small
 
-_DIRECTIONS, _H = 6, 1e-30
+_DIRECTIONS = 6  # along which a gradient is tested
+_H = 1e-30
 _SMALLEST_GRADIENT = 1e-4  # a shorter one is judged as if it were this long
 # Where a leaky ReLU may bend. Rounding can put a unit that is all but 0 on either side, and both are right.
 KINKS = (0.0, 2e-6, -2e-6)
 
 
 def cross_entropy(weights: Host, images: Host, label: float, kink: float) -> complex:
-    """The mean for these images. Each layer's weights are a row for each input, and then its biases."""
+    """The discriminator's mean loss for these images. A layer has a row for each input, and then its biases."""
     values = images
     for inputs, units in pairwise((images.shape[1], 64, 16, 1)):
         matrix, biases, weights = np.split(weights, [inputs * units, (inputs + 1) * units])
@@ -43,7 +44,9 @@ def check_loss(name: str, variants: Sequence[Callable[[Host], complex]], x: Host
 
     Along a direction of standard normal entries, the slope's error has the size of the whole gradient's.
     """
-    tolerance, x, errors = TOLERANCE[grad.dtype.name], x.astype(float), []
+    tolerance = TOLERANCE[grad.dtype.name]
+    x = x.astype(float)
+    errors = []
     expected = variants[0](x).real
     expect_small(name, abs(float(loss) - expected) / max(abs(expected), 1), max(tolerance / 10, 1e-6))
     directions = np.random.default_rng(0).standard_normal((_DIRECTIONS, *x.shape))

@@ -1,87 +1,100 @@
 """The columns `V = U[:, sources]` of a circuit's unitary, one layer of optical elements at a time.
 
-Every element is `exp(i·angle·H)`: `H = [[0, ½], [½, 0]]` for a beam splitter, and `H = 1` for a phase. Let `G` be
-the gradient of a loss `L` for the light `V` just behind an element, so that `dL = Re Σ conj(G)·dV`. Then
+A phase or a splitter is `exp(i·t·H)`, where `H` is 1 for a phase and swaps the two modes for a splitter. Since
+`H² = 1`, that is `cos t + i·H·sin t`. Let `G` be the gradient of a loss `L` for the light `V` just behind an element,
+so that `dL = Re Σ conj(G)·dV`. Then
 
-    ∂L/∂angle = Re Σ conj(G)·i·H·V = Im Σ G·conj(H·V),
+    ∂L/∂t = Re Σ conj(G)·i·H·V = Im Σ G·conj(H·V).
 
-and the element's inverse takes both `V` and `G` to where they were in front of it.
-
-Light has the shape `(rows, modes, photons)`.
+In front of an element `M`, the light was `M⁻¹·V` and its gradient is `Mᴴ·G`. Light has the shape
+`(rows, modes, photons)`.
 """
-
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from workloads.base import Host
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.circuits.description import FIXED, INPUT, PHASE, WEIGHT, Circuit, Layer
+from workloads.photonics.circuits.layers import layers_of
 
 
-@dataclass
-class _Phases:
-    modes: slice
-    angles: Host  # (rows, elements)
-
-    def apply(self, light: Host, sign: int) -> None:
-        light[:, self.modes] *= np.exp(1j * sign * self.angles[..., None])
-
-    def slopes(self, light: Host, grad: Host) -> Host:
-        return (grad[:, self.modes] * light[:, self.modes].conj()).imag.sum(axis=-1)
+def _sides(layer: Layer) -> list[tuple[Host | slice, Host | slice]]:
+    """The modes that the layer acts on, each with the modes whose light `H` puts there."""
+    if layer.kind == PHASE:
+        return [(layer.upper, layer.upper)]
+    return [(layer.upper, layer.lower), (layer.lower, layer.upper)]
 
 
-@dataclass
-class _BeamSplitters:
-    upper: slice
-    lower: slice
-    angles: Host
-
-    def apply(self, light: Host, sign: int) -> None:
-        half = sign * self.angles[..., None] / 2
-        through, across = np.cos(half), 1j * np.sin(half)
-        a, b = light[:, self.upper], light[:, self.lower]
-        light[:, self.upper], light[:, self.lower] = through * a + across * b, across * a + through * b
-
-    def slopes(self, light: Host, grad: Host) -> Host:
-        crossed = grad[:, self.upper] * light[:, self.lower].conj() + grad[:, self.lower] * light[:, self.upper].conj()
-        return crossed.imag.sum(axis=-1) / 2
+def _exponential(light: Host, layer: Layer, angles: Host) -> None:
+    """Multiply the light by `exp(i·t·H)`."""
+    cos = np.cos(angles)[..., None]
+    i_sin = 1j * np.sin(angles)[..., None]
+    products = [(modes, cos * light[:, modes] + i_sin * light[:, partners]) for modes, partners in _sides(layer)]
+    for modes, product in products:
+        light[:, modes] = product
 
 
-def _layers(circuit: Circuit, angles: Host, inputs: Host) -> Iterator[tuple[_Phases | _BeamSplitters, bool]]:
-    """The layers in the order that light meets them, each with whether its angles are trained: a view of `angles`."""
-    for mesh in range(circuit.meshes):
-        cells = angles[:, mesh]
-        for column in range(circuit.modes):
-            upper, lower = slice(column % 2, circuit.modes - 1, 2), slice(column % 2 + 1, circuit.modes, 2)
-            here, cells = np.split(cells, [len(range(circuit.modes)[upper])], axis=1)
-            for half in range(2):
-                if circuit.cell_angles == 4:
-                    yield _BeamSplitters(upper, lower, here[..., 2 * half]), True
-                    yield _Phases(upper, here[..., 2 * half + 1]), True
-                else:
-                    yield _BeamSplitters(upper, lower, np.full((1, 1), np.pi / 2)), False
-                    yield _Phases(upper, here[..., half]), True
-        if mesh == 0:
-            yield _Phases(slice(circuit.inputs), inputs), False
+def _slopes(light: Host, grad: Host, layer: Layer) -> Host:
+    terms = [grad[:, modes] * light[:, partners].conj() for modes, partners in _sides(layer)]
+    return np.sum(terms, axis=(0, -1)).imag
 
 
-def source_columns(circuit: Circuit, angles: Host, inputs: Host) -> Host:
-    """`V` for each row of `angles (rows, *angle_shape)` and `inputs (rows, inputs)`."""
-    light = np.zeros((len(angles), circuit.modes, circuit.photons), complex)
-    light[:, circuit.sources, range(circuit.photons)] = 1
-    for layer, _ in _layers(circuit, angles.astype(float), inputs.astype(float)):
-        layer.apply(light, 1)
-    return light
+class LightPath:
+    """The way of the light for each row of `angles (rows, *angle_shape)` and `inputs (rows, inputs)`."""
 
+    def __init__(self, circuit: Circuit, angles: Host, inputs: Host) -> None:
+        rows = len(angles)
+        self._circuit = circuit
+        self._layers = layers_of(circuit)
+        self._values = {WEIGHT: angles.reshape(rows, circuit.weight_count).astype(float), INPUT: inputs.astype(float)}
+        self.light = np.zeros((rows, circuit.modes, circuit.photons), complex)
+        self.light[:, circuit.sources, range(circuit.photons)] = 1
+        for layer in self._layers:
+            if layer.matrix is None:
+                _exponential(self.light, layer, self._angles(layer))
+            else:
+                self.light[:, layer.upper] = layer.matrix @ self.light[:, layer.upper]
 
-def angle_gradient(circuit: Circuit, angles: Host, inputs: Host, light: Host, grad: Host) -> Host:
-    """The gradient for `angles`, from `V` and its gradient at the circuit's exit. Both are used up."""
-    result = angles.astype(float)  # each angle is replaced by its slope once its layer has been undone
-    for layer, trained in reversed(list(_layers(circuit, result, inputs.astype(float)))):
-        slopes = layer.slopes(light, grad)
-        layer.apply(light, -1)
-        layer.apply(grad, -1)
-        if trained:
-            layer.angles[...] = slopes
-    return result
+    def _angles(self, layer: Layer) -> Host:
+        if layer.source == FIXED:
+            return np.asarray(layer.offset)
+        return layer.offset + layer.scale * self._values[layer.source][:, layer.numbers]
+
+    def gradients(self, grad: Host) -> tuple[Host, Host]:
+        """Each row's gradients for its angles and its inputs, from that for `V`. It uses up `grad` and the light."""
+        sums = {source: np.zeros_like(values) for source, values in self._values.items()}
+        light = self.light
+        for layer in reversed(self._layers):
+            if layer.matrix is not None:
+                light[:, layer.upper] = np.linalg.inv(layer.matrix) @ light[:, layer.upper]
+                grad[:, layer.upper] = layer.matrix.conj().T @ grad[:, layer.upper]
+                continue
+            if layer.source != FIXED:
+                sums[layer.source][:, layer.numbers] += layer.scale * _slopes(light, grad, layer)
+            opposite = -self._angles(layer)
+            _exponential(light, layer, opposite)
+            _exponential(grad, layer, opposite)
+        return sums[WEIGHT].reshape(len(grad), *self._circuit.angle_shape), sums[INPUT]
+
+    def _rounded_angles(self, layer: Layer) -> Host:
+        """How large each angle of the layer gets, or 0 if it is worked out without rounding."""
+        largest = 0.0 if layer.source == FIXED else np.abs(self._values[layer.source][:, layer.numbers]).max(axis=0)
+        is_exact = np.equal(layer.offset, 0) & np.isin(layer.scale, (0, 0.5, 1))
+        return np.where(is_exact, 0, np.abs(layer.offset) + np.abs(layer.scale * largest))
+
+    def roundings(self) -> float:
+        """How often a photon is rounded on the longest way through, counted in cells of four elements."""
+        circuit = self._circuit
+        if circuit.is_mesh:
+            return circuit.modes * circuit.meshes
+        so_far = np.zeros(circuit.modes)
+        for layer in self._layers:
+            if layer.matrix is not None:
+                so_far[layer.upper] = so_far[layer.upper].max() + len(layer.matrix) ** 0.5 / 4
+                continue
+            angles = self._rounded_angles(layer)
+            # One large angle's error is the same for all photons, and does not average out as many small ones do.
+            own = len(_sides(layer)) ** 0.5 + angles + circuit.photons * (angles / 8) ** 2
+            total = np.maximum(so_far[layer.upper], so_far[layer.lower]) + own / 4
+            so_far[layer.upper] = total
+            so_far[layer.lower] = total
+        return max(so_far.max(), 1.0)

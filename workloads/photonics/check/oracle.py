@@ -4,6 +4,9 @@ An outcome's probability is `p = |P|² / (F·Z)`, with `P` its permanent, `F` th
 occupations and of the input's, and `Z` the sum that makes an unbunched distribution add up to 1 (in Fock space,
 `Z = 1`). If a loss has the gradient `g` for `p`, that for `P` is `2·P·(g - Σ g·p) / (F·Z)`, without the sum in
 Fock space.
+
+The outcome's amplitude is `ψ = P / √(F·Z)`. If a loss has the gradient `g` for `ψ`, that for `P` is
+`(g - ψ·Re Σ conj(g)·ψ) / √(F·Z)`, again without the sum in Fock space.
 """
 
 import math
@@ -17,10 +20,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from workloads.base import Host
-from workloads.photonics.check.elements import Path, path_bytes
-from workloads.photonics.check.optics import angle_gradient, source_columns
+from workloads.photonics.check.optics import LightPath
 from workloads.photonics.check.window import SomeOutcomes
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.circuits.description import Circuit
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 2**22  # small rows are taken together up to this size, to spread NumPy's overhead
@@ -50,9 +52,10 @@ class Solution:
     """The right answers for `angles (rows, *angle_shape)` and `inputs (rows, inputs)`."""
 
     def __init__(self, circuit: Circuit, expansion: Expansion, angles: Host, inputs: Host) -> None:
-        self.circuit, self._expansion, self._angles, self._inputs = circuit, expansion, angles, inputs
-        self._path = None if circuit.elements is None else Path(circuit, angles, inputs)
-        self._light = self._path.light if self._path else source_columns(circuit, angles, inputs)
+        self.circuit = circuit
+        self._expansion = expansion
+        self._path = LightPath(circuit, angles, inputs)
+        self._light = self._path.light
         self._input_factorials = float(math.prod(map(math.factorial, Counter(circuit.sources).values())))
         self._permanents = [np.ones((len(angles), 1), complex)]
         for k in range(1, circuit.photons + 1):
@@ -67,27 +70,44 @@ class Solution:
             self.probabilities /= self.totals
 
     def cells_passed(self) -> float:
-        """By all the photons together, each of which rounds in every cell."""
-        circuit = self.circuit
-        return circuit.photons * (self._path.roundings() if self._path else circuit.modes * circuit.meshes)
+        """How many cells all the photons pass together. Each photon is rounded in every cell."""
+        return self.circuit.photons * self._path.roundings()
 
-    def gradient(self, g: Host) -> Host:
-        """Each row's gradient for its angles, from that for its probabilities. It uses up `g` and the solution.
+    def _divisors(self) -> Host:
+        return np.sqrt(self._expansion.factorials * (self._input_factorials * self.totals))
 
-        In a general circuit, that for the inputs follows in the same row.
+    def amplitudes(self) -> Host:
+        return self._permanents[-1] / self._divisors()
+
+    def gradients(self, g: Host) -> tuple[Host, Host]:
+        """Each row's gradients for its angles and inputs, from that for its probabilities.
+
+        It uses up `g` and the solution.
         """
         if self.circuit.space == "unbunched":
             g -= np.einsum("rs,rs->r", g, self.probabilities)[:, None]
         g *= 2 / self._input_factorials / self.totals
         g /= self._expansion.factorials
-        grad, grad_light = self._permanents.pop(), np.empty_like(self._light)
-        grad *= g
+        self._permanents[-1] *= g
+        return self._from_the_top()
+
+    def gradients_from_amplitudes(self, g: Host) -> tuple[Host, Host]:
+        """The same, from the gradient for the amplitudes."""
+        if self.circuit.space == "unbunched":
+            amplitudes = self.amplitudes()
+            g -= amplitudes * np.einsum("rs,rs->r", g.conj(), amplitudes).real[:, None]
+        np.divide(g, self._divisors(), out=self._permanents[-1])
+        return self._from_the_top()
+
+    def _from_the_top(self) -> tuple[Host, Host]:
+        """Take the gradient that has replaced the last permanents back through all steps, and then the optics."""
+        grad = self._permanents.pop()
+        grad_light = np.empty_like(self._light)
         for k in range(self.circuit.photons, 0, -1):
             column = self._light[..., k - 1].copy()
-            grad_light[..., k - 1], grad = self._expansion.expand_adjoint(k, column, self._permanents.pop(), grad)
-        if self._path:
-            return self._path.gradient(grad_light)
-        return angle_gradient(self.circuit, self._angles, self._inputs, self._light, grad_light)
+            grad_column, grad = self._expansion.expand_adjoint(k, column, self._permanents.pop(), grad)
+            grad_light[..., k - 1] = grad_column
+        return self._path.gradients(grad_light)
 
 
 @dataclass(frozen=True)
@@ -104,11 +124,14 @@ class Chunks:
         sizes = circuit.level_sizes
         permanents = 16 * (sum(sizes) + max(sizes[:-1]))  # all levels, and the gradient of one
         probabilities = 2 * 8 * circuit.outputs  # and their gradient
-        optics = 4 * 8 * math.prod(circuit.angle_shape) + 6 * 16 * circuit.modes * circuit.photons  # with temporaries
-        return permanents + probabilities + optics + (path_bytes(circuit) if circuit.elements else 0)
+        amplitudes = 3 * 16 * circuit.outputs if circuit.amplitudes else 0  # their gradient, and a temporary array
+        values = 4 * 8 * (circuit.weight_count + circuit.inputs)
+        light = 6 * 16 * circuit.modes * circuit.photons  # with its gradient and temporary arrays
+        return permanents + probabilities + amplitudes + values + light
 
     @property
     def _length(self) -> int:
+        """The rows of one chunk."""
         return min(max(_CHUNK_BYTES // self._row_bytes, 1), self.rows)
 
     @property

@@ -12,7 +12,7 @@ _TOLERANCE = 1e-5  # scores are near 1 or below, and two equal images are taken 
 
 
 def _local_means(images: Host, side: int) -> Host:
-    """Over each window that lies inside the images."""
+    """The mean of each window that lies inside the images."""
     from scipy.ndimage import uniform_filter
 
     inside = slice(side // 2, -(side // 2))
@@ -20,14 +20,17 @@ def _local_means(images: Host, side: int) -> Host:
 
 
 def _mean_ssim(images: Host, others: Host | None = None) -> float:
-    """Over all pairs of an image and another, or without `others`, over pairs of different images."""
+    """The mean over all pairs of one of `images` and one of `others`. Without `others`, over pairs of `images`."""
     side = next(side for side in (7, 5, 3) if side <= min(images.shape[2:]))
     y = (images if others is None else others).astype(float)
-    mean_y, square_y, unbias = _local_means(y, side), _local_means(y * y, side), side**2 / (side**2 - 1)
+    mean_y = _local_means(y, side)
+    square_y = _local_means(y * y, side)
+    unbias = side**2 / (side**2 - 1)
     pairs = []
     for number, x in enumerate(images[:, None].astype(float)):
         rest = slice(number + 1 if others is None else 0, None)
-        mx, my = _local_means(x, side), mean_y[rest]
+        mx = _local_means(x, side)
+        my = mean_y[rest]
         variances = unbias * (_local_means(x * x, side) - mx**2 + square_y[rest] - my**2)
         covariance = unbias * (_local_means(x * y[rest], side) - mx * my)
         luminance = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
@@ -36,11 +39,13 @@ def _mean_ssim(images: Host, others: Host | None = None) -> float:
 
 
 def mean_distance(images: Host, others: Host | None = None) -> float:
-    """Over the same pairs."""
+    """The mean over the same pairs as in `_mean_ssim`."""
     from scipy.spatial.distance import cdist, pdist
 
     rows = images.reshape(len(images), -1).astype(float)
-    return float(np.mean(pdist(rows) if others is None else cdist(rows, others.reshape(len(others), -1))))
+    if others is None:
+        return float(np.mean(pdist(rows)))
+    return float(np.mean(cdist(rows, others.reshape(len(others), -1))))
 
 
 def _energy_distance(images: Host, others: Host) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workloads.base import Host
-from workloads.photonics.circuit import Circuit
+from workloads.photonics.circuits.description import Circuit
 
 
 class _Terms(NamedTuple):
@@ -21,10 +21,15 @@ class _Terms(NamedTuple):
 
 def _fock_outcome(number: int, modes: int, photons: int) -> tuple[int, ...]:
     """Place each photon by skipping the outcomes that have it in a lower mode."""
-    outcome, mode = [], 0
+    outcome = []
+    mode = 0
     for others in reversed(range(photons)):
-        while number >= (skipped := math.comb(modes - mode + others - 1, others)):
-            number, mode = number - skipped, mode + 1
+        while True:
+            with_this_mode = math.comb(modes - mode + others - 1, others)
+            if number < with_this_mode:
+                break
+            number -= with_this_mode
+            mode += 1
         outcome.append(mode)
     return tuple(outcome)
 
@@ -34,7 +39,8 @@ class SomeOutcomes:
 
     def __init__(self, circuit: Circuit, numbers: range) -> None:
         outcomes = [_fock_outcome(number, circuit.modes, circuit.photons) for number in numbers]
-        self.factorials = np.array([math.prod(map(math.factorial, Counter(s).values())) for s in outcomes], float)
+        occupations = (Counter(s).values() for s in outcomes)
+        self.factorials = np.array([math.prod(map(math.factorial, counts)) for counts in occupations], float)
         self._terms: dict[int, _Terms] = {}
         for k in range(circuit.photons, 0, -1):
             minors: dict[tuple[int, ...], int] = {}
@@ -42,7 +48,8 @@ class SomeOutcomes:
             for number, s in enumerate(outcomes):
                 for mode, occupation in Counter(s).items():
                     i = s.index(mode)
-                    terms += number, occupation, mode, minors.setdefault(s[:i] + s[i + 1 :], len(minors))
+                    minor = minors.setdefault(s[:i] + s[i + 1 :], len(minors))
+                    terms += [number, occupation, mode, minor]
             self._terms[k] = _Terms(*np.array(terms, np.int32).reshape(-1, 4).T)
             outcomes = list(minors)
 
@@ -55,7 +62,8 @@ class SomeOutcomes:
 
     def expand_adjoint(self, k: int, column: Host, smaller: Host, grad: Host) -> tuple[Host, Host]:
         outcome, occupation, mode, minor = self._terms[k]
-        grad_column, grad_smaller = np.zeros_like(column), np.zeros_like(smaller)
+        grad_column = np.zeros_like(column)
+        grad_smaller = np.zeros_like(smaller)
         for row, v in enumerate(column):
             g = occupation * grad[row, outcome]
             np.add.at(grad_column[row], mode, smaller[row, minor].conj() * g)

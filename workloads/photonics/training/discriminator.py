@@ -27,8 +27,9 @@ def count_weights(pixels: int) -> int:
 
 
 def draw_weights(pixels: int, rng: np.random.Generator) -> Host:
-    """Uniform within `±1/√inputs`, as `torch.nn.Linear` starts."""
-    return np.concatenate([rng.uniform(-1, 1, (n + 1) * units) / np.sqrt(n) for n, units in _layer_shapes(pixels)])
+    """The weights are uniform within `±1/√inputs`, as those of `torch.nn.Linear` start."""
+    layers = [rng.uniform(-1, 1, (inputs + 1) * units) / np.sqrt(inputs) for inputs, units in _layer_shapes(pixels)]
+    return np.concatenate(layers)
 
 
 def _layers(vector: Array, pixels: int) -> Iterator[tuple[Array, Array]]:
@@ -41,16 +42,20 @@ def _layers(vector: Array, pixels: int) -> Iterator[tuple[Array, Array]]:
 
 
 class Discriminator:
-    """All its `weights` are one vector, so that Adam steps them at once. Each image's loss counts by `share`."""
+    """All its `weights` are one vector, so that Adam steps them at once. Each image's loss is weighted by `share`."""
 
     def __init__(self, pixels: int, dtype: str, backend: Backend) -> None:
-        self._xp, self._zero = backend.xp, backend.zeros((1,), dtype)
-        self.weights, self._grad = (backend.zeros((count_weights(pixels),), dtype) for _ in range(2))
-        self._layers, self._grad_layers = list(_layers(self.weights, pixels)), list(_layers(self._grad, pixels))
+        self._xp = backend.xp
+        self._zero = backend.zeros((1,), dtype)
+        self.weights = backend.zeros((count_weights(pixels),), dtype)
+        self._grad = backend.zeros((count_weights(pixels),), dtype)
+        self._layers = list(_layers(self.weights, pixels))
+        self._grad_layers = list(_layers(self._grad, pixels))
 
     def _propagate(self, images: Array, labels: Array, share: float) -> tuple[Array, list[Array], list[Array]]:
         """The loss, and each layer's `h` and `δ`."""
-        xp, inputs = self._xp, [images]
+        xp = self._xp
+        inputs = [images]
         for matrix, bias in self._layers[:-1]:
             z = inputs[-1] @ matrix + bias
             inputs.append(xp.maximum(z, LEAK * z))
@@ -58,19 +63,23 @@ class Discriminator:
         logits = inputs[-1] @ matrix + bias
         softplus = xp.logaddexp(logits, self._zero)
         deltas = [(xp.exp(logits - softplus) - labels) * share]
-        for (matrix, _), hidden in zip(self._layers[:0:-1], inputs[:0:-1], strict=True):
+        for k in range(len(self._layers) - 1, 0, -1):
+            matrix, _ = self._layers[k]
             delta = deltas[0] @ matrix.T
-            deltas.insert(0, xp.where(hidden > 0, delta, LEAK * delta))
-        return (softplus - labels * logits).sum() * share, inputs, deltas
+            deltas.insert(0, xp.where(inputs[k] > 0, delta, LEAK * delta))
+        loss = (softplus - labels * logits).sum() * share
+        return loss, inputs, deltas
 
     def image_gradient(self, images: Array, labels: Array, share: float) -> tuple[Array, Array]:
         """The loss for `images (count, pixels)` with `labels (count, 1)`, and its gradient for the images."""
         loss, _, deltas = self._propagate(images, labels, share)
-        return loss, deltas[0] @ self._layers[0][0].T
+        first_matrix, _ = self._layers[0]
+        return loss, deltas[0] @ first_matrix.T
 
     def weight_gradient(self, images: Array, labels: Array, share: float) -> tuple[Array, Array]:
         """The same loss, and its gradient for `weights`, which the next call overwrites."""
         loss, inputs, deltas = self._propagate(images, labels, share)
         for (matrix, bias), hidden, delta in zip(self._grad_layers, inputs, deltas, strict=True):
-            matrix[...], bias[...] = hidden.T @ delta, delta.sum(axis=0)
+            matrix[...] = hidden.T @ delta
+            bias[...] = delta.sum(axis=0)
         return loss, self._grad

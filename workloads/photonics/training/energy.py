@@ -17,9 +17,13 @@ SMOOTHING = 1e-12  # added to each squared distance, so that equal images have a
 
 
 def distances(first: Array, second: Array, xp: Any) -> Array:
-    """Between all rows, from `‖x‖² + ‖y‖² - 2·x·y`. That cancels, so the rows are float64, and are centred first."""
+    """The distance of each row of `first` from each row of `second`, from `‖x‖² + ‖y‖² - 2·x·y`.
+
+    Those terms nearly cancel, so the rows must be float64, and are centred first.
+    """
     centre = xp.mean(first, axis=0)
-    x, y = first - centre, second - centre
+    x = first - centre
+    y = second - centre
     squares = xp.sum(x * x, axis=1)[:, None] + (xp.sum(y * y, axis=1) + SMOOTHING) - 2 * x @ y.T
     return xp.sqrt(xp.abs(squares))
 
@@ -28,8 +32,10 @@ class EnergyLoss:
     """`real_spread` is the last term, `E‖r - r'‖`, which has no gradient."""
 
     def __init__(self, batch: int, real_spread: float, backend: Backend) -> None:
-        self._xp, self._real_spread = backend.xp, real_spread
-        repulsion, attraction = (np.eye(batch) - 1) / (batch * (batch - 1)), np.full((batch, batch), 2 / batch**2)
+        self._xp = backend.xp
+        self._real_spread = real_spread
+        repulsion = (np.eye(batch) - 1) / (batch * (batch - 1))
+        attraction = np.full((batch, batch), 2 / batch**2)
         self._in_loss = backend.asarray(np.hstack([repulsion, attraction]))
         self._in_gradient = backend.asarray(np.hstack([2 * repulsion, attraction]))
 

@@ -4,16 +4,18 @@ import numpy as np
 
 from backends import Array, Backend
 from workloads.base import Host
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.image import ImageMap, painter_class
-from workloads.photonics.simulators import simulator_class
+from workloads.photonics.readout.images import ImageMap, painter_class
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.simulators import simulator_class
 
 
 class Generator:
     probabilities: Array  # of the last `forward`
 
     def __init__(self, layout: Layout, image_map: ImageMap, kernel: str, backend: Backend) -> None:
-        self.layout, self.image_map, self._backend = layout, image_map, backend
+        self.layout = layout
+        self.image_map = image_map
+        self._backend = backend
         self.weights = backend.zeros((layout.sets, *layout.circuit.angle_shape), layout.dtype)
         self._simulator = simulator_class(kernel, backend)(layout, backend)
         self._painter = painter_class(kernel, backend)(image_map, layout, backend)
@@ -32,8 +34,10 @@ class Generator:
 
     def sample(self, latent: Host) -> Host:
         """An image for each of any number of latent vectors. They go a batch at a time, which needs no more memory."""
-        backend, batch = self._backend, self.layout.batch
-        padded = np.pad(latent, [(0, -len(latent) % batch), (0, 0)])
+        backend = self._backend
+        batch = self.layout.batch
+        missing = -len(latent) % batch  # in the last batch
+        padded = np.pad(latent, [(0, missing), (0, 0)])
         batches = backend.asarray(padded.reshape(-1, batch, latent.shape[1]), self.layout.dtype)
         images = np.concatenate([backend.to_numpy(self.forward(batches[i])) for i in range(len(batches))])
         return images[: len(latent)].reshape(-1, *self.image_map.shape)

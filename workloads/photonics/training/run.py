@@ -21,13 +21,16 @@ class Run:
     """After a call, `audits` holds the steps of its first and last iterations."""
 
     def __init__(self, trainer: Trainer, real: RealImages, backend: Backend, rng: np.random.Generator) -> None:
-        self.trainer, self.real, self._backend = trainer, real, backend
+        self.trainer = trainer
+        self.real = real
+        self._backend = backend
         self.real_scores = score_real(real)
         self.audits: dict[int, Audit] = {}
         layout = trainer.generator.layout
         latent = trainer.recipe.latent_scale * rng.standard_normal((SAMPLES, layout.circuit.inputs))
-        self._latent, self._rng = latent.astype(layout.dtype), copy.deepcopy(rng)
-        self._pools = ThreadpoolController()
+        self._latent = latent.astype(layout.dtype)
+        self._rng = copy.deepcopy(rng)
+        self._thread_pools = ThreadpoolController()
         self._restart()
         trainer.iterate(0)  # a run is timed only once, so its kernels are loaded or compiled here
 
@@ -36,14 +39,15 @@ class Run:
 
     def _train(self, first: int, end: int) -> list[float]:
         """The mean losses of these iterations. They add up on the device, which is waited for only at the end."""
-        trainer, totals = self.trainer, [0.0] * len(self.trainer.loss_names)
+        trainer = self.trainer
+        totals = [0.0] * len(self.trainer.loss_names)
         for iteration in range(first, end):
             trainer.audit = self.audits.get(iteration)
             totals = [total + loss for total, loss in zip(totals, trainer.iterate(iteration), strict=True)]
         trainer.audit = None
         return [float(self._backend.to_numpy(total)) / (end - first) for total in totals]
 
-    def _examine(self, phase: Phase, iteration: int) -> dict[str, Host]:
+    def _score_samples(self, phase: Phase, iteration: int) -> dict[str, Host]:
         images = self.trainer.generator.sample(self._latent)
         scores = score(images, self.real)._asdict()
         for name, value in scores.items():
@@ -56,13 +60,13 @@ class Run:
         self.audits = {0: Audit(), iterations - 1: Audit()}
         checkpoints = sorted({iterations * part // CHECKPOINTS for part in range(CHECKPOINTS + 1)})
         # The matrices are too small to share out, and BLAS's waiting threads would take the simulator's cores.
-        with self._pools.limit(limits=1, user_api="blas"):
-            self._examine(phase, 0)
+        with self._thread_pools.limit(limits=1, user_api="blas"):
+            self._score_samples(phase, 0)
             for first, end in pairwise(checkpoints):
                 with phase("train"):
                     losses = self._train(first, end)
                 for name, loss in zip(self.trainer.loss_names, losses, strict=True):
                     phase.log(name, loss, end)
-                outputs = self._examine(phase, end)
+                outputs = self._score_samples(phase, end)
         weights = self._backend.to_numpy(self.trainer.generator.weights).copy()
         return outputs | {"weights": weights, "latent": self._latent.copy()}

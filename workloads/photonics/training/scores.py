@@ -19,7 +19,8 @@ from workloads.photonics.training.data import MOST_SCORED, RealImages
 from workloads.photonics.training.energy import distances
 
 WINDOW = 7
-_C1, _C2 = 0.01**2, 0.03**2
+_C1 = 0.01**2
+_C2 = 0.03**2
 
 
 class Scores(NamedTuple):
@@ -30,7 +31,8 @@ class Scores(NamedTuple):
 
 def window_side(shape: tuple[int, ...]) -> int:
     """Smaller images get the largest odd window that fits."""
-    return min(WINDOW, (min(shape[-2:]) - 1) | 1)
+    shortest = min(shape[-2:])
+    return min(WINDOW, shortest if shortest % 2 else shortest - 1)
 
 
 def _windows(images: Host) -> Iterator[tuple[Host, Host, Host]]:
@@ -46,16 +48,18 @@ def _windows(images: Host) -> Iterator[tuple[Host, Host, Host]]:
 
 def similarities(first: Host, second: Host) -> Host:
     """The SSIM of every pair from two sets of images `(count, channels, height, width)`."""
-    total, count = np.zeros((len(first), len(second))), 0
+    total = np.zeros((len(first), len(second)))
+    count = 0
     for (mean_x, variance_x, x), (mean_y, variance_y, y) in zip(_windows(first), _windows(second), strict=True):
-        above = (2 * mean_x * mean_y.T + _C1) * (2 * x @ y.T + _C2)
-        total += above / ((mean_x**2 + _C1 + mean_y.T**2) * (variance_x + _C2 + variance_y.T))
+        numerator = (2 * mean_x * mean_y.T + _C1) * (2 * x @ y.T + _C2)
+        denominator = (mean_x**2 + _C1 + mean_y.T**2) * (variance_x + _C2 + variance_y.T)
+        total += numerator / denominator
         count += 1
     return total / count
 
 
 def _mean_of_pairs(table: Host) -> float:
-    """Over pairs of different images."""
+    """The mean of a square table without its diagonal, which is the mean over pairs of different images."""
     return float(table.sum() - table.trace()) / (len(table) * (len(table) - 1))
 
 

@@ -1,4 +1,4 @@
-"""An iteration of each loss. Between `audit = Audit()` and `audit = None`, every step is kept for the check."""
+"""An iteration of each loss. While a trainer's `audit` is set, it records every step there for the check."""
 
 from typing import ClassVar
 
@@ -29,24 +29,28 @@ class Trainer:
 
     def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
         layout = generator.layout
-        self.recipe, self.generator, self._backend, self._batch = recipe, generator, backend, layout.batch
+        self.recipe = recipe
+        self.generator = generator
+        self._backend = backend
+        self._batch = layout.batch
         self.audit: Audit | None = None
-        self._pool = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
+        self._real_images = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
         self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
-        self.real = backend.zeros((layout.batch, self._pool.shape[1]), layout.dtype)
+        self.real = backend.zeros((layout.batch, self._real_images.shape[1]), layout.dtype)
         self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._begin(self._adam, rng.normal(0, np.pi, self.generator.weights.shape))
+        self._start_from(self._adam, rng.normal(0, np.pi, self.generator.weights.shape))
 
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
         recipe = self.recipe
-        self._draw(self.latents, recipe.latent_scale)
-        self._backend.upload(self._pool[self._rng.integers(len(self._pool), size=self._batch)], self.real)
-        left = 1 - iteration / recipe.iterations
-        self._adam.learning_rate = recipe.learning_rate * (left / recipe.decay if left < recipe.decay else 1)
+        self._draw_normal(self.latents, recipe.latent_scale)
+        self._backend.upload(self._real_images[self._rng.integers(len(self._real_images), size=self._batch)], self.real)
+        share_left = 1 - iteration / recipe.iterations
+        decay_factor = share_left / recipe.decay if share_left < recipe.decay else 1
+        self._adam.learning_rate = recipe.learning_rate * decay_factor
         return self._steps()
 
     def _steps(self) -> tuple[Array, ...]:
@@ -67,16 +71,19 @@ class Trainer:
         return loss
 
     def _step(self, adam: Adam, grad: Array) -> Update | None:
+        """Take one step of Adam. During an audit, it returns a record of the step."""
         before = self._state(adam) if self.audit else None
         with self._backend.operation("adam"):
             adam.step(grad)
-        return before and Update(before, self._copies(grad)[0], self._state(adam))
+        if before is None:
+            return None
+        return Update(before, self._copies(grad)[0], self._state(adam))
 
-    def _draw(self, target: Array, deviation: float) -> None:
-        self._backend.upload(self._rng.normal(0, deviation, target.shape).astype(self._pool.dtype), target)
+    def _draw_normal(self, target: Array, deviation: float) -> None:
+        self._backend.upload(self._rng.normal(0, deviation, target.shape).astype(self._real_images.dtype), target)
 
-    def _begin(self, adam: Adam, weights: Host) -> None:
-        self._backend.upload(weights.astype(self._pool.dtype), adam.weights)
+    def _start_from(self, adam: Adam, weights: Host) -> None:
+        self._backend.upload(weights.astype(self._real_images.dtype), adam.weights)
         adam.reset()
 
     def _state(self, adam: Adam) -> AdamState:
@@ -89,7 +96,9 @@ class Trainer:
 class EnergyTrainer(Trainer):
     """One step on the energy distance."""
 
-    loss_names, passes, betas = ("generator_loss",), 1, (BETA_1, BETA_2)
+    loss_names = ("generator_loss",)
+    passes = 1
+    betas = (BETA_1, BETA_2)
 
     def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
         super().__init__(recipe, generator, real, kernel, backend)
@@ -105,13 +114,16 @@ class EnergyTrainer(Trainer):
 class AdversarialTrainer(Trainer):
     """One step of the discriminator, then three of the generator, which wants its images to be taken for real."""
 
-    loss_names, passes, betas = ("generator_loss", "discriminator_loss"), 4, (0.5, 0.99)
+    loss_names = ("generator_loss", "discriminator_loss")
+    passes = 4
+    betas = (0.5, 0.99)
 
     def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
         super().__init__(recipe, generator, real, kernel, backend)
         dtype = generator.layout.dtype
         self.discriminator = Discriminator(generator.image_map.pixels, dtype, backend)
-        weights, rate = self.discriminator.weights, recipe.discriminator_rate
+        weights = self.discriminator.weights
+        rate = recipe.discriminator_rate
         self._discriminator_adam = adam_class(kernel, backend)(weights, rate, backend, self.betas)
         self._labels = backend.asarray(np.repeat([[REAL_LABEL], [0]], self._batch, axis=0), dtype)
         self._wanted = self._labels[: self._batch]
@@ -119,7 +131,7 @@ class AdversarialTrainer(Trainer):
 
     def restart(self, rng: np.random.Generator) -> None:
         super().restart(rng)
-        self._begin(self._discriminator_adam, draw_weights(self.generator.image_map.pixels, rng))
+        self._start_from(self._discriminator_adam, draw_weights(self.generator.image_map.pixels, rng))
 
     def _generator_loss(self, images: Array) -> tuple[Array, Array]:
         return self.discriminator.image_gradient(images, self._wanted, 1 / self._batch)
@@ -127,7 +139,7 @@ class AdversarialTrainer(Trainer):
     def _step_discriminator(self, latent: Array) -> Array:
         fake = self.generator.forward(latent)
         with self._backend.operation("discriminator"):
-            self._draw(self.noise, NOISE)
+            self._draw_normal(self.noise, NOISE)
             both = self._backend.xp.concatenate([self.real, fake]) + self.noise
             loss, grad = self.discriminator.weight_gradient(both, self._labels, 1 / self._batch)
         update = self._step(self._discriminator_adam, grad)

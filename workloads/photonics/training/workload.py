@@ -22,13 +22,16 @@ from workloads.base import (
     require_range,
     shape_text,
 )
-from workloads.photonics.blocks.layout import Layout
-from workloads.photonics.check.gan import Judge, Recipe
+from workloads.photonics.check.gan import Recipe, TrainingJudge
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.check.scores import check_real_scores, check_scores
-from workloads.photonics.circuit import Space, check_size
-from workloads.photonics.image import ImageMap, layer_circuit, sheet
-from workloads.photonics.simulators import simulator_bytes, simulator_class, staging_bytes
+from workloads.photonics.circuits.description import Space, check_size
+from workloads.photonics.circuits.mesh import layer_circuit
+from workloads.photonics.readout.images import ImageMap
+from workloads.photonics.readout.sheet import sheet
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes
+from workloads.photonics.simulate.simulators import simulator_class
 from workloads.photonics.training import data, run
 from workloads.photonics.training.discriminator import count_weights
 from workloads.photonics.training.generator import Generator
@@ -36,10 +39,11 @@ from workloads.photonics.training.scores import WINDOW, window_side
 from workloads.photonics.training.trainers import AdversarialTrainer, EnergyTrainer, Trainer
 
 _LATENT_DIM = 8
-_SHOWN_ROWS = _SHOWN_COLUMNS = 4
+_SHOWN_ROWS = 4
+_SHOWN_COLUMNS = 4
 
 
-class _Defaults(NamedTuple):
+class _LossDefaults(NamedTuple):
     trainer: type[Trainer]
     batch: int
     learning_rate: float
@@ -48,8 +52,8 @@ class _Defaults(NamedTuple):
 
 
 _LOSSES = {
-    "adversarial": _Defaults(AdversarialTrainer, batch=4, learning_rate=4e-3, latent_scale=0.5, depth=1),
-    "energy": _Defaults(EnergyTrainer, batch=64, learning_rate=1e-2, latent_scale=0.5, depth=2),
+    "adversarial": _LossDefaults(AdversarialTrainer, batch=4, learning_rate=4e-3, latent_scale=0.5, depth=1),
+    "energy": _LossDefaults(EnergyTrainer, batch=64, learning_rate=1e-2, latent_scale=0.5, depth=2),
 }
 
 
@@ -118,6 +122,8 @@ class QGANTraining:
             "real_diversity": None,
         },
         "curves_against_time": ["energy_distance"],
+        "precision_field": "dtype",
+        "error_metrics": [],
     }
 
     def __post_init__(self) -> None:
@@ -153,7 +159,8 @@ class QGANTraining:
         self._file = None if self.input is None else data.read_images(self.input, self.digit, asked)
         self._stored_shape = data.DIGIT_SHAPE if self._file is None else self._file.stored.shape[1:]
         shape = asked or self._stored_shape
-        self.image_shape, channels = shape_text(shape), self._stored_shape[0]
+        self.image_shape = shape_text(shape)
+        channels = self._stored_shape[0]
         if shape[0] != channels:
             fitting = shape_text((channels, *shape[1:]))
             raise Conflict(f"the real images are {shape_text(self._stored_shape)}. Use image_shape={fitting}")
@@ -162,10 +169,13 @@ class QGANTraining:
         return shape
 
     def notes(self) -> list[str]:
-        notes, shape, patch = list(self._file.notes) if self._file else [], self.image_map.shape, self.image_map.patch
+        notes = list(self._file.notes) if self._file else []
+        shape = self.image_map.shape
+        patch = self.image_map.patch
         if shape != self._stored_shape:
             notes.append(f"Resized the real images from {shape_text(self._stored_shape)} to {self.image_shape}.")
-        if (side := window_side(shape)) < WINDOW:
+        side = window_side(shape)
+        if side < WINDOW:
             notes.append(
                 f"The SSIM has a window of {side}x{side}, as {WINDOW}x{WINDOW} does not fit {self.image_shape}."
             )
@@ -188,14 +198,16 @@ class QGANTraining:
 
     @property
     def _host_bytes(self) -> int:
-        """The real images, the samples, and the scores' tables of pairs."""
+        """The size of the real images, the samples, and the scores' tables of pairs."""
         count = data.DIGIT_COUNT if self._file is None else len(self._file.stored)
-        pixels, scored = max(self.image_map.pixels, math.prod(self._stored_shape)), min(count, data.MOST_SCORED)
+        pixels = max(self.image_map.pixels, math.prod(self._stored_shape))
+        scored = min(count, data.MOST_SCORED)
         side = max(scored, run.SAMPLES)
         return 16 * count * pixels + 8 * (6 * side**2 + 5 * side * pixels)
 
     def _device_bytes(self, backend: Backend) -> int:
-        layout, pixels = self.layout, self.image_map.pixels
+        layout = self.layout
+        pixels = self.image_map.pixels
         if self.loss == "energy":
             loss = 8 * (10 * layout.batch**2 + 6 * layout.batch * pixels)
         else:
@@ -204,20 +216,24 @@ class QGANTraining:
 
     @property
     def _audit_bytes(self) -> int:
-        """Two iterations' steps, each with its probabilities, its images, and Adam's state before and after."""
-        layout, pixels = self.layout, self.image_map.pixels
+        """The size of two iterations' steps, each with its probabilities, its images, and two states of Adam."""
+        layout = self.layout
+        pixels = self.image_map.pixels
         step = layout.output_bytes + 7 * layout.angle_bytes + 3 * layout.itemsize * layout.batch * pixels
-        return 2 * (step if self.loss == "energy" else 3 * step + 7 * layout.itemsize * count_weights(pixels))
+        if self.loss == "energy":
+            return 2 * step
+        discriminator_step = 7 * layout.itemsize * count_weights(pixels)
+        return 2 * (3 * step + discriminator_step)
 
     def memory_estimate(self, backend: Backend) -> int:
         return self._device_bytes(backend) + (0 if backend.on_gpu else self._host_bytes + self._audit_bytes)
 
     def worker_memory(self, backend: Backend) -> int:
         beside = staging_bytes(self.layout, self.kernel) if backend.on_gpu else self._device_bytes(backend)
-        check = Chunks(
-            self.circuit, self.heads * max(run.SAMPLES, self.layout.batch), backend.thread_count
-        ).peak_bytes()
-        return (self._file.file_bytes if self._file else 0) + self._host_bytes + self._audit_bytes + beside + check
+        checked_rows = self.heads * max(run.SAMPLES, self.layout.batch)
+        check = Chunks(self.circuit, checked_rows, backend.thread_count).peak_bytes()
+        file = self._file.file_bytes if self._file else 0
+        return file + self._host_bytes + self._audit_bytes + beside + check
 
     def prepare(self, backend: Backend, rng: np.random.Generator) -> run.Run:
         real = data.split(self._file.images() if self._file else data.digits(self.digit), self.image_map.shape)
@@ -227,7 +243,8 @@ class QGANTraining:
 
     def check(self, outputs: Outputs, trial: run.Run, backend: Backend, rng: object = None) -> dict[str, float]:
         """Judges every sample and score, and every step of the run's first and last iterations."""
-        real, judge = trial.real, Judge(self.recipe, self.circuit, self.image_map.shape, backend.thread_count)
+        real = trial.real
+        judge = TrainingJudge(self.recipe, self.circuit, self.image_map.shape, backend.thread_count)
         training = real.training[: data.MOST_SCORED]
         errors = {"check_gradient_error": judge.check_steps(trial.audits, outputs, training)}
         errors["check_error"] = judge.check_samples(outputs, run.SAMPLES)
@@ -243,6 +260,7 @@ class QGANTraining:
     def images(self, outputs: Outputs, trial: run.Run) -> dict[str, Host]:
         """Samples on the left and real images on the right, with a blank column between them."""
         count = _SHOWN_ROWS * _SHOWN_COLUMNS
-        left, right = (sheet(images[:count], _SHOWN_COLUMNS) for images in (outputs["images"], trial.real.scored))
+        left = sheet(outputs["images"][:count], _SHOWN_COLUMNS)
+        right = sheet(trial.real.scored[:count], _SHOWN_COLUMNS)
         margins = [(0, len(left) - len(right)), (self.image_map.shape[2] // 2, 0), (0, 0)][: left.ndim]
         return {"generated (left) and real (right)": np.hstack([left, np.pad(right, margins, constant_values=np.nan)])}

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from helpers import cpu_backend, run_checked
 
-from workloads.photonics import adam, image
+from workloads.photonics import adam
 from workloads.photonics.check.losses import KINKS, check_loss, cross_entropy
+from workloads.photonics.readout import images
 from workloads.photonics.training import QGANTraining, discriminator, energy, generator, run, scores, trainers
 
 
@@ -68,9 +69,9 @@ FAULTS = {
     "no decay": ("energy", (adam.Adam, "step", constant_rate), "Adam's weights"),
     "energy slope": ("energy", altered(energy.EnergyLoss, "__call__", steeper), "generator's loss's gradient"),
     "energy value": ("energy", altered(trainers, "spread", lambda value: value * 1.01), "generator's loss"),
-    "image adjoint": ("energy", altered(image.FusedPainter, "adjoint", lambda g: g * 1.01), "for the weights"),
+    "image adjoint": ("energy", altered(images.FusedPainter, "adjoint", lambda g: g * 1.01), "for the weights"),
     "one weight": ("energy", altered(generator.Generator, "backward", with_one_entry_lost), "for the weights"),
-    "images": ("energy", altered(image.FusedPainter, "paint", lambda x: x * 0.99), "images"),
+    "images": ("energy", altered(images.FusedPainter, "paint", lambda x: x * 0.99), "images"),
     "samples": ("energy", altered(generator.Generator, "sample", lambda x: x[::-1]), "images"),
     "SSIM's constant": ("energy", (scores, "_C2", 0.04**2), "ssim"),
     "SSIM's window": ("energy", (scores, "WINDOW", 5), "ssim"),

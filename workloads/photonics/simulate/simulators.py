@@ -1,0 +1,38 @@
+"""The interface of the simulators, and the choice of one for a kernel and a backend."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from backends import Array, Backend
+from backends.clock import kernel_loading
+from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.reference.simulator import ReferenceSimulator
+
+
+class Simulator(Protocol):
+    """Runs `sets` sets of angles on each of `batch` inputs, and holds what one backward pass needs.
+
+    With `Circuit.amplitudes`, the result and its gradient are `(sets, batch, outputs, 2)`: the real and imaginary
+    parts of `cₙ(s)·√(Πⱼ sⱼ!)`. Those are not divided by anything, even in the unbunched space.
+    """
+
+    def forward(self, angles: Array, inputs: Array) -> Array:
+        """From `(sets, *angle_shape)` and `(batch, inputs)` to new probabilities `(sets, batch, outputs)`."""
+
+    def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
+        """The gradients for the angles and inputs of the last `forward`. It uses up that call's state."""
+
+
+def simulator_class(kernel: str, backend: Backend) -> Callable[[Layout, Backend], Simulator]:
+    """The tuned simulators are imported only when they are chosen, since that starts numba."""
+    if kernel == "reference":
+        return ReferenceSimulator
+    if backend.on_gpu:
+        with kernel_loading:
+            from workloads.photonics.simulate.gpu.simulator import CudaSimulator
+
+        return CudaSimulator
+    with kernel_loading:
+        from workloads.photonics.simulate.cpu.simulator import TunedSimulator
+
+    return TunedSimulator
