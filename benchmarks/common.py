@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.execution.checkouts import checkout_of
 from runner.report.table import Grid
+from runner.revisions.checkouts import checkout_of
+from runner.revisions.working_tree import working_tree
 from runner.study.folder import load_results
 from runner.study.schema import Record, Results
 from runner.support.git import git
@@ -42,8 +43,8 @@ def run(
     return Run(time.perf_counter() - began, finished.stdout)
 
 
-def released_source() -> Path:
-    return checkout_of({"repository": str(ROOT), "commit": git(ROOT, "rev-parse", RELEASE), "subject": ""})
+def released_source(release: str = RELEASE) -> Path:
+    return checkout_of(working_tree(str(ROOT)), git(ROOT, "rev-parse", release))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ defaults:
 
 seed: 0 # the same seed gives the same problem on every backend
 revision: null # a git revision, or a range A..B, whose code and config to time; null: the working tree
+build: auto # with revisions: true builds the project for each side with pip, false never does, auto where it must
 python: null # another interpreter for the workers
 save_outputs: false # write each case's outputs as an .npz file
 profile: false # add a cProfile pass and a breakdown by operation

@@ -17,6 +17,7 @@ from runner.config.trials import TrialPlanner
 from runner.execution.cases import run_cases
 from runner.execution.devices import skip_what_cannot_run_here
 from runner.execution.lock import machine_turn
+from runner.execution.proving import files_not_loaded, refuse_unproven
 from runner.launch.watching import check_launcher, launched, on_cluster
 from runner.report import console
 from runner.report.files import ResultsFiles
@@ -106,6 +107,7 @@ class Orchestrator:
             stack.enter_context(following(self._study, tally, self._tracker.log_live if self._tracker else None))
             tally.activity("the launcher's jobs are running" if self._launcher else "")
             for record in records:
+                refuse_unproven(self._study, record)
                 tally.finished(record)
                 self._files.save_if_cheap()
                 with self._turn(tally, "logging") if self._tracker or self._draws else nullcontext():
@@ -134,11 +136,15 @@ class Orchestrator:
 
     def _run(self, tally: console.Tally) -> None:
         self._files.save()
+        has_run = bool(self._study.missing())  # else the repository may be gone by now
         if self._searcher:
             self._search(self._searcher, tally)
         else:
             self._run_missing(tally, opens_mlflow=True)
         raise_if_interrupted()
+        if has_run and "side" in self._study.plan["cases"][0]:
+            self._study.plan["summary"]["not_loaded"] = files_not_loaded(self._study)
+            self._study.save_plan()
 
     def _write_report(self) -> None:
         self._files.save()
@@ -167,7 +173,7 @@ class Orchestrator:
     def _show_outcome(self) -> None:
         show_outcome(self._study, self._tracker.directions() if self._tracker else None)
 
-    def conduct(self, shows_table: bool = True) -> None:
+    def conduct(self) -> None:
         status: RunStatus = "FAILED"
         cut_short = False
         to_run = len(self._study.missing()) + (self._searcher.cases_to_come() if self._searcher else 0)
@@ -185,11 +191,11 @@ class Orchestrator:
         except KeyboardInterrupt:
             self._show_outcome()
             raise
-        if shows_table:
+        if "gate" not in self._study.plan:  # its verdict follows
             self._show_outcome()
 
 
-def start(proposal: Proposal, arguments: Sequence[str], shows_table: bool = True) -> Study | None:
+def start(proposal: Proposal, arguments: Sequence[str]) -> Study | None:
     """Run a new study, or only list what it would run."""
     for warning in proposal.warnings:
         warn(warning)
@@ -209,5 +215,5 @@ def start(proposal: Proposal, arguments: Sequence[str], shows_table: bool = True
         with study.claimed():
             study.save_plan()
             write_config(study, proposal)
-            Orchestrator(study, uri, proposal.launcher, proposal.planner).conduct(shows_table)
+            Orchestrator(study, uri, proposal.launcher, proposal.planner).conduct()
     return study

@@ -6,6 +6,7 @@ from statistics import geometric_mean, median
 from typing import Literal, TypedDict
 
 from runner.analysis import stats
+from runner.analysis.reasons import Gain
 from runner.analysis.stats import process_medians
 from runner.study import axes
 from runner.study.schema import Params, Record, Results, total_of
@@ -42,6 +43,10 @@ class Finding:
     pace: float | None = None  # the machine's own slowdown from A to B, where the ratio allows for it
     memory: Change = field(default_factory=Change)
     accuracy: dict[str, Change] = field(default_factory=dict)
+    # A gate's reasons: what gained most time in a case that is slower, and what differs in the answer.
+    phase: Gain | None = None
+    functions: list[Gain] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
 
     @property
     def regression(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal
 from runner.analysis import stats
 from runner.analysis.pairing import Pairing, alpha_for, log_ratios, mean_ratio, samples_by_set
 from runner.study import axes
-from runner.study.schema import Record, measured, total_of
+from runner.study.schema import Record, is_rankable, measured, total_of
 from runner.support.intervals import logs
 
 _LEAST_SECONDS = 1e-12
@@ -95,9 +95,9 @@ def _ranked(rivals: list[Record], pairing: Pairing, calls: int | None) -> list[E
 
 
 def rank(records: list[Record], calls: int | None = None) -> list[list[Entry]]:
-    """For each problem, its verified cases from the fastest on."""
+    """For each problem, the cases that may win, from the fastest on."""
     timed, pairings, rankings = measured(records), dict[tuple[str, ...], Pairing](), []
-    for rivals in axes.group_by_problem(record for record in timed if record["verified"]):
+    for rivals in axes.group_by_problem(filter(is_rankable, timed)):
         if (left_out := tuple(_one_off_phases(rivals[0]))) not in pairings:
             pairings[left_out] = Pairing(timed, left_out)
         rankings.append(_ranked(rivals, pairings[left_out], calls))

@@ -1,18 +1,25 @@
 """Cases that differ only in their revision: a gate's verdicts, and the steps in a history."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from runner.analysis.comparison import Finding, judge, match, time_verdict, unmatched
 from runner.analysis.pairing import LOOKS, Pairing
+from runner.analysis.reasons import differences, function_gains, phase_gain
 from runner.analysis.seed_comparison import Shift, shifts
 from runner.analysis.stats import Ratio
 from runner.study import axes
+from runner.study.messages import FunctionCost
 from runner.study.schema import Record, Results, measured
+from runner.study.settings import Budget
 
+SETS_FOR_A_LARGE_CHANGE = 12  # that a gate takes, past any budget; one of the `LOOKS`
 _STEP = 0.02  # the least change between two commits that a history names
 _LEAST_HISTORY = 3  # revisions; two are a comparison
+
+# Profiles a pair of cases, and gives each one's costs by function.
+Profiler: TypeAlias = Callable[[Record, Record], tuple[dict[str, FunctionCost], dict[str, FunctionCost]]]
 
 
 def _sides(records: Iterable[Record]) -> tuple[list[Record], list[Record]]:
@@ -24,15 +31,25 @@ def _sides(records: Iterable[Record]) -> tuple[list[Record], list[Record]]:
     return sides
 
 
-def decided(records: list[Record], comparisons: int) -> set[str]:
+def _needs_no_more_sets(ratio: Ratio, threshold: float, sets: int, budget: Budget) -> bool:
+    """No budget ends a gate while it is open whether a large change is real, or it would pass a regression."""
+    is_a_look = sets in LOOKS or budget == "just spent"
+    if is_a_look and time_verdict(ratio, threshold) != "inconclusive":
+        return True
+    is_within_threshold = 1 / (1 + threshold) <= ratio.value <= 1 + threshold
+    return budget != "left" and (is_within_threshold or sets >= SETS_FOR_A_LARGE_CHANGE)
+
+
+def decided(records: list[Record], budget: Budget, comparisons: int) -> set[str]:
     """The ids of a gate's cases that need no more sets, given their records so far."""
     pairs, *alone = match(*_sides(records))
-    pairing, ids = Pairing(records), {record["id"] for side in alone for record in side}
+    pairing = Pairing(records)
+    ids = {record["id"] for side in alone for record in side}
     for before, after in pairs:
-        if min(len(before["processes"]), len(after["processes"])) in LOOKS:
-            ratio = pairing.ratio(before, after, comparisons).ratio
-            if time_verdict(ratio, after["measure"]["threshold"] or 0) != "inconclusive":
-                ids |= {before["id"], after["id"]}
+        sets = min(len(before["processes"]), len(after["processes"]))
+        ratio = pairing.ratio(before, after, comparisons).ratio
+        if _needs_no_more_sets(ratio, after["measure"]["threshold"] or 0, sets, budget):
+            ids |= {before["id"], after["id"]}
     return ids
 
 
@@ -49,15 +66,26 @@ def gate_shifts(results: Results) -> list[Shift]:
     return shifts({**named, "cases": before}, {**named, "cases": after})
 
 
-def gate_findings(results: Results, threshold: float) -> list[Finding]:
+def _with_reason(finding: Finding, before: Record, after: Record, profile: Profiler) -> Finding:
+    if finding.ratio is not None:
+        finding.differences = differences(before, after)
+    if finding.verdict == "slower":
+        finding.phase = phase_gain(before, after)
+        finding.functions = function_gains(*profile(before, after))
+    return finding
+
+
+def gate_findings(results: Results, threshold: float, profile: Profiler = lambda *_: ({}, {})) -> list[Finding]:
     """The working tree against the revision, case by case."""
     named = _without_revision(results)["cases"]
     pairs, only_before, only_after = match(*_sides(named))
-    pairing, comparisons = Pairing(measured(named)), max(results["planned"] // 2, 1)
-    findings = [
-        judge(before, after, threshold, lambda a, b: pairing.ratio(a, b, comparisons).ratio, "raise --budget")
-        for before, after in pairs
-    ]
+    pairing = Pairing(measured(named))
+    comparisons = max(results["planned"] // 2, 1)
+
+    def ratio_of(before: Record, after: Record) -> Ratio:
+        return pairing.ratio(before, after, comparisons).ratio
+
+    findings = [_with_reason(judge(*pair, threshold, ratio_of, "raise --budget"), *pair, profile) for pair in pairs]
     return findings + unmatched(only_before, only_after)
 
 
@@ -65,6 +93,7 @@ class Step(NamedTuple):
     record: Record  # of the first revision after the step
     previous: Record
     ratio: Ratio
+    skipped: list[Record]  # the revisions between the two, which have no time. Any of them may be the cause.
 
 
 class History(NamedTuple):
@@ -72,25 +101,29 @@ class History(NamedTuple):
     records: list[Record]  # from the first revision on
     ratios: list[Ratio]  # of each to the first
     steps: list[Step]
+    gaps: list[Record]  # its revisions that have no time
+
+
+def _history(label: str, line: list[Record], pairing: Pairing, comparisons: int) -> History:
+    timed = measured(line)
+    gaps = [record for record in line if record["status"] != "ok"]
+    steps = []
+    for before, after in pairwise(timed):
+        ratio = pairing.ratio(before, after, comparisons).ratio
+        if time_verdict(ratio, _STEP) in ("slower", "faster"):
+            steps.append(Step(after, before, ratio, [gap for gap in gaps if before["id"] < gap["id"] < after["id"]]))
+    ratios = [pairing.ratio(timed[0], record).ratio for record in timed]
+    return History(label, timed, ratios, steps, gaps)
 
 
 def histories(results: Results) -> list[History]:
-    cases = [case for case in measured(results["cases"]) if "revision" in case["params"]]
     others = [key for key in results["axes"] if key != "revision"]
     lines: dict[str, list[Record]] = {}
-    for case in cases:
-        lines.setdefault(axes.label(case["params"], others), []).append(case)
+    for case in results["cases"]:
+        if "revision" in case["params"]:
+            lines.setdefault(axes.label(case["params"], others), []).append(case)
     least = 2 if results["x_axis"] == "revision" else _LEAST_HISTORY
-    lines = {label: line for label, line in lines.items() if len(line) >= least}
-    pairing, comparisons = Pairing(measured(results["cases"])), sum(len(line) - 1 for line in lines.values())
-
-    def steps(line: list[Record]) -> list[Step]:
-        changes = (
-            Step(after, before, pairing.ratio(before, after, comparisons).ratio) for before, after in pairwise(line)
-        )
-        return [step for step in changes if time_verdict(step.ratio, _STEP) in ("slower", "faster")]
-
-    def ratios(line: list[Record]) -> list[Ratio]:
-        return [pairing.ratio(line[0], record).ratio for record in line]
-
-    return [History(label, line, ratios(line), steps(line)) for label, line in lines.items()]
+    lines = {label: line for label, line in lines.items() if len(measured(line)) >= least}
+    pairing = Pairing(measured(results["cases"]))
+    comparisons = sum(len(measured(line)) - 1 for line in lines.values())
+    return [_history(label, line, pairing, comparisons) for label, line in lines.items()]

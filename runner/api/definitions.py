@@ -1,4 +1,4 @@
-"""Workloads that the caller gives as classes, and definitions that exist only in a notebook or a script."""
+"""Workloads that the caller gives as objects, and definitions that exist only in a notebook or a script."""
 
 import argparse
 import hashlib
@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -27,15 +27,22 @@ def _is_plain(value: object) -> bool:
     return value is None or type(value) in (str, int, float, bool)
 
 
-def _config_of(workload: type) -> list[str]:
-    """Words that name a YAML file for the class. It is kept, since `resume` and the printed commands need it."""
-    name, module = workload.__name__, workload.__module__
+def _import_path(workload: Callable[..., object]) -> str:
+    name = getattr(workload, "__name__", "")
+    module = getattr(workload, "__module__", "")
     if getattr(sys.modules.get(module), name, None) is not workload:
+        kind = "class" if isinstance(workload, type) else "function"
         raise UserError(
-            f"Workers cannot find the class {workload.__qualname__} as {module}.{name}. Define it at the top level of "
-            "the notebook, the script or a module, and give its latest definition."
+            f"Workers cannot find the {kind} {getattr(workload, '__qualname__', workload)} as {module}.{name}. Define "
+            "it at the top level of the notebook, the script or a module, and give its latest definition."
         )
-    fields: dict[str, object] = {"_target_": f"{module}.{name}"}
+    return f"{module}.{name}"
+
+
+def _config_of(workload: type) -> list[str]:
+    """Words that name a YAML file for the class, so that its cases bear its name alone. `resume` needs the file."""
+    name = workload.__name__
+    fields: dict[str, object] = {"_target_": _import_path(workload)}
     for field in inspect.signature(workload).parameters.values():
         if field.default is field.empty and field.kind not in (field.VAR_POSITIONAL, field.VAR_KEYWORD):
             fields[field.name] = "???"
@@ -58,6 +65,8 @@ def as_words(arguments: Iterable[object]) -> list[str]:
             raise UserError(
                 f"Give the class {type(argument).__name__} itself, and its values as 'workload.NAME=VALUE'."
             )
+        elif callable(argument):
+            words.append(f"workload={_import_path(argument)}")
         else:
             raise UserError(
                 "runner.run takes the command line's words, each as its own argument, as in "

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, TextIO
@@ -99,15 +100,15 @@ def _reply_to(words: list[str], quiet: bool) -> Reply:
         return json.loads(exchange.read_bytes())
 
 
-def run(*words: str | os.PathLike[str] | type, quiet: bool = False) -> Study | None:
+def run(*words: str | os.PathLike[str] | Callable[..., object], quiet: bool = False) -> Study | None:
     """Run a study, and return it whether or not all its cases went well. Bad input raises `UserError`.
 
-    `words` are the command line's, one to an argument; `"resume", folder` continues a study. A workload's class may
-    stand in place of `workload=NAME`, and needs no YAML file then. With `quiet`, nothing is printed. Words that
+    `words` are the command line's, one to an argument; `"resume", folder` continues a study. A function or a class
+    may stand in place of `workload=NAME`, and needs no YAML file. With `quiet`, nothing is printed. Words that
     start no study, such as `dry_run=true` or `--cfg job`, return None.
 
         study = runner.run("workload=qgan", "sweep=heads")
-        study = runner.run(Sort, "--multirun", "workload.size=1000,100000")
+        study = runner.run(fit, "--multirun", "workload.size=1000,100000")
     """
     texts = as_words(words)
     if joined := next((text for text in texts if _TWO_WORDS.match(text) and not os.path.exists(text)), None):

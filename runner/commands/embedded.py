@@ -21,7 +21,7 @@ def _study_of(words: list[str]) -> Study | None:
     if first == "resume":
         from runner.commands.resume import resumed
 
-        return resumed(words[1:])
+        return resumed(words[1:])[0]
     if first in COMMANDS:
         raise UserError(f"runner.run starts or resumes a study. Run `{program()} {first}` in a shell.")
     return run.study_of(words)

@@ -4,18 +4,17 @@ import re
 import sys
 from contextlib import redirect_stdout
 
-from runner.analysis.revisions import gate_findings, gate_shifts
+from runner.analysis.revisions import SETS_FOR_A_LARGE_CHANGE
 from runner.commands.arguments import Parser, parse_threshold
+from runner.commands.verdict import give_verdict
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
 from runner.config.revisions import is_range
+from runner.launch.watching import on_cluster
 from runner.orchestrator import start
-from runner.report import console
-from runner.report.sentences import remarks
-from runner.report.verdicts import Verdicts
-from runner.study.schema import GOOD, measured
+from runner.study.schema import Gate
+from runner.support import secrets
 from runner.support.errors import UserError
-from runner.support.paths import short
 
 _SECONDS_A_PAIR = 20
 
@@ -27,7 +26,11 @@ def _parser() -> Parser:
     parser.add_argument("--multirun", "-m", action="store_true", help="cross comma-separated values")
     parser.add_config_dir()
     parser.add_verdict_options()
-    text = f"the most time to spend on sampling (default: {_SECONDS_A_PAIR} for each pair of cases)"
+    text = (
+        f"the time to spend on sampling (default: {_SECONDS_A_PAIR} for each pair of cases). While the estimate is "
+        f"beyond the threshold and the verdict is open, the gate goes on to {SETS_FOR_A_LARGE_CHANGE} sets, "
+        "past any budget"
+    )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help=text)
     return parser
 
@@ -48,18 +51,10 @@ def main(arguments: list[str]) -> int:
         f"++measure.case_budget={case_s}",
     ]
     proposal = make_plan(Composer(args.config_dir), [*settings, *args.overrides], args.multirun, against=args.revision)
+    proposal.gate = Gate(revision=args.revision, threshold=threshold, format=args.format, strict=args.strict)
     with redirect_stdout(sys.stdout if proposal.options["dry_run"] else sys.stderr):  # so that verdicts can be piped
-        study = start(proposal, ["gate", *arguments], shows_table=False)
+        study = start(proposal, ["gate", *arguments])
     if study is None:
         return 0
-    results = study.results()
-    revision = next(case["revision"] for case in study.plan["cases"] if "revision" in case)
-    sides = f"A is {args.revision} ({revision['commit'][:7]}), and B is the working tree"
-    remark = f"{sides}. The study is {short(study.folder)}."
-    verdicts = Verdicts(gate_findings(results, threshold), threshold, [], remark, gate_shifts(results))
-    with redirect_stdout(sys.stderr):
-        console.show_remarks(remarks(measured(results["cases"])))
-    verdicts.show(args.format)
-    # What fails on both sides is "not comparable", and yet the working tree is broken.
-    tree_works = all(case["status"] in GOOD for case in results["cases"] if "revision" not in case)
-    return verdicts.exit_code(args.strict) if tree_works else 1
+    with secrets.shared(proposal.secrets):
+        return give_verdict(study, profiles=not on_cluster(proposal.launcher))

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from backends.machine import usable_cpus
-from runner.config.checking import PARTS, measure_settings, options_in
-from runner.config.expansion import Draft
+from runner.config.checking import measure_settings, options_in
+from runner.config.expansion import PARTS, Draft
 from runner.config.overrides import SOURCE_KEYS, line_of, quoted
+from runner.execution.proving import objection_to
+from runner.revisions.remarks import benchmark_notes
 from runner.study import axes
 from runner.study.inputs import input_digests
 from runner.study.messages import Inspection
 from runner.study.schema import Case, Params
-from runner.support.errors import UserError
+from runner.support.errors import NotImportable, UserError
 from runner.support.redaction import redact
-from runner.worker.building import TARGET, to_json
+from runner.worker.building import KIND, TARGET, to_json
 from workloads.base import parse_shape
 
 
@@ -51,7 +53,7 @@ def _overrides(draft: Draft, params: Params) -> list[str]:
         if value is not None and key not in SOURCE_KEYS:  # a number that became text must keep its spelling
             words.append(f"{key}={quoted(params[key] if isinstance(params.get(key), str) else value)}")
     words += [f"{key}={quoted(draft.config[key])}" for key in SOURCE_KEYS if draft.config.get(key)]
-    return words + [line_of(o) for o in draft.typed if o.key_or_group.split(".")[0] in (*PARTS, "seed")]
+    return words + [line_of(o) for o in draft.typed if o.key_or_group.split(".")[0] in (*PARTS, "seed", "build")]
 
 
 def _fault(draft: Draft, found: Inspection) -> str | None:
@@ -65,7 +67,7 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
     """It has no id or name yet. If `lenient`, a wrong value skips the case, and does not stop the study."""
     if fault := _fault(draft, found):
         if not (lenient or draft.in_history):
-            raise UserError(fault)
+            raise (NotImportable if found.get("lacking") else UserError)(fault)
         found = {**found, "conflict": fault}  # one broken commit must not cost a history
     config, options = draft.config, options_in(draft.config)
     params = _params(draft, found, swept, options["seed"])
@@ -100,6 +102,13 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
     }
     if draft.revision:
         case["revision"] = draft.revision
+    if draft.side:
+        case["side"] = draft.side
+        case["notes"] = [*case["notes"], *benchmark_notes(draft.side, draft.revision)]
+    if draft.taken_like:
+        case["notes"] = [*case["notes"], "A dry run reads only the first and the last commit of a range."]
+    if KIND in workload:
+        case["is_function"] = True
     return case
 
 
@@ -108,12 +117,24 @@ def sameness(case: Case) -> str:
     return axes.text([case["params"], case["conflict"]])
 
 
+def _refuse_unproven(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> None:
+    """As far as importing the workloads shows. A range may need a build if none of its commits can be imported."""
+    pairs = [(draft, found) for draft, found in zip(drafts, inspections, strict=True) if not draft.taken_like]
+    history = [found for draft, found in pairs if draft.in_history]
+    if history and all(found.get("lacking") for found in history):
+        raise NotImportable(history[-1]["error"])
+    reports = [(draft.setting, found["loaded"]) for draft, found in pairs if "loaded" in found and "error" not in found]
+    if reason := objection_to(reports):
+        raise NotImportable(f"{reason}.")
+
+
 def unique_cases(drafts: Sequence[Draft], inspections: Sequence[Inspection], swept: Sequence[str]) -> list[Case]:
     unique: dict[str, Case] = {}
     for draft, found in zip(drafts, inspections, strict=True):
         case = case_of(draft, found, swept)
         if not ("unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1):
             unique.setdefault(sameness(case), case)
+    _refuse_unproven(drafts, inspections)
     cases = list(unique.values())
     if all(case["conflict"] for case in cases):
         raise UserError(cases[0]["conflict"] if cases else found["unsupported"])

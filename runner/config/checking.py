@@ -1,20 +1,20 @@
 """Having values checked: the runner's own settings here, and workloads and backends by building them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeVar
+from contextlib import nullcontext
+from typing import TypeVar
 
-from runner.config.expansion import Draft
+from runner.config.expansion import PARTS, Draft, foreign_code
+from runner.execution.lock import machine_turn
 from runner.execution.parents import Setting
 from runner.execution.workers import Ended, questioned
 from runner.study.messages import Candidate, Inspection, InspectTask, Spellings
-from runner.study.schema import Params
 from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, Tracking
+from runner.support.counting import counted
 from runner.support.errors import UserError
-from runner.support.paths import OWN_PACKAGES
 from runner.worker.building import TARGET, to_json
 from runner.worker.inspection import inspect_candidates
 
-PARTS: tuple[Literal["workload", "backend"], ...] = ("workload", "backend")
 _Settings = TypeVar("_Settings", Measure, Options, Tracking)
 
 
@@ -46,24 +46,15 @@ def tracking_settings(values: object, spellings: Spellings) -> Tracking:
 
 def _candidate(draft: Draft) -> Candidate:
     workload, backend = (to_json(draft.node(part)) for part in PARTS)
-    return {"workload": workload, "backend": backend, "spellings": draft.spellings}
-
-
-def foreign_code(workload: Params, backend: Params) -> list[str]:
-    """The user's own code that these two name: classes, and a workload's `source`, which may be a function."""
-    targets = [str(node.get(TARGET)) for node in (workload, backend)]
-    source = [workload["source"]] if isinstance(workload.get("source"), str) else []
-    return [target for target in targets if target.split(".")[0] not in OWN_PACKAGES] + list(map(str, source))
+    return Candidate(workload=workload, backend=backend, spellings=draft.spellings, is_import_path=draft.is_import_path)
 
 
 def _ask(setting: Setting, candidates: list[Candidate]) -> list[Inspection]:
     """The user's own classes may import anything, so a worker looks at them, as it does at any other source."""
     task = InspectTask(do="inspect", candidates=candidates)
-    targets = {
-        str(node.get(TARGET)) for candidate in candidates for node in (candidate["workload"], candidate["backend"])
-    }
+    targets = {str(candidate[part].get(TARGET)) for candidate in candidates for part in PARTS}
     foreign = sorted({name for one in candidates for name in foreign_code(one["workload"], one["backend"])})
-    if not (foreign or setting.python or setting.revision):
+    if not (foreign or setting.python or setting.side):
         return inspect_candidates(task)["found"]
     try:
         with questioned(setting) as worker:
@@ -73,26 +64,43 @@ def _ask(setting: Setting, candidates: list[Candidate]) -> list[Inspection]:
         return [Inspection(error=error) for _ in candidates]
 
 
-def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
-    first, candidates = drafts[0], list(map(_candidate, drafts))
-    setting = Setting(first.variables, None, first.revision)
-    found = _ask(setting, candidates)
-    if first.python is None:
-        return found
-    # The other interpreter may lack pydantic, so it gets the values as ours could convert them.
+def _convert_here(setting: Setting, candidates: list[Candidate]) -> None:
+    """Another interpreter may lack pydantic, so it gets the values as ours can convert them, with no build."""
+    side = setting.side and setting.side.copy()
+    if side:
+        side["compiled"] = "own"
+    found = _ask(setting._replace(python=None, side=side), candidates)
     for candidate, ours in zip(candidates, found, strict=True):
         for part in PARTS:
             candidate[part] = ours.get("arguments", {}).get(part, candidate[part])
-    return _ask(setting._replace(python=first.python), candidates)
+
+
+def _build(draft: Draft) -> None:
+    """A build keeps the cores busy, so it waits for other studies as a set does."""
+    if draft.side and draft.side["compiled"] == "built":
+        with machine_turn() if measure_settings(draft.config.get("measure"))["lock"] else nullcontext():
+            draft.setting.sources()
+
+
+def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
+    first = drafts[0]
+    candidates = list(map(_candidate, drafts))
+    try:
+        _build(first)
+    except UserError as error:
+        return [Inspection(error=str(error)) for _ in candidates]
+    if first.python is not None:
+        _convert_here(first.setting, candidates)
+    return _ask(first.setting, candidates)
 
 
 def inspect(drafts: Sequence[Draft]) -> list[Inspection]:
-    """Each draft's classes, built from its own revision in its own interpreter."""
+    """Each draft's classes, built on its own side in its own interpreter."""
     found = {id(draft): Inspection(error=draft.fault) for draft in drafts if draft.fault}
-    alike: dict[tuple[str | None, str | None], list[Draft]] = {}
+    alike: dict[str, list[Draft]] = {}
     for draft in drafts:
-        if not draft.fault:
-            alike.setdefault((draft.python, draft.revision["commit"] if draft.revision else None), []).append(draft)
-    for group in alike.values():
+        if not (draft.fault or draft.taken_like):
+            alike.setdefault(repr([draft.python, draft.commit, draft.side]), []).append(draft)
+    for group in counted(list(alike.values()), "Checking revisions"):
         found.update(zip(map(id, group), _inspect_alike(group), strict=True))
-    return [found[id(draft)] for draft in drafts]
+    return [found[id(draft.taken_like or draft)] for draft in drafts]

@@ -25,17 +25,17 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
-from hydra.plugins.config_source import ConfigResult
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
 from backends.base import install_line
 from backends.machine import usable_cpus
-from runner.config.overrides import OPEN_MAPPING, parse, quoted
+from runner.config.overrides import OPEN_MAPPING, line_of, parse, quoted
 from runner.config.yaml_files import YamlFile, read_yaml
 from runner.study.messages import Spellings
-from runner.study.schema import Launcher
+from runner.study.schema import Launcher, Params
 from runner.support.errors import UserError, suggest
 from runner.support.paths import CONF
 from runner.support.redaction import redact
@@ -93,6 +93,45 @@ class _FolderSource(FileConfigSource):
         return sorted({entry.stem for entry in usable if results_filter in (None, kinds[entry])} - {"__pycache__"})
 
 
+class _ImportedSource(ConfigSource):
+    """The configs of workloads that were named by their import path."""
+
+    nodes: ClassVar[dict[str, Params]] = {}  # by that path
+
+    @staticmethod
+    def scheme() -> str:
+        return "imported"
+
+    @staticmethod
+    def _target_of(config_path: str) -> str:
+        return config_path.removeprefix("workload/").removesuffix(".yaml")
+
+    def available(self) -> bool:
+        return True
+
+    def is_group(self, config_path: str) -> bool:
+        return False
+
+    def is_config(self, config_path: str) -> bool:
+        return config_path.startswith("workload/") and self._target_of(config_path) in self.nodes
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        config = OmegaConf.create(self.nodes[self._target_of(config_path)])
+        return ConfigResult(self.provider, self.full_path(), config, {"package": None})
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        return []
+
+
+def _as_literal(value: Any) -> Any:
+    """A default such as "${HOME}" is text, and no interpolation."""
+    if isinstance(value, dict):
+        return {key: _as_literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_literal, value))
+    return value.replace("${", r"\${") if isinstance(value, str) else value
+
+
 def _thread_counts() -> list[int]:
     return sorted({2**i for i in range(usable_cpus().bit_length())} | {usable_cpus()})
 
@@ -106,37 +145,71 @@ class Composer:
         """Files in `config_dirs` win over the built-in ones of the same name."""
         version.setbase("1.3")
         SourcesRegistry.instance().register(_FolderSource)
+        SourcesRegistry.instance().register(_ImportedSource)
         _FolderSource.spellings.clear()
+        _ImportedSource.nodes.clear()
         OmegaConf.register_new_resolver("thread_counts", _thread_counts, replace=True)
         search_path = create_config_search_path(f"folder://{CONF}")
         for folder in config_dirs:
             if not Path(folder).is_dir():
                 raise UserError(f"The config folder {folder} does not exist. It should hold workload/ or sweep/.")
             search_path.prepend("command-line", f"folder://{Path(folder).resolve()}", SearchPathQuery("main"))
+        search_path.prepend("import-paths", "imported://", SearchPathQuery("schema"))
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("lumibench", search_path)
         self.config_dirs, self.config_name = list(config_dirs), config_name or "config"
         self._loader: Any = self.hydra.config_loader
         self.compose = cache(self._compose)
         self.options: Callable[[str], list[str]] = cache(self._loader.get_group_options)
+        # Gives the fields of a function or a class. Without one, an import path has none, which suits a launcher.
+        self.defaults_of: Callable[[str], Params] = lambda target: {}
 
     def with_folders(self, config_dirs: Sequence[str]) -> "Composer":
-        known = dict(_FolderSource.spellings)
+        spellings = dict(_FolderSource.spellings)
+        nodes = dict(_ImportedSource.nodes)
         other = Composer(config_dirs, self.config_name)
-        _FolderSource.spellings |= known
+        _FolderSource.spellings |= spellings
+        _ImportedSource.nodes |= nodes
         return other
 
     def is_group(self, override: Override) -> bool:
         return not isinstance(override.value(), dict) and bool(self.options(override.key_or_group.replace(".", "_")))
 
-    def file(self, group: str, name: str) -> YamlFile | None:
+    def is_structure(self, override: Override) -> bool:
+        """Whether Hydra needs it to compose: it chooses a group's option, or sets one of Hydra's or a sweep's keys."""
+        return self.is_group(override) or override.key_or_group.startswith(("hydra.", "sweep."))
+
+    def path_of(self, group: str, name: str) -> Path | None:
         sources = (source for source in self._loader.get_sources() if isinstance(source, _FolderSource))
-        return next((read_yaml(path) for source in sources if (path := source.find(f"{group}/{name}"))), None)
+        return next(filter(None, (source.find(f"{group}/{name}") for source in sources)), None)
+
+    def file(self, group: str, name: str) -> YamlFile | None:
+        path = self.path_of(group, name)
+        return read_yaml(path) if path else None
+
+    def imported(self, workload: str) -> Params | None:
+        """The config that stands for a workload's signature, if it was named by its import path."""
+        return _ImportedSource.nodes.get(workload)
+
+    @staticmethod
+    def files_read() -> list[Path]:
+        return list(_FolderSource.spellings)
 
     @staticmethod
     def spellings() -> list[Spellings]:
         """Of the files composed so far, in the order in which they were read."""
         return list(_FolderSource.spellings.values())
+
+    def _import_or_refuse(self, group: str, name: str) -> None:
+        parts = name.split(".")
+        is_import_path = len(parts) > 1 and all(map(str.isidentifier, parts)) and parts[-1] not in ("py", "yaml", "yml")
+        if group == "workload" and is_import_path:
+            _ImportedSource.nodes[name] = {"_target_": name, **_as_literal(self.defaults_of(name))}
+            return
+        message = f"There is no {group} '{name}'. {suggest(name, self.options(group))}"
+        if group == "workload":
+            message += " A function or a class of your own is named by its import path: lab.fit for fit in lab.py."
+        raise UserError(message)
 
     def _refuse_unknown_options(self, lines: Sequence[str]) -> None:
         for override in filter(self.is_group, map(parse, lines)):
@@ -148,15 +221,16 @@ class Composer:
             if group == "hydra/launcher" and name in _PLUGIN_LAUNCHERS:
                 raise UserError(f"The launcher {name} is not installed. Run {install_line('launchers')}.")
             if not any(line.startswith("hydra.searchpath") for line in lines):
-                raise UserError(f"There is no {group} '{name}'. {suggest(str(name), self.options(group))}")
+                self._import_or_refuse(group, str(name))
 
     def _compose(self, lines: tuple[str, ...]) -> DictConfig:
         if any(re.match(r"\+*hydra[./]sweeper(?!=basic$|\.max_batch_size=)", line) for line in lines):
             raise UserError(_NO_SWEEPERS)
         self._refuse_unknown_options(lines)
+        words = [line_of(parse(line)) for line in lines]  # so that a name such as 0.5 is in quotes
         try:
             with short_errors():
-                config = self._loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
+                config = self._loader.load_configuration(self.config_name, words, RunMode.RUN)
         except UserError as error:  # a config file may name a sweeper that is not installed
             raise (UserError(_NO_SWEEPERS) if "hydra/sweeper" in str(error) else error) from None
         if config.hydra.sweeper.get("params") or "BasicSweeper" not in config.hydra.sweeper._target_:

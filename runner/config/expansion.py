@@ -1,9 +1,9 @@
 """Jobs times sweep points: one resolved config for each case."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
@@ -15,10 +15,15 @@ from runner.config.spaces import probes
 from runner.config.spellings import merged
 from runner.config.sweeps import Sweep, read_sweep
 from runner.config.variables import variables_of
+from runner.execution.parents import Setting
 from runner.study.axes import flatten
 from runner.study.messages import Spellings
-from runner.study.schema import Params, Revision
+from runner.study.schema import Params, Revision, Side
 from runner.support.errors import UserError, suggest
+from runner.support.paths import OWN_PACKAGES
+from runner.worker.building import TARGET
+
+PARTS: tuple[Literal["workload", "backend"], ...] = ("workload", "backend")
 
 # By workload, the option of a config group that stands in for the group's usual one.
 Preferences: TypeAlias = dict[str, dict[str, str]]
@@ -52,6 +57,21 @@ class Draft:
     python: str | None = None
     in_history: bool = False  # whether a range of revisions brought it in
     fault: str | None = None  # why its revision cannot run it
+    benchmark: list[str] = field(default_factory=list)  # the working tree's files that its revision needs for it
+    side: Side | None = None
+    taken_like: "Draft | None" = None  # in a dry run, the draft that is inspected in its place
+
+    @property
+    def commit(self) -> str | None:
+        return self.revision["commit"] if self.revision else None
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.variables, self.python, self.revision, side=self.side)
+
+    @property
+    def is_import_path(self) -> bool:
+        return self.choices["workload"] == self.node("workload").get(TARGET)
 
     def node(self, part: str) -> Params:
         """The config of the workload or the backend."""
@@ -62,6 +82,21 @@ class Draft:
     @property
     def given(self) -> Params:
         return self.from_sweep | {override.key_or_group: override.value() for override in self.typed}
+
+
+def foreign_code(workload: Params, backend: Params) -> list[str]:
+    """The user's own code that these two name: their targets, and a workload's `source`, which may be a function."""
+    targets = [str(node.get(TARGET)) for node in (workload, backend)]
+    foreign = [target for target in targets if target.split(".")[0] not in OWN_PACKAGES]
+    source = workload.get("source")
+    return [*foreign, source] if isinstance(source, str) else foreign
+
+
+def _without_defaults(config: DictConfig, signature: Params, given: Collection[str]) -> Params:
+    """A field that nothing has set is left out. It gets its default from the code itself, of whichever revision."""
+    values: Any = OmegaConf.to_container(config.workload)
+    unset = {name for name in signature if f"workload.{name}" not in given and values.get(name) == signature[name]}
+    return {name: _plain(config.workload[name]) for name in values if name == TARGET or name not in unset}
 
 
 def _plain(node: Any) -> Any:
@@ -82,6 +117,7 @@ class Expander:
         self.composer, self._preferences = composer, preferences or {}
         self._applied: dict[str, bool] = {}
         self._known: set[str] = set()
+        self._imported: dict[str, None] = {}  # the workloads that were named by their import path
 
     def _choices(self, structure: tuple[str, ...]) -> dict[str, str]:
         choices = self.composer.compose(structure).hydra.runtime.choices
@@ -117,13 +153,17 @@ class Expander:
         return found
 
     def _unknown_key(self, key: str) -> UserError:
-        group, _, field = key.partition(".")
+        group, _, name = key.partition(".")
         if group == "search":
             return UserError(f"There is no key {key}. A search belongs to its sweep file; did you mean sweep.{key}?")
-        if group in ("workload", "backend"):
-            files = {name: self.composer.file(group, name) for name in self.composer.options(group)}
-            field = field.partition(".")[0] if key.startswith(f"{OPEN_MAPPING}.") else field
-            if owners := [name for name, file in files.items() if file and has_key(file.config, field)]:
+        if group == "workload" and self._imported:
+            fields = {field for target in self._imported for field in self.composer.imported(target) or ()} - {TARGET}
+            cure = suggest(name, fields) if fields else "It has none; add one as an argument with a default."
+            return UserError(f"{key} is not a field of {' or '.join(self._imported)}. {cure}")
+        if group in PARTS:
+            files = {option: self.composer.file(group, option) for option in self.composer.options(group)}
+            name = name.partition(".")[0] if key.startswith(f"{OPEN_MAPPING}.") else name
+            if owners := [option for option, file in files.items() if file and has_key(file.config, name)]:
                 return UserError(f"{key} applies to no case of this study. It needs {group}={' or '.join(owners)}.")
         known = {k for k in self._known if not k.startswith("sweep.") and not k.endswith("_target_")}
         near = {k for k in known if k.startswith(f"{group}.") or k.endswith(f".{key}")}
@@ -149,14 +189,19 @@ class Expander:
         derive(sweep, derived, config, choices)
         if sweep.where and not work_out(sweep, sweep.where, config, choices, {}):
             return None
+        from_sweep = {key: _plain(OmegaConf.select(config, key)) for key in swept + derived}
+        resolved: Params = {"sweep": sweep.source}
+        if signature := self.composer.imported(choices["workload"]):
+            self._imported[choices["workload"]] = None
+            resolved["workload"] = _without_defaults(config, signature, {*from_sweep, *overridden})
         return Draft(
             job=job,
             sweep=sweep,
             point=point,
-            config={str(key): _plain(config[key]) for key in config if key != "sweep"} | {"sweep": sweep.source},
+            config={str(key): None if key in resolved else _plain(config[key]) for key in config} | resolved,
             choices=choices,
             open_groups=open_groups,
-            from_sweep={key: _plain(OmegaConf.select(config, key)) for key in swept + derived},
+            from_sweep=from_sweep,
             typed=typed,
             variables=variables_of(config, self.composer.compose(structure).hydra, job.number),
             spellings=merged(*self.composer.spellings(), spellings_of(typed)),
@@ -181,7 +226,7 @@ class Expander:
         for number, overrides in enumerate(jobs_of(lines, multirun, self.composer.options)):
             structure, values = [], []
             for override in overrides:
-                if self.composer.is_group(override) or override.key_or_group.startswith(("hydra.", "sweep.")):
+                if self.composer.is_structure(override):
                     structure.append(line_of(override))
                 else:
                     values.append(override)

@@ -63,6 +63,8 @@ def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | 
         launch=proposal.launch,
         cases=proposal.cases,
     )
+    if proposal.gate:
+        plan["gate"] = proposal.gate
     if proposal.search and proposal.planner:
         source = proposal.planner.source
         summary["search"] = proposal.search

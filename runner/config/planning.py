@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from runner.config.cases import case_of, name_cases, unique_cases
-from runner.config.checking import PARTS, foreign_code, options_in, tracking_settings
+from runner.config.checking import options_in, tracking_settings
 from runner.config.composer import Composer, short_errors
-from runner.config.expansion import Draft, multirun_axes
+from runner.config.expansion import PARTS, Draft, foreign_code, multirun_axes
 from runner.config.overrides import ENV_SET, SOURCE_KEYS
 from runner.config.preferences import Drafter, preferences_of
 from runner.config.trials import TrialPlanner, settled_search
 from runner.config.variables import withhold_secrets
+from runner.revisions.sides import look_afresh
+from runner.revisions.working_tree import working_tree
 from runner.study import axes
-from runner.study.schema import Case, Launch, Launcher, Params, Search, SearchSource
+from runner.study.schema import Case, Gate, Launch, Launcher, Params, Search, SearchSource
 from runner.study.settings import Options, Tracking
-from runner.support.errors import UserError
-from runner.support.paths import ROOT
+from runner.support.errors import NotImportable, UserError
 from runner.support.redaction import redact
 
 NEW_FOLDER = "multirun"  # as hydra.run.dir, it stands for a new folder below it
@@ -44,6 +45,7 @@ class Proposal:
     warnings: list[str]
     search: Search | None = None  # with it, the cases are only its probes, until a trial takes their place
     planner: TrialPlanner | None = None  # of the search's trials
+    gate: Gate | None = None
 
 
 def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
@@ -85,7 +87,8 @@ def _unrevised(drafts: Sequence[Draft]) -> list[str]:
     """In any repository but lumibench's own, a revision does not change the built-in workloads."""
     for draft in drafts:
         built_in = not foreign_code(*map(draft.node, PARTS))
-        if built_in and draft.revision and str(ROOT) != draft.revision["repository"]:
+        tree = working_tree(draft.revision["repository"]) if draft.revision else None
+        if built_in and tree and not tree.is_lumibench:
             return [f"{draft.choices['workload']} is built in, so no revision of this repository changes its code."]
     return []
 
@@ -104,17 +107,15 @@ def preferred_options(composer: Composer, overrides: Sequence[str]) -> list[str]
     try:
         preferences = preferences_of(drafter, drafter.drafts({}))
     except UserError:
+        composer.compose(tuple(word for word in overrides if word.startswith("workload=")))  # it may be the cause
         return []
     return [f"{group}={name}" for chosen in list(preferences.values())[:1] for group, name in chosen.items()]
 
 
-def make_plan(
-    composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
-) -> Proposal:
-    """With `against`, each case stands twice: at that revision, and in the working tree."""
-    drafter = Drafter(composer, overrides, multirun, against)
+def _propose(drafter: Drafter, overrides: Sequence[str], multirun: bool) -> Proposal:
+    composer = drafter.composer
     drafts = drafter.drafts({})
-    if against and any(draft.sweep.search for draft in drafts):
+    if drafter.repository.against and any(draft.sweep.search for draft in drafts):
         raise UserError("gate needs the same cases on both sides, so it cannot search. Name a sweep that lists them.")
     swept = _swept(drafts, overrides)
     if preferences := preferences_of(drafter, drafts):
@@ -155,3 +156,17 @@ def make_plan(
         search=search,
         planner=planner,
     )
+
+
+def make_plan(
+    composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
+) -> Proposal:
+    """With `against`, each case stands twice: at that revision, and in the working tree."""
+    look_afresh()
+    drafter = Drafter(composer, overrides, multirun, against)
+    try:
+        return _propose(drafter, overrides, multirun)
+    except NotImportable as error:
+        if not drafter.repository.resort_to_building(str(error)):
+            raise
+    return _propose(drafter, overrides, multirun)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from runner.config.checking import PARTS, inspect
+from runner.config.checking import inspect
 from runner.config.composer import Composer
-from runner.config.expansion import Draft, Expander, Preferences
+from runner.config.expansion import PARTS, Draft, Expander, Preferences
+from runner.config.import_paths import allow_import_paths
 from runner.config.revisions import Repository
 from runner.config.sourcing import with_sources
 from runner.execution.devices import probe
-from runner.execution.parents import Setting
 from runner.study.messages import Inspection
 from runner.support.errors import UserError, suggest
 
@@ -17,16 +17,21 @@ class Drafter:
     """Makes a study's drafts for any preferences, and inspects equal ones only once."""
 
     def __init__(self, composer: Composer, overrides: Sequence[str], multirun: bool, against: str | None) -> None:
-        self.composer, self._repository = composer, Repository(composer)
-        self._overrides, self._multirun, self._against = overrides, multirun, against
+        self.composer = composer
+        self.repository = Repository(composer, against)
+        self._overrides = overrides
+        self._multirun = multirun
+        allow_import_paths(composer, self.repository, overrides)
         self._found: dict[str, list[Inspection]] = {}
 
     def drafts(self, preferences: Preferences) -> list[Draft]:
         drafts = Expander(self.composer, preferences).expand(self._overrides, self._multirun)
-        return with_sources(drafts, self._repository, self._against)
+        return with_sources(drafts, self.repository)
 
     def inspect(self, drafts: Sequence[Draft]) -> list[Inspection]:
-        key = repr([(*map(draft.node, PARTS), draft.python, draft.revision, draft.fault) for draft in drafts])
+        key = repr(
+            [(*map(draft.node, PARTS), draft.python, draft.revision, draft.side, draft.fault) for draft in drafts]
+        )
         if key not in self._found:
             self._found[key] = inspect(drafts)
         return self._found[key]
@@ -47,8 +52,7 @@ def _runnable(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> int
     usable = [pair for pair in pairs if not {"unsupported", "unavailable", "error"} & pair[1].keys()]
     if usable and usable[0][1]["on_gpu"]:  # its library may be installed where there is no device
         draft, found = usable[0]
-        setting = Setting(draft.variables, draft.python, draft.revision)
-        if probe(found["arguments"]["backend"], setting)["status"] != "ok":
+        if probe(found["arguments"]["backend"], draft.setting)["status"] != "ok":
             return 0
     return len(usable)
 

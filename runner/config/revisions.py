@@ -1,18 +1,29 @@
-"""The keys `revision` and `python`: which code a case runs, and in which interpreter."""
+"""The keys `revision`, `build` and `python`: which code a case runs, and in which interpreter."""
 
 import os
 import shutil
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from runner.config.composer import Composer
-from runner.config.overrides import check_count
-from runner.execution.checkouts import checkout_of
-from runner.study.schema import Revision
+from runner.execution.parents import Setting
+from runner.revisions.checkouts import checkout_of
+from runner.revisions.layout import Layout, below
+from runner.revisions.sides import layout_for
+from runner.revisions.store import key_of
+from runner.revisions.working_tree import WorkingTree, working_tree
+from runner.study.schema import Revision, Side
 from runner.support.errors import UserError
 from runner.support.git import GitError, git
 from runner.support.paths import CONF
+
+MOST_COMMITS = 1000  # in a range
+
+Build: TypeAlias = bool | Literal["auto"]
 
 
 def is_range(text: str) -> bool:
@@ -26,22 +37,39 @@ def find_interpreter(name: str) -> str:
     raise UserError(f"python={name} is not a program. Give an interpreter's path, such as env/bin/python.")
 
 
-class Repository:
-    """The git repository that holds the working directory."""
+def build_choice(value: object) -> Build:
+    if isinstance(value, bool):
+        return value
+    if value is None or str(value).lower() == "auto":
+        return "auto"
+    raise UserError(f"build must be auto, true or false; got {value!r}.")
 
-    def __init__(self, composer: Composer) -> None:
+
+class Repository:
+    """The git repository that holds the working directory. `against` is a gate's revision."""
+
+    def __init__(self, composer: Composer, against: str | None = None) -> None:
+        self.against = against
         self._composer = composer
         self._revisions: dict[str, dict[str, Revision]] = {}
         self._composers: dict[str, Composer] = {}
+        self._reason_to_build: str | None = None  # once there is one, it holds for every side under build=auto
+        self._could_build = False  # whether some side uses the files of a project that pip could build
 
     @cached_property
     def _top(self) -> Path:
         try:
             return Path(git(Path.cwd(), "rev-parse", "--show-toplevel")).resolve()
         except GitError as error:
+            if any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
+                raise UserError(f"Git cannot read the repository here: {error}") from None
             raise UserError(
-                f"A revision needs a git repository, but {Path.cwd()} is in none ({error}). Run this from inside one."
+                f"A revision needs a git repository, but {Path.cwd()} is in none. Run this from inside one."
             ) from None
+
+    @property
+    def tree(self) -> WorkingTree:
+        return working_tree(str(self._top))
 
     def _commit(self, name: str) -> str:
         with suppress(GitError):
@@ -65,7 +93,11 @@ class Repository:
         later = self._described("--first-parent", f"{first}..{last}")
         if not later and first != last:
             raise UserError(f"revision={text} has no commit after its start. Put the older revision first.")
-        check_count(len(later))
+        if len(later) >= MOST_COMMITS:
+            raise UserError(
+                f"revision={text} has {len(later) + 1:,} commits, and the limit is {MOST_COMMITS:,}. List some of "
+                "them, such as the tags, with --multirun revision=A,B,C, and then take the range around a step."
+            )
         return self._described("-1", first) | later
 
     def revisions(self, text: str) -> dict[str, Revision]:
@@ -74,20 +106,74 @@ class Repository:
             self._revisions[text] = self._resolve(text)
         return self._revisions[text]
 
-    def _folder_at(self, folder: Path, checkout: Path) -> Path | None:
-        """A folder that git does not track is the same for every revision."""
-        if not folder.is_relative_to(self._top):
-            return folder
-        if (moved := checkout / folder.relative_to(self._top)).is_dir():
-            return moved
-        return None if git(self._top, "ls-files", "--", str(folder)) else folder
+    def _name_of(self, path: Path) -> str | None:
+        """From the top of the repository, if it lies there."""
+        return path.relative_to(self._top).as_posix() if path.is_relative_to(self._top) else None
 
     def composer_at(self, revision: Revision) -> Composer:
-        """With the revision's config folders, and in lumibench's own checkout with its built-in config."""
-        if revision["commit"] not in self._composers:
-            checkout = checkout_of(revision)
-            given = [Path(folder).resolve() for folder in self._composer.config_dirs]
-            folders = [self._folder_at(folder, checkout) for folder in (CONF, *given)]
-            own = [str(folder) for folder in folders if folder and folder != CONF]
-            self._composers[revision["commit"]] = self._composer.with_folders(own)
-        return self._composers[revision["commit"]]
+        """The revision's config folders come first, and the working tree's supply the files that it lacks.
+
+        In lumibench's own checkout, the built-in config is the revision's too.
+        """
+        files = self.tree.contents(revision["commit"]).files
+        given = [Path(folder).resolve() for folder in self._composer.config_dirs]
+        built_in = self._top / "conf" if self.tree.is_lumibench else CONF
+        names = [self._name_of(folder) for folder in (*given, built_in)]
+        held = [name for name in names if name and below(name, files)]
+        configs = {name: files[name] for name in files if name.lower().endswith((".yaml", ".yml"))}
+        key = key_of(held, configs)  # the commits of a history mostly share their config
+        if key not in self._composers:
+            moved = {name: checkout_of(self.tree, revision["commit"]) / name for name in held}
+            own = [moved[name] for name in names[:-1] if name in moved]
+            own_built_in = [moved[name] for name in names[-1:] if name in moved]
+            self._composers[key] = self._composer.with_folders(list(map(str, [*own, *given, *own_built_in])))
+        return self._composers[key]
+
+    def borrowed_config(self, revision: Revision, group: str, option: str) -> list[str]:
+        """The file of this option, if the revision takes it from the working tree."""
+        path = self.composer_at(revision).path_of(group, option)
+        name = self._name_of(path) if path else None
+        return [name] if name and name in self.tree.files else []
+
+    def configs_read(self) -> list[str]:
+        return sorted(filter(None, map(self._name_of, self._composer.files_read())))
+
+    def layout(self, setting: Setting) -> Layout:
+        return layout_for(str(self._top), setting.python, setting.environment())
+
+    def _build_because(self, reason: str | None) -> None:
+        if reason and not self._reason_to_build:
+            self._reason_to_build = reason
+            print(f"The project is built for each side, since {reason}.", file=sys.stderr)
+
+    def consider(self, setting: Setting, revision: Revision) -> None:
+        """Under build=auto, one revision that needs a build has all sides built."""
+        layout = self.layout(setting)
+        if layout.projects:
+            folder = checkout_of(self.tree, revision["commit"])
+            self._build_because(layout.reason_to_build(folder, self.tree.contents(revision["commit"]).files))
+
+    def resort_to_building(self, fault: str) -> bool:
+        """For when the files as they are have turned out not to work. Returns whether a build is left to try."""
+        is_left = self._could_build and not self._reason_to_build
+        if is_left:
+            self._build_because(f"its files do not run as they are ({fault.partition('. ')[0].rstrip('.')})")
+        return is_left
+
+    def side(self, setting: Setting, build: Build, benchmark: Sequence[str], configs: Sequence[str]) -> Side:
+        layout = self.layout(setting)
+        side = Side(repository=str(self._top), compiled="own", benchmark=sorted(benchmark), configs=list(configs))
+        if build is False:
+            side["compiled"] = "shared"
+        elif layout.projects:
+            if build == "auto":
+                self._could_build = True
+                self._build_because(layout.reason_in_working_tree())
+            if build is True or self._reason_to_build:
+                side["compiled"] = "built"
+        elif build is True:
+            cause = (
+                "lumibench itself is never built" if self.tree.is_lumibench else "it has no pyproject.toml or setup.py"
+            )
+            raise UserError(f"build=true cannot build the project in {Path.cwd()}: {cause}. Drop that override.")
+        return side

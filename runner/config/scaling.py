@@ -5,9 +5,12 @@ import time
 from dataclasses import replace
 from functools import cache
 
+from omegaconf import MISSING
+
 from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
+from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import OPEN_MAPPING
 from runner.config.planning import Proposal, make_plan
 from runner.config.revisions import Repository
@@ -25,12 +28,17 @@ _SLOWEST_SCREENING = 8  # seconds for a batch of sizes, after which no longer on
 class Scale:
     def __init__(self, composer: Composer, overrides: list[str], key: str) -> None:
         self._composer, self._overrides, self.key = composer, overrides, key
+        self._repository = Repository(composer)
+        allow_import_paths(composer, self._repository, overrides)
         draft, *others = self._drafts(overrides)
         if others:
             raise UserError("fit works on one case. Drop the sweep, and name the field to grow with --axis.")
         settled = inspect([draft])[0].get("fields", {}).get("workload", {})
         values = flatten(draft.node("workload") | settled, "workload.")
-        if key.startswith(f"{OPEN_MAPPING}."):  # it may have only its function's default
+        is_required = (composer.imported(draft.choices["workload"]) or {}).get(key.removeprefix("workload.")) == MISSING
+        if is_required or key.startswith(
+            f"{OPEN_MAPPING}."
+        ):  # it may have no value yet, or only its function's default
             values.setdefault(key, 1)
         usable = [name for name, value in values.items() if re.fullmatch(r"\d+(x\d+)*", str(value))]
         if key not in usable:
@@ -44,7 +52,7 @@ class Scale:
 
     def _drafts(self, words: list[str]) -> list[Draft]:
         drafts = Expander(self._composer).expand(words, multirun=False)
-        return with_sources(drafts, Repository(self._composer), against=None)
+        return with_sources(drafts, self._repository)
 
     def _value(self, size: int) -> int | str:
         return "x".join([*self._leading[:-1], str(size), str(size)]) if self._leading else size

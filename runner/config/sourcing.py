@@ -1,11 +1,16 @@
-"""Giving each draft the revision and the interpreter that its config names."""
+"""Giving each draft the revision, the side and the interpreter that its config names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from runner.config.expansion import Draft, Expander
+from runner.config.expansion import PARTS, Draft, Expander, foreign_code
 from runner.config.overrides import check_count
-from runner.config.revisions import Repository, find_interpreter, is_range
+from runner.config.revisions import Build, Repository, build_choice, find_interpreter, is_range
+from runner.revisions.benchmarks import borrowed_for
+from runner.revisions.checkouts import checkout_of
+from runner.study.schema import Revision
+from runner.support.counting import counted
 from runner.support.errors import UserError
 
 
@@ -20,27 +25,79 @@ def _text(draft: Draft, key: str) -> str | None:
     return spellings[0]
 
 
+def _build_of(draft: Draft) -> Build:
+    return build_choice(draft.config.get("build"))
+
+
+def _benchmark(draft: Draft, revision: Revision, repository: Repository) -> list[str]:
+    """The working tree's files that the revision lacks, and needs to run this draft."""
+    tree = repository.tree
+    roots = repository.layout(draft.setting).roots
+    checkout = partial(checkout_of, tree, revision["commit"])
+    files = [name for part in PARTS for name in repository.borrowed_config(revision, part, draft.choices[part])]
+    for target in foreign_code(*map(draft.node, PARTS)):
+        files += borrowed_for(target, tree, revision["commit"], roots, checkout)
+    return files
+
+
+def _redrafted(draft: Draft, revision: Revision, repository: Repository) -> Draft:
+    try:
+        draft = Expander(repository.composer_at(revision)).redraft(draft)
+        return replace(draft, benchmark=_benchmark(draft, revision, repository))
+    except UserError as error:
+        return replace(draft, fault=str(error))
+
+
 def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[Draft]:
-    for name, revision in repository.revisions(text).items():
-        moved = replace(draft, config=draft.config | {"revision": name}, revision=revision, in_history=is_range(text))
-        try:
-            yield Expander(repository.composer_at(revision)).redraft(moved)
-        except UserError as error:
-            yield replace(moved, fault=str(error))
+    """A dry run reads only the two ends of a range. The commits between them are taken to be like the last."""
+    revisions = repository.revisions(text)
+    names = list(revisions)
+    ends = list(dict.fromkeys([names[0], names[-1]]))
+
+    def at(name: str) -> Draft:
+        config = draft.config | {"revision": name}
+        return replace(draft, config=config, revision=revisions[name], in_history=is_range(text))
+
+    read = counted(ends if draft.config.get("dry_run") is True else names, "Reading revisions")
+    drafts = {name: _redrafted(at(name), revisions[name], repository) for name in read}
+    for name in ends if _build_of(draft) == "auto" else ():
+        repository.consider(draft.setting, revisions[name])
+    for name in names:
+        yield drafts.get(name) or replace(at(name), taken_like=drafts[names[-1]])
 
 
-def with_sources(drafts: Sequence[Draft], repository: Repository, against: str | None) -> list[Draft]:
-    """A range makes a draft for each commit. `against` makes two: one at that revision, one in the working tree."""
+def _give_sides(drafts: Sequence[Draft], repository: Repository) -> None:
+    """All of a revision's cases borrow the same files. The working tree's side lists those of all revisions."""
+    borrowed: dict[str | None, set[str]] = {}
+    for draft in drafts:
+        for commit in (draft.commit, None):
+            borrowed.setdefault(commit, set()).update(draft.benchmark)
+    configs = repository.configs_read()
+    sides = {}
+    for draft in drafts:
+        key = repr([draft.commit, draft.python, draft.variables.get("PYTHONPATH"), _build_of(draft)])
+        if key not in sides:
+            sides[key] = repository.side(draft.setting, _build_of(draft), list(borrowed[draft.commit]), configs)
+        draft.side = sides[key]
+
+
+def with_sources(drafts: Sequence[Draft], repository: Repository) -> list[Draft]:
+    """A range makes a draft for each commit. A gate makes two: one at its revision, one in the working tree."""
     sourced: list[Draft] = []
     for draft in drafts:
-        python, revision = _text(draft, "python"), _text(draft, "revision")
-        if against and revision:
+        python = _text(draft, "python")
+        revision = _text(draft, "revision")
+        if "build" in draft.given:
+            _build_of(draft)
+        if repository.against and revision:
             raise UserError("gate sets the key revision itself. Take it out of the config.")
         if python:
             draft = replace(draft, config=draft.config | {"python": python}, python=find_interpreter(python))
-        if text := against or revision:
+        if text := repository.against or revision:
             sourced += _at_revisions(draft, text, repository)
         if not revision:
             sourced.append(replace(draft, config=draft.config | {"revision": None}))
         check_count(len(sourced))
+    if any(draft.revision for draft in sourced):
+        _give_sides(sourced, repository)
     return sourced

@@ -9,6 +9,7 @@ from runner.config.cases import case_of, sameness
 from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
+from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import quoted
 from runner.config.revisions import Repository
 from runner.config.sourcing import with_sources
@@ -79,7 +80,9 @@ class TrialPlanner:
 
     def __init__(self, composer: Composer, source: SearchSource) -> None:
         self.source = source
-        self._expander, self._repository = Expander(composer, source["preferences"]), Repository(composer)
+        self._expander = Expander(composer, source["preferences"])
+        self._repository = Repository(composer)
+        allow_import_paths(composer, self._repository, source["overrides"])
 
     def _drafts(self, values: Params, number: int) -> list[Draft]:
         return self._expander.trial(self.source["overrides"], self.source["multirun"], values, number)
@@ -90,7 +93,7 @@ class TrialPlanner:
 
     def cases(self, values: Params, number: int, swept: Sequence[str]) -> list[Case]:
         """Those of the trial with this number. A value that the workload refuses skips them."""
-        drafts = with_sources(self._drafts(values, number), self._repository, against=None)
+        drafts = with_sources(self._drafts(values, number), self._repository)
         unique: dict[str, Case] = {}
         for draft, found in zip(drafts, inspect(drafts), strict=True):
             case = case_of(draft, found, swept, lenient=True)

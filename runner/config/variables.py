@@ -9,7 +9,7 @@ from runner.config.overrides import ENV_SET
 from runner.study.axes import flatten
 from runner.study.schema import Case
 from runner.support.errors import UserError
-from runner.support.redaction import HIDDEN, redact
+from runner.support.redaction import HIDDEN, is_redacted, redact
 from runner.support.secrets import is_secret, variable_stand_in
 
 
@@ -56,7 +56,7 @@ def withhold_secrets(cases: Sequence[Case]) -> dict[str, str]:
 def stand_ins(case: Case) -> dict[str, str]:
     """The secrets that a stored case lacks: the stand-in of each, by its config key."""
     found = flatten({"workload": case["workload"], "backend": case["backend"]})
-    wanted = {key: text for key, value in found.items() for text in _texts(value) if HIDDEN in text and "://" in text}
+    wanted = {key: text for key, value in found.items() for text in _texts(value) if is_redacted(text)}
     withheld = {name: value for name, value in case["variables"].items() if value == variable_stand_in(name)}
     return wanted | {f"{ENV_SET}.{name}": value for name, value in withheld.items()}
 

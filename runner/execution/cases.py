@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from runner.execution.devices import Devices
 from runner.execution.groups import family_of, groups_of, reason_to_run_apart, shared_room
@@ -13,14 +14,18 @@ from runner.execution.progress import Progress, for_this_node
 from runner.execution.sets import SLOWEST_TURN, Entrant, Outcome, run_set
 from runner.study.folder import Folder
 from runner.study.schema import Case, Guest, Record, total_of
+from runner.study.settings import Budget
 from runner.support import units
 
 # For cases that leave the number of sets open. Those that wait for a verdict may go on for longer.
 LEAST_SETS, MOST_SETS, MOST_SETS_FOR_A_VERDICT = 3, 20, 200
 
 Announce = Callable[[str], None]
-# Given the records so far of cases that wait for a verdict, it returns the ids of those that have one.
-Judge = Callable[[list[Record]], Collection[str]]
+
+
+class Judge(Protocol):
+    def __call__(self, records: list[Record], budget: Budget) -> Collection[str]:
+        """Given the records so far of cases that wait for a verdict, the ids of those that need no more sets."""
 
 
 @dataclass
@@ -59,19 +64,29 @@ class _Run:
                 return Entrant(for_this_node(case), self.study.case_folder(case))
         return None
 
-    def _finished(self, group: list[Progress]) -> list[Progress]:
-        """Those that need no further set. An open number of sets ends with the group's time, or with a verdict."""
-        measure, counts = group[0].case["measure"], [len(progress.sets) for progress in group]
-        if measure["processes"] is not None:
-            return [progress for progress in group if len(progress.sets) >= measure["processes"]]
-        if min(counts) < LEAST_SETS:
-            return []
-        judge = self.judge if measure["threshold"] is not None else None
+    def _budget(self, group: list[Progress]) -> Budget:
+        measure = group[0].case["measure"]
         allowed = max(measure["study_budget"] / len(self.planned), measure["case_budget"])
         spent = sum(progress.seconds for progress in group) / len(group)
-        if spent >= allowed or min(counts) >= (MOST_SETS_FOR_A_VERDICT if judge else MOST_SETS):
+        if spent < allowed:
+            return "left"
+        latest = sum(progress.sets[-1]["seconds"] for progress in group) / len(group)
+        is_first_look = min(len(progress.sets) for progress in group) == LEAST_SETS
+        return "just spent" if is_first_look or spent - latest < allowed else "overdrawn"
+
+    def _finished(self, group: list[Progress]) -> list[Progress]:
+        """Those that need no further set. An open number of sets ends with the group's time, or with a verdict."""
+        measure = group[0].case["measure"]
+        if measure["processes"] is not None:
+            return [progress for progress in group if len(progress.sets) >= measure["processes"]]
+        sets = min(len(progress.sets) for progress in group)
+        if sets < LEAST_SETS:
+            return []
+        if self.judge is None or measure["threshold"] is None:
+            return list(group) if sets >= MOST_SETS or self._budget(group) != "left" else []
+        if sets >= MOST_SETS_FOR_A_VERDICT:
             return list(group)
-        decided = judge([progress.record() for progress in group]) if judge else ()
+        decided = self.judge([progress.record() for progress in group], self._budget(group))
         return [progress for progress in group if progress.case["id"] in decided]
 
     def _conclude(self, progress: Progress) -> Record:
@@ -109,6 +124,7 @@ class _Run:
             guest = guest if visit else None
             for progress in group:
                 answer = outcome.answers.get(progress.entrant)
+                answer = answer and progress.unless_changed(answer)
                 if answer and answer["status"] == "ok":
                     progress.add(answer, visit, outcome.seconds / len(group))
                 elif answer:

@@ -14,14 +14,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from runner.execution.checkouts import checkout_of
 from runner.execution.processes import process_group
+from runner.revisions.sides import sources_of
 from runner.study import axes
-from runner.study.schema import Case, Revision
+from runner.study.schema import Case, Revision, Side
 from runner.support.channel import Channel
 from runner.support.paths import ROOT
 from runner.support.secrets import reveal
-from runner.worker.imports import Sources
+from runner.worker.imports.sources import Sources, of_working_tree
 from runner.worker.parent import Reap, Reaped, Spawn
 
 FORKS_OF_A_CASE = 4  # from one parent, since forks share the addresses of its libraries
@@ -37,10 +37,11 @@ class Setting(NamedTuple):
     python: str | None = None
     revision: Revision | None = None
     threads: int | None = None
+    side: Side | None = None
 
     @classmethod
     def of(cls, case: Case) -> "Setting":
-        return cls(case["variables"], case["python"], case.get("revision"), case["threads"])
+        return cls(case["variables"], case["python"], case.get("revision"), case["threads"], case.get("side"))
 
     def environment(self) -> dict[str, str]:
         """Without PYTHONOPTIMIZE, which would remove the `assert` statements of a user's check."""
@@ -51,11 +52,12 @@ class Setting(NamedTuple):
         return environment
 
     def sources(self) -> Sources:
-        if self.revision:
-            return {"tree": self.revision["repository"], "checkout": str(checkout_of(self.revision))}
+        """It exports the revision and builds the project, where the cache lacks them."""
+        if self.side:
+            return sources_of(self.side, self.revision, self.python, self.environment())
         here = Path.cwd()
         top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-        return {"tree": str(top), "checkout": None}
+        return of_working_tree(str(top))
 
 
 class ParentGone(Exception):
@@ -69,11 +71,13 @@ class Parent:
         self._ready = False
         with ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile())
+            sources = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lumibench-")), "sources.json")
+            sources.write_text(json.dumps(setting.sources()))
             ours, theirs = socket.socketpair()
             self._channel = Channel(stack.enter_context(ours))
             with theirs:
                 boot = [setting.python or sys.executable, "-u", str(ROOT / "runner" / "worker" / "boot.py")]
-                command = [*boot, str(theirs.fileno()), json.dumps(setting.sources())]
+                command = [*boot, str(theirs.fileno()), str(sources)]
                 options = {"stdout": self._log, "stderr": self._log, "pass_fds": [theirs.fileno()]}
                 self._process = stack.enter_context(process_group(command, env=setting.environment(), **options))
             self.close = stack.pop_all().close

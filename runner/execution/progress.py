@@ -9,6 +9,7 @@ from typing import TypedDict
 from backends import machine
 from runner.execution.records import failed_record, measured_record
 from runner.execution.sets import Entrant
+from runner.revisions.proof import changed_meanwhile, merged
 from runner.study.folder import Folder, journal_path
 from runner.study.messages import Examination, Failure, Measurement
 from runner.study.schema import Case, Guest, Record
@@ -64,6 +65,13 @@ class Progress:
     def seconds(self) -> float:
         """Without the first set, which compiles kernels and checks the answer."""
         return sum(finished["seconds"] for finished in self.sets[1:])
+
+    def unless_changed(self, answer: Measurement | Failure) -> Measurement | Failure:
+        """A failure in place of an answer whose code is not that of the earlier sets."""
+        earlier = merged(before["loaded"] for before in self.answers if "loaded" in before)
+        if answer["status"] == "ok" and "loaded" in answer and (reason := changed_meanwhile(earlier, answer["loaded"])):
+            return {"status": "failed", "reason": reason, "unproven": True}
+        return answer
 
     def add(self, answer: Measurement, guest: Guest | None, seconds: float) -> None:
         found = answer["examination"]

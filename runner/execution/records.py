@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from runner.execution.processes import log_tail
+from runner.revisions.proof import merged
+from runner.revisions.remarks import side_notes, side_warnings
 from runner.study import environment
 from runner.study.curves import read_journal, stored
 from runner.study.folder import journal_path
@@ -98,12 +100,16 @@ def _bare_record(case: Case, status: Status, study_folder: Path, started: float)
     }
     if "revision" in case:
         record["revision"] = case["revision"]
+    if case.get("is_function"):
+        record["is_function"] = True
     return record
 
 
 def failed_record(case: Case, failure: Failure, study_folder: Path, started: float) -> Record:
     record = _bare_record(case, failure["status"], study_folder, started)
     record["reason"] = conceal(failure["reason"])
+    if failure.get("unproven"):
+        record["unproven"] = True
     if record["log"]:
         record["log_tail"] = conceal(log_tail(study_folder / record["log"]))
     if curves := read_journal(journal_path(study_folder, case)):
@@ -125,7 +131,14 @@ def measured_record(
         record["environment"][key] = examination[key]
     if logged := examination.get("logged"):  # a set that an earlier release stored has neither key
         record["logged"] = logged
-    if warnings := examination.get("warnings"):
+    warnings = list(examination.get("warnings", []))
+    if "side" in case and (reports := [answer["loaded"] for answer in answers if "loaded" in answer]):
+        loaded = record["loaded"] = merged(reports)
+        warnings += side_warnings(case.get("revision"), loaded)
+        notes += side_notes(case["side"], case.get("revision"), loaded) + warnings
+    if "answer" in examination:
+        record["answer"] = examination["answer"]
+    if warnings:
         record["warnings"] = list(map(conceal, warnings))
     return {
         **record,

@@ -103,7 +103,11 @@ class Worker:
     @overload
     def ask(self, task: messages.StartTask) -> messages.Started: ...
     @overload
-    def ask(self, task: messages.SampleTask) -> messages.Progress: ...
+    def ask(self, task: messages.SampleTask) -> messages.Sampled: ...
+    @overload
+    def ask(self, task: messages.DescribeTask) -> messages.Description: ...
+    @overload
+    def ask(self, task: messages.ProfileTask) -> messages.FunctionCosts: ...
     @overload
     def ask(self, task: messages.FinishTask) -> messages.Measurement: ...
     def ask(self, task: Task) -> Answer:
@@ -131,6 +135,7 @@ def questioned(setting: Setting) -> Iterator[Worker]:
                 yield worker
         except Ended as ended:
             log.seek(0)
-            if ended.failure["status"] == "failed" and (lines := log.read().decode(errors="replace").splitlines()):
+            lines = log.read().decode(errors="replace").splitlines()
+            if lines and ended.failure["status"] == "failed" and "lacking" not in ended.failure:
                 ended.failure["reason"] += f": {lines[-1][:300]}"
             raise

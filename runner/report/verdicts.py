@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from runner.analysis.comparison import Finding
+from runner.analysis.reasons import Gain
 from runner.analysis.seed_comparison import Shift
 from runner.report import console
 from runner.report.seeds import shifts_grid
 from runner.report.table import Grid, markdown_text
+from runner.report.unloaded import listed, not_loaded_text
 from runner.support import units
 
 Format = Literal["table", "markdown", "json"]
@@ -33,6 +35,23 @@ def other_changes(finding: Finding) -> list[str]:
     return ([] if _memory(finding) in ("", "same") else [f"memory {_memory(finding)}"]) + _accuracy(finding)
 
 
+def _gain(gain: Gain) -> str:
+    text = f"{units.duration(gain.before_s) if gain.before_s else 'none'} → {units.duration(gain.after_s)}"
+    return f"{text}, mostly in {gain.mostly_in}" if gain.mostly_in else text
+
+
+def _reasons(finding: Finding) -> list[str]:
+    lines = []
+    if finding.phase:
+        lines.append(f"The phase that gained most is {finding.phase.name}: {_gain(finding.phase)}.")
+    if finding.functions:
+        gains = "; ".join(f"{gain.name}: {_gain(gain)}" for gain in finding.functions)
+        lines.append(f"Under the profiler, these functions gained most: {gains}.")
+    if finding.differences:
+        lines.append(f"Warning: the two sides differ beyond rounding in {listed(finding.differences)}.")
+    return lines
+
+
 def _row(finding: Finding) -> list[str]:
     return [
         finding.name,
@@ -53,6 +72,8 @@ class Verdicts:
     environment_differences: list[str]
     remark: str = ""  # what A and B are, where the user did not name both
     shifts: list[Shift] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on how a gate's sides were put together
+    not_loaded: list[str] | None = None  # a gate's changed files that neither side loaded
 
     def _count(self, *verdicts: str) -> int:
         return sum(finding.verdict in verdicts for finding in self.findings)
@@ -70,7 +91,11 @@ class Verdicts:
         return 1 if self._regressions or self._nothing_compared or undecided else 0
 
     def closing_lines(self) -> list[str]:
-        lines = [self.remark] if self.remark else []
+        lines = list(self.notes)
+        if self.not_loaded:
+            lines.append(not_loaded_text(self.not_loaded))
+        if self.remark:
+            lines.append(self.remark)
         lines += [f"The environments differ in {change}" for change in self.environment_differences]
         tally = f"{units.count(self._regressions, 'regression')} beyond {100 * self.threshold:g}%"
         lines.append(f"{tally}; {self._count('inconclusive', 'not comparable')} of {len(self.findings)} undecided.")
@@ -90,8 +115,8 @@ class Verdicts:
         """Each remark once, with the cases that it is about."""
         details: dict[str, list[str]] = {}
         for finding in self.findings:
-            if finding.detail:
-                details.setdefault(finding.detail, []).append(finding.name)
+            for text in filter(None, [finding.detail, *_reasons(finding)]):
+                details.setdefault(text, []).append(finding.name)
         return details
 
     def show(self, form: Format) -> None:
@@ -104,6 +129,8 @@ class Verdicts:
                 "cases": [asdict(finding) | {"regression": finding.regression} for finding in self.findings],
             }
             whole |= {"replicates": list(map(asdict, self.shifts))} if self.shifts else {}
+            if self.not_loaded is not None:
+                whole |= {"notes": self.notes, "not_loaded": self.not_loaded}
             print(json.dumps(whole, indent=1))
         elif form == "markdown":
             lines = [f"{', '.join(names)}: {text}" for text, names in details.items()] + self.closing_lines()

@@ -5,7 +5,7 @@ A worker answers one question, or measures a case: `start`, then one `sample` or
 
 from typing import TYPE_CHECKING, Literal, NotRequired, TypeAlias, TypedDict
 
-from runner.study.schema import Case, Logged, Memory, Params, Picture, Process, Times
+from runner.study.schema import AnswerSketch, Case, Loaded, Logged, Memory, Params, Picture, Process, Times
 
 if TYPE_CHECKING:
     from backends.base import DeviceFacts
@@ -20,12 +20,15 @@ class Failure(TypedDict):
 
     status: Literal["skipped", "incorrect", "failed", "timeout", "out_of_memory"]
     reason: str
+    unproven: NotRequired[bool]  # its side could not run its own code
+    lacking: NotRequired[bool]  # it missed a module or a file, which a build might bring
 
 
 class Candidate(TypedDict):
     workload: Params
     backend: Params
     spellings: Spellings
+    is_import_path: bool  # whether the workload was named so, and not by a YAML file
 
 
 class InspectTask(TypedDict):
@@ -47,11 +50,25 @@ class Inspection(TypedDict, total=False):
     conflict: str  # a fault between fields
     unsupported: str  # the workload does not run on this backend
     unavailable: str  # the backend does not run here
+    lacking: bool  # the error is a missing module or file, which a build might bring
+    loaded: Loaded  # for all candidates together, with the first of them
 
 
 class Inspections(TypedDict):
     status: Literal["ok"]
     found: list[Inspection]
+
+
+class DescribeTask(TypedDict):
+    """Read the signature of a function or a class."""
+
+    do: Literal["describe"]
+    target: str
+
+
+class Description(TypedDict):
+    status: Literal["ok"]
+    defaults: Params  # of each field
 
 
 class ProbeTask(TypedDict):
@@ -93,7 +110,7 @@ class SampleTask(TypedDict):
     core: int | None  # on which to begin
 
 
-class Progress(TypedDict):
+class Sampled(TypedDict):
     status: Literal["ok"]
     satisfied: bool  # it has enough samples, but can take more
     spent: bool  # it may take no more
@@ -121,6 +138,7 @@ class Examination(TypedDict):
     pictures: list[Picture]
     uses_timings: bool  # whether the metrics derive from times
     memory: NotRequired[Memory]
+    answer: NotRequired[AnswerSketch]
 
 
 class Measurement(TypedDict):
@@ -129,7 +147,28 @@ class Measurement(TypedDict):
     times: Times
     notes: list[str]
     examination: Examination | None
+    loaded: NotRequired[Loaded]
 
 
-Task: TypeAlias = InspectTask | ProbeTask | StartTask | SampleTask | FinishTask
-Answer: TypeAlias = Inspections | Probe | Started | Progress | Measurement | Failure
+class ProfileTask(TypedDict):
+    """Prepare the case, and make a few calls under the profiler."""
+
+    do: Literal["profile"]
+    case: Case
+    call_s: float  # how long one takes
+
+
+class FunctionCost(TypedDict):
+    """In seconds a call of the trial."""
+
+    seconds: float
+    callees: dict[str, float]  # the part of it that goes to each function of a library
+
+
+class FunctionCosts(TypedDict):
+    status: Literal["ok"]
+    functions: dict[str, FunctionCost]
+
+
+Task: TypeAlias = InspectTask | DescribeTask | ProbeTask | StartTask | SampleTask | FinishTask | ProfileTask
+Answer: TypeAlias = Inspections | Description | Probe | Started | Sampled | Measurement | FunctionCosts | Failure

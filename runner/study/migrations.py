@@ -1,11 +1,13 @@
 """The one way in which stored plans, records and results are read, whichever release wrote them."""
 
 import json
+import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from runner.study.schema import SCHEMA_VERSION, Plan, Record, Results
+from runner.study.schema import SCHEMA_VERSION, Gate, Plan, Record, Results, Side
 from runner.study.settings import MEASURE
 from runner.support.errors import UserError
 from runner.support.paths import program
@@ -24,8 +26,33 @@ def _plan_from_1(plan: _Stored) -> None:
             case["workload"]["noise_variance"] = case["params"]["workload.noise_variance"]
 
 
+def _gate_of(plan: _Stored) -> Gate | None:
+    """Version 2 kept a gate's options only in its command."""
+    words = shlex.split(re.sub(r"^(lumibench|python -m runner) ", "", plan["summary"]["command"]))
+    if words[:1] != ["gate"]:
+        return None
+    first = plan["cases"][0]
+    gate = Gate(
+        revision=first["params"]["revision"], threshold=first["measure"]["threshold"], format="table", strict=False
+    )
+    gate["strict"] = "--strict" in words
+    for form in ("markdown", "json"):
+        if {form, f"--{form}", f"--format={form}"} & set(words):
+            gate["format"] = form  # type: ignore[typeddict-item]
+    return gate
+
+
+def _plan_from_2(plan: _Stored) -> None:
+    plan["summary"]["schema_version"] = 3
+    repositories = [case["revision"]["repository"] for case in plan["cases"] if "revision" in case]
+    for case in plan["cases"] if repositories else ():
+        case["side"] = Side(repository=repositories[0], compiled="own", benchmark=[], configs=[])
+    if repositories and (gate := _gate_of(plan)):
+        plan["gate"] = gate
+
+
 # Each step takes a plan to the next version. Records, and so results, have only gained optional keys.
-_PLAN_STEPS: dict[int, Callable[[_Stored], None]] = {1: _plan_from_1}
+_PLAN_STEPS: dict[int, Callable[[_Stored], None]] = {1: _plan_from_1, 2: _plan_from_2}
 
 
 def _read(path: Path) -> _Stored:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from workloads import Presentation
     from workloads.protocol import Direction
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 
 # A user's values, whose names and types only their workload knows: a config, or a case's parameters by dotted key.
 Params: TypeAlias = dict[str, object]
@@ -24,6 +24,41 @@ class Revision(TypedDict):
     repository: str  # the top folder of its working tree
     commit: str
     subject: str
+
+
+class Side(TypedDict):
+    """How a case's code is put together in a study of revisions, also if it is the working tree's."""
+
+    repository: str
+    # "own": its files as they are. "built": by pip. "shared": its files, with the working tree's compiled ones.
+    compiled: Literal["own", "built", "shared"]
+    benchmark: list[str]  # the workload's files that the revision, or any revision, takes from the working tree
+    configs: list[str]  # the repository's config files that the study has read
+
+
+class Loaded(TypedDict):
+    """The repository's files that a case's workers loaded, each with a name for its content."""
+
+    files: dict[str, str]  # by their path from the top of the repository
+    built: dict[str, str]  # by their path within what pip has built
+    shared: list[str]  # the working tree's compiled files, under build=false
+    copied: list[str]  # those of `files` that a revision has from the working tree
+
+
+class Sketch(TypedDict):
+    """Stands for an output. Two agree if their shapes and digests are equal, and their sums are within the margins."""
+
+    shape: list[int]
+    digest: str  # of whole numbers, or of the places of the values that are not finite
+    sums: list[float]
+    margins: list[float]
+
+
+class AnswerSketch(TypedDict):
+    """What a case computed, to be held against another revision's."""
+
+    outputs: dict[str, Sketch]
+    metrics: dict[str, float]
 
 
 class Identity(TypedDict):
@@ -38,6 +73,7 @@ class Identity(TypedDict):
     measure: Measure
     notes: list[str]
     revision: NotRequired[Revision]  # where the code is not the working tree's
+    is_function: NotRequired[bool]  # a function has no check, and is ranked all the same
 
 
 class Case(Identity):
@@ -56,6 +92,7 @@ class Case(Identity):
     skip: str | None  # why it will not run
     estimate_bytes: int | None  # the predicted peak_bytes, on the backend's device
     admitted_bytes: int | None  # all that a worker needs on the host, the check included
+    side: NotRequired[Side]
 
 
 class Node(TypedDict):
@@ -137,6 +174,7 @@ class Summary(TypedDict):
     environment: Environment
     mlflow_run_id: str | None
     search: NotRequired[Search]
+    not_loaded: NotRequired[list[str]]  # the files that differ between its revisions, and that no worker loaded
 
 
 class Launch(TypedDict):
@@ -160,6 +198,15 @@ class Launcher(TypedDict, total=False):
     additional_parameters: Params
 
 
+class Gate(TypedDict):
+    """How `gate` was asked for its verdict."""
+
+    revision: str  # as it was typed
+    threshold: float
+    format: Literal["table", "markdown", "json"]
+    strict: bool
+
+
 class Plan(TypedDict):
     """plan.json"""
 
@@ -172,6 +219,7 @@ class Plan(TypedDict):
     launch: Launch
     cases: list[Case]
     search_source: NotRequired[SearchSource]
+    gate: NotRequired[Gate]
 
 
 class Timing(TypedDict):
@@ -314,6 +362,9 @@ class Record(Identity):
     logged: NotRequired[dict[str, Logged]]
     warnings: NotRequired[list[str]]  # those of the notes that the workload called so
     pictures: NotRequired[list[Picture]]
+    loaded: NotRequired[Loaded]  # in a study of revisions, as are the next two
+    answer: NotRequired[AnswerSketch]
+    unproven: NotRequired[bool]  # it failed because it could not be shown to run its own code
     node: str | None
     environment: CaseEnvironment
     contended: bool
@@ -341,6 +392,11 @@ def total_of(record: Record) -> Timing:
     if record["total"] is None:
         raise ValueError(f"{record['name']} is {record['status']}, so it has no time")
     return record["total"]
+
+
+def is_rankable(record: Record) -> bool:
+    """Whether a case that is `ok` may win: a check has passed it, or it is a function, which has none."""
+    return record["verified"] or record.get("is_function", False)
 
 
 def measured(records: list[Record]) -> list[Record]:

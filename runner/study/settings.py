@@ -1,9 +1,12 @@
 """The config keys that belong to the runner itself, with their ranges. conf/ says what each means."""
 
 import math
-from typing import Annotated, NamedTuple, TypedDict
+from typing import Annotated, Literal, NamedTuple, TypeAlias, TypedDict
 
 MAX_CASES = 20_000
+
+# How a group's time for sets stands: the latest set has used it up, or an earlier one has.
+Budget: TypeAlias = Literal["left", "just spent", "overdrawn"]
 
 
 class Range(NamedTuple):

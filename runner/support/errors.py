@@ -7,13 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
+from runner.support.text import printable
+
 
 class UserError(Exception):
     """Shown without a traceback. The message names the cause and the cure."""
 
 
+class NotImportable(UserError):
+    """The user's code lacks a module or a file, which a build of the project might bring."""
+
+
 def warn(text: str) -> None:
-    print(f"warning: {text}", file=sys.stderr)
+    print(f"warning: {printable(text)}", file=sys.stderr)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

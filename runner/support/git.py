@@ -2,23 +2,42 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from runner.support.errors import UserError
 
+# Git sets these for its hooks. They would point a command in any other repository at the user's own.
+_BOUND_TO_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
 
 class GitError(Exception):
-    """Holds git's own message."""
+    """Holds git's own message on one line, with any cure that it gives."""
 
 
-def git(folder: Path | str, *arguments: str, index: Path | None = None) -> str:
-    """What the command prints. It never refreshes the repository's index, and `index` names another to use."""
-    variables = os.environ | {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+def unbound_environment() -> dict[str, str]:
+    """The environment, such that git finds its repository by the folder in which it runs."""
+    return {name: value for name, value in os.environ.items() if name not in _BOUND_TO_A_REPOSITORY}
+
+
+def _output(folder: Path | str, arguments: tuple[str, ...], variables: Mapping[str, str]) -> str:
+    environment = unbound_environment() | {"GIT_OPTIONAL_LOCKS": "0"} | dict(variables)
     command = ["git", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     except FileNotFoundError:
         raise UserError("git is not on the PATH. Install it, or drop the revision.") from None
     if done.returncode:
-        raise GitError(os.fsdecode(done.stderr).strip().partition("\n")[0].removeprefix("fatal: "))
-    return os.fsdecode(done.stdout).strip()
+        lines = [line.strip().removeprefix("fatal: ") for line in os.fsdecode(done.stderr).splitlines()]
+        raise GitError(" ".join(line if line.endswith((".", ":")) else f"{line}." for line in lines if line)[:-1])
+    return os.fsdecode(done.stdout)
+
+
+def git(folder: Path | str, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
+    """What the command prints. It never refreshes the repository's index."""
+    return _output(folder, arguments, variables or {}).strip()
+
+
+def git_entries(folder: Path | str, *arguments: str) -> list[str]:
+    """The entries that a command prints under its option -z."""
+    return _output(folder, arguments, {}).split("\0")[:-1]

@@ -13,11 +13,14 @@ import numpy as np
 from backends import Backend, Unavailable, machine
 from backends.clock import one_off_costs
 from runner.study.messages import (
+    Answer,
     Examination,
     Failure,
     FinishTask,
+    FunctionCosts,
     Measurement,
-    Progress,
+    ProfileTask,
+    Sampled,
     SampleTask,
     Started,
     StartTask,
@@ -26,22 +29,27 @@ from runner.study.schema import Case, Memory, Times
 from runner.study.settings import is_once
 from runner.support.errors import describe_error
 from runner.support.garbage import importing
-from runner.worker.building import build_backend, build_workload
+from runner.worker import side
+from runner.worker.absences import absence, explain
+from runner.worker.building import KIND, build_backend, build_workload
 from runner.worker.cores import current_core, move_to
-from runner.worker.examination import Incorrect, Timed, examine
+from runner.worker.costs import function_costs
+from runner.worker.examination import Timed, examine
+from runner.worker.functions import WasFactory, WrongAnswer
 from runner.worker.guard import refusal
 from runner.worker.hooks import call_hook
-from runner.worker.imports import Preloadable
 from runner.worker.inspection import checked
 from runner.worker.logbook import Logbook
 from runner.worker.memory import HighWater, measure_memory, resident_peak
 from runner.worker.once import SingleCall
-from runner.worker.profiling import profile_trial
-from runner.worker.timing import TIGHT_TURNS, Sampler
+from runner.worker.preloading import Preloadable
+from runner.worker.profiling import profile_calls, profile_trial
+from runner.worker.seeding import seed_all
+from runner.worker.timing import TIGHT_TURNS, Sampler, Untimed
 from workloads import Trial
-from workloads.base import to_host
 
-_MOST_WARNINGS, _MOST_NOTES = 100, 10
+_MOST_WARNINGS = 100
+_MOST_NOTES = 10
 _PROFILED = "Its one call ran under the profiler, which slows Python code."
 
 
@@ -57,34 +65,44 @@ class CaseWorker:
         self._backend.synchronize()
         return trial
 
-    def _set_up(self, case: Case) -> Sampler | SingleCall:
-        high_water = HighWater(self._backend) if is_once(case["measure"]) else None
-        began = perf_counter()
-        self._trial = self._prepare(self._workload)
-        self._setup_s = perf_counter() - began
-        if high_water:
-            return SingleCall(self._trial, self._backend, self._logbook, high_water, case["profile"])
-        return Sampler(self._trial, case["measure"], self._backend.clock(), perf_counter, self._logbook)
-
-    def _start(self, task: StartTask) -> Started:
-        case, preloadable = task["case"], Preloadable()
+    def _load(self, case: Case) -> list[str]:
+        """Open the backend and build the workload. Returns the libraries that a parent could have imported."""
+        preloadable = Preloadable()
         if not case["checked"]:  # a plan of format 1 holds its values as they were typed
-            case["workload"], case["backend"] = checked(case["workload"], {}), checked(case["backend"], {})
+            case["workload"] = checked(case["workload"], {})
+            case["backend"] = checked(case["backend"], {})
         self._case: Case = case
-        self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
-        getattr(one_off_costs, "watchers", []).append(self._logbook.note_cost)  # earlier revisions have none
         self._backend = backend = build_backend(case["backend"])
         with importing():
             backend.open()
         if reason := refusal(case, machine.available_memory, backend.available_memory):
             raise Unavailable(reason)
-        self._workload = build_workload(case["workload"])
+        seed_all(case["seed"])  # before the workload's module is imported, so that a seed of its own wins
+        self._workload = build_workload(case["workload"], case["seed"])
         preloadable.note_own_modules()
         with importing():
             call_hook(self._workload, "load_kernels", backend=backend)
         preloadable.note_own_modules()
-        libraries = preloadable.found()
-        self._sampler = self._set_up(case)
+        return preloadable.found()
+
+    def _set_up(self) -> None:
+        measure = self._case["measure"]
+        high_water = HighWater(self._backend) if is_once(measure) else None
+        began = perf_counter()
+        self._trial = self._prepare(self._workload)
+        self._setup_s = perf_counter() - began
+        self._sampler: Sampler | SingleCall
+        if high_water:
+            self._sampler = SingleCall(self._trial, self._backend, self._logbook, high_water, self._case["profile"])
+        else:
+            self._sampler = Sampler(self._trial, measure, self._backend.clock(), perf_counter, self._logbook)
+
+    def _start(self, task: StartTask) -> Started:
+        self._logbook = Logbook(Path(task["journal"]) if task["journal"] else None)
+        getattr(one_off_costs, "watchers", []).append(self._logbook.note_cost)  # earlier revisions have none
+        self._start_task = task
+        libraries = self._load(task["case"])
+        self._set_up()
         settles_after = self._sampler.warm_up(task["settles_after"])
         return {
             "status": "ok",
@@ -94,25 +112,32 @@ class CaseWorker:
             "libraries": libraries,
         }
 
-    def _sample(self, task: SampleTask) -> Progress:
+    def _sample(self, task: SampleTask) -> Sampled:
         move_to(task["core"])
         if task["do"] == "turn":
             self._sampler.take_sample(after_a_pause=True)
         else:
             self._sampler.sample_alone()
-        satisfied, spent = self._sampler.is_satisfied(TIGHT_TURNS), self._sampler.is_spent()
-        return {"status": "ok", "satisfied": satisfied, "spent": spent, "core": current_core()}
+        return {
+            "status": "ok",
+            "satisfied": self._sampler.is_satisfied(TIGHT_TURNS),
+            "spent": self._sampler.is_spent(),
+            "core": current_core(),
+        }
 
     def _examine(self, task: FinishTask, times: Times) -> Examination:
-        outputs, self._sampler.outputs = to_host(self._sampler.outputs, self._backend), None
-        timed = Timed(self._workload, self._backend, self._trial, outputs, times, self._logbook.curves)
+        returned = self._sampler.outputs
+        self._sampler.outputs = None
+        timed = Timed(self._workload, self._backend, self._trial, returned, times, self._logbook.curves)
         found = examine(task, self._case, timed)
+        del returned, timed
         if self._case["profile"]:
-            own = self._sampler.profile if isinstance(self._sampler, SingleCall) else None
-            profile = own or profile_trial(self._trial, self._backend, median(times["total"]))
+            of_one_call = self._sampler.profile if isinstance(self._sampler, SingleCall) else None
+            profile = of_one_call or profile_trial(self._trial, self._backend, median(times["total"]))
             profile.save(Path(task["folder"]))
             found["metrics"] |= {f"operation_s/{name}": seconds for name, seconds in profile.operations.items()}
-            found["notes"] += [_PROFILED] if own else []
+            if of_one_call:
+                found["notes"].append(_PROFILED)
         return found
 
     def _memory(self) -> Memory:
@@ -120,7 +145,8 @@ class CaseWorker:
             memory = self._sampler.memory
             return {**memory, "worker_peak_bytes": max(memory["worker_peak_bytes"], resident_peak())}
         del self._sampler, self._trial, self._workload
-        peak, workload = resident_peak(), build_workload(self._case["workload"])  # the meter resets that mark
+        peak = resident_peak()  # the meter resets that mark
+        workload = build_workload(self._case["workload"], self._case["seed"])
         memory = measure_memory(lambda: self._prepare(workload), self._backend)
         return {**memory, "worker_peak_bytes": max(peak, resident_peak())}
 
@@ -129,7 +155,18 @@ class CaseWorker:
         examination = self._examine(task, times) if task["examine"] else None
         if examination and task["timings"] is None:
             examination["memory"] = self._memory()
-        return {"status": "ok", "process": process, "times": times, "notes": self._notes(), "examination": examination}
+        answer = Measurement(status="ok", process=process, times=times, notes=self._notes(), examination=examination)
+        if loaded := side.loaded():
+            answer["loaded"] = loaded
+        return answer
+
+    def _profile(self, task: ProfileTask) -> FunctionCosts:
+        self._load(task["case"])
+        trial = self._prepare(self._workload)
+        if not is_once(self._case["measure"]):
+            trial(Untimed())  # the first call loads and compiles
+        profile = profile_calls(trial, self._backend, task["call_s"])
+        return {"status": "ok", "functions": function_costs(profile)}
 
     def _notes(self) -> list[str]:
         """All warnings go to the log, and a user's own are notes too."""
@@ -141,17 +178,32 @@ class CaseWorker:
         self._notes()
         if isinstance(error, Unavailable):
             return {"status": "skipped", "reason": str(error) or "it is unavailable here"}
-        if isinstance(error, Incorrect) and error.__cause__:
+        if isinstance(error, WrongAnswer) and error.__cause__:
             traceback.print_exception(error.__cause__)
             return {"status": "incorrect", "reason": describe_error(error.__cause__).removeprefix("AssertionError: ")}
         traceback.print_exception(error)
+        if reason := absence(error):
+            return {"status": "failed", "reason": reason, "unproven": True}
         exhausted = self._backend.is_out_of_memory(error)
-        return {"status": "out_of_memory" if exhausted else "failed", "reason": describe_error(error)}
+        return {"status": "out_of_memory" if exhausted else "failed", "reason": explain(error)}
 
-    def answer(self, task: StartTask | SampleTask | FinishTask) -> Started | Progress | Measurement | Failure:
+    def _do(self, task: StartTask | SampleTask | FinishTask | ProfileTask) -> Answer:
+        if task["do"] == "start":
+            return self._start(task)
+        if task["do"] == "finish":
+            return self._finish(task)
+        if task["do"] == "profile":
+            return self._profile(task)
+        return self._sample(task)
+
+    def answer(self, task: StartTask | SampleTask | FinishTask | ProfileTask) -> Answer:
         try:
-            if task["do"] == "start":
-                return self._start(task)
-            return self._finish(task) if task["do"] == "finish" else self._sample(task)
+            try:
+                return self._do(task)
+            except WasFactory:  # begin again, with the workload that the function makes
+                del self._case["workload"][KIND]
+                if task["do"] in ("turn", "sample"):
+                    self._start(self._start_task)
+                return self._do(task)
         except BaseException as error:
             return self._failure(error)

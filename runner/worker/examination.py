@@ -18,11 +18,14 @@ from runner.study.messages import Examination, FinishTask
 from runner.study.pictures import encode_pictures
 from runner.study.schema import Case, Times
 from runner.support.storage import replacing
+from runner.worker.functions import FunctionTrial, WrongAnswer
 from runner.worker.hooks import asks_for, call_hook
+from runner.worker.sketches import sketch_of
 from workloads import Trial
-from workloads.base import Outputs
+from workloads.base import Outputs, to_host
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "torch", "cupy")
+_NO_CHECK = "A function has no check, so nothing but its own asserts has verified its answer."
 
 
 class Timed(NamedTuple):
@@ -31,13 +34,9 @@ class Timed(NamedTuple):
     workload: object
     backend: Backend
     trial: Trial
-    outputs: Outputs
+    returned: Mapping[str, Any] | None
     times: Times
     curves: Mapping[str, Curve]
-
-
-class Incorrect(Exception):
-    """The check failed; its cause is the `AssertionError`."""
 
 
 def _save(outputs: Outputs, path: Path) -> None:
@@ -86,7 +85,12 @@ def _errors_in(verdict: object) -> Mapping[str, Any]:
 
 
 def examine(task: FinishTask, case: Case, timed: Timed) -> Examination:
-    workload, backend, trial, outputs, times, _ = timed
+    workload, backend, trial, returned, times, _ = timed
+    if isinstance(trial, FunctionTrial):
+        returned_metrics, outputs = trial.metrics_and_outputs()
+    else:
+        returned_metrics = {}
+        outputs = to_host(returned, backend)
     curves, logged = stored(timed.curves)
     timings = task["timings"] or {name: median(samples) for name, samples in times["phases"].items()}
     found = Examination(
@@ -97,10 +101,10 @@ def examine(task: FinishTask, case: Case, timed: Timed) -> Examination:
         versions={
             name: str(getattr(sys.modules[name], "__version__", "")) for name in _LIBRARIES if sys.modules.get(name)
         },
-        metrics={name: values[-1] for name, values in curves.items()},
+        metrics={name: values[-1] for name, values in curves.items()} | returned_metrics,
         curves=curves,
         logged=logged,
-        notes=[],
+        notes=[_NO_CHECK] if isinstance(trial, FunctionTrial) else [],
         warnings=[],
         pictures=[],
         uses_timings=any(asks_for(workload, hook, "timings") for hook in ("check", "metrics", "images")),
@@ -113,9 +117,18 @@ def examine(task: FinishTask, case: Case, timed: Timed) -> Examination:
     if case["save_outputs"]:
         _save(outputs, Path(task["folder"]) / "outputs.npz")
     try:
-        _file_metrics(_errors_in(hook("check")), found)
+        errors = _errors_in(hook("check"))
     except AssertionError as error:
-        raise Incorrect from error
-    _file_metrics(hook("metrics"), found)
+        raise WrongAnswer from error
+    _file_metrics(errors, found)
+    hook_metrics = hook("metrics") or {}
+    _file_metrics(hook_metrics, found)
+    if "side" in case:
+        # The errors that a check finds are rounding themselves, and what derives from times is no answer.
+        no_answer = {*errors, *(hook_metrics if asks_for(workload, "metrics", "timings") else ())}
+        found["answer"] = {
+            "outputs": {name: sketch_of(array) for name, array in outputs.items()},
+            "metrics": {name: value for name, value in found["metrics"].items() if name not in no_answer},
+        }
     found["pictures"] = encode_pictures(hook("images"), backend.to_numpy)
     return found

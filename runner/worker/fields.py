@@ -8,6 +8,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
@@ -29,7 +30,8 @@ from runner.study.messages import Spellings
 from runner.study.schema import Params
 from runner.study.settings import Range
 from runner.support.errors import suggest
-from runner.worker.building import TARGET, find_target, from_json, is_node, to_json
+from runner.worker.building import KIND, fields_in, find_target, from_json, is_node, to_json
+from runner.worker.functions import OFFERED
 
 _EXACT_FLOATS = 2**53  # above this, a float is not the whole number that was typed
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
@@ -136,6 +138,14 @@ class _Signature(NamedTuple):
     takes_any_name: bool
 
 
+def _resolved(annotation: Any, maker: Any) -> Any:
+    """One annotation by itself, so that another which cannot be resolved does not end the checking of all."""
+    holder = types.SimpleNamespace(__annotations__={"field": annotation})
+    with suppress(NameError, TypeError, AttributeError):
+        return get_type_hints(holder, vars(inspect.getmodule(maker)))["field"]
+    return Any
+
+
 @cache
 def _signature(maker: Any) -> _Signature:
     parameters = inspect.signature(maker).parameters.values()
@@ -143,8 +153,8 @@ def _signature(maker: Any) -> _Signature:
     plain_class = isinstance(maker, type) and not dataclasses.is_dataclass(maker)
     try:
         hints = get_type_hints(maker.__init__ if plain_class else maker)  # type: ignore[misc]
-    except NameError:  # an annotation that only a type checker can resolve
-        hints = {}
+    except (NameError, TypeError):  # an annotation that only a type checker can resolve, or a `partial`
+        hints = {p.name: _resolved(p.annotation, maker) for p in named if p.annotation is not p.empty}
     return _Signature(
         hints={p.name: hints.get(p.name, Any) for p in named},
         defaults={p.name: p.default for p in named if p.default is not p.empty},
@@ -165,15 +175,18 @@ def _check(owner: str, signature: _Signature, values: Params, spellings: Spellin
             checked[name] = to_json(_convert(name, from_json(value), signature.hints.get(name, Any), spellings))
     for name in signature.hints:
         if name not in checked and name not in signature.defaults:
-            raise ValueError(f"{name} is missing: {owner} needs it. Add it to the YAML file")
+            raise ValueError(f"{name} is missing: {owner} needs it. Give it in an override, or in the YAML file")
     return checked
 
 
 def check_node(node: Params, spellings: Spellings) -> Params:
     """A `_target_` and its arguments, converted. A `ValueError` starts with the name of the field at fault."""
     maker = find_target(node)
-    values = {name: value for name, value in node.items() if name != TARGET}
-    return {TARGET: node[TARGET]} | _check(maker.__name__, _signature(maker), values, spellings)
+    signature = _signature(maker)
+    if KIND in node:
+        hints = {name: hint for name, hint in signature.hints.items() if name not in OFFERED or name in node}
+        signature = signature._replace(hints=hints)
+    return node | _check(getattr(maker, "__name__", "it"), signature, fields_in(node), spellings)
 
 
 def check_settings(kind: type, values: Params, spellings: Spellings) -> Any:

@@ -1,14 +1,45 @@
 """What can be learned about a case or a backend without running the case."""
 
+import inspect
+import math
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from backends import Backend, Unavailable
-from runner.study.messages import Candidate, Failure, Inspection, Inspections, InspectTask, Probe, ProbeTask, Spellings
+from runner.study.messages import (
+    Candidate,
+    DescribeTask,
+    Description,
+    Failure,
+    Inspection,
+    Inspections,
+    InspectTask,
+    Probe,
+    ProbeTask,
+    Spellings,
+)
 from runner.study.schema import Params
 from runner.support.errors import describe_error
 from runner.support.garbage import importing
-from runner.worker.building import TARGET, build_backend, build_workload, settled_fields
+from runner.support.redaction import redact
+from runner.support.storage import plain
+from runner.worker import side
+from runner.worker.absences import absence, explain, is_lack
+from runner.worker.building import (
+    FUNCTION,
+    FUNCTION_OR_FACTORY,
+    KIND,
+    TARGET,
+    NoSuchTarget,
+    build,
+    build_backend,
+    build_workload,
+    find_target,
+    import_target,
+    settled_fields,
+)
+from runner.worker.functions import OFFERED, may_be_factory
 from runner.worker.hooks import call_hook
 from workloads import Conflict
 
@@ -16,6 +47,7 @@ if TYPE_CHECKING:
     from workloads import Presentation
 
 _MOST_BYTES = 2**200  # an estimate beyond this could not even be written as a float
+_MISSING = "???"  # OmegaConf's value for a key that must be given
 
 
 def _predicted(workload: object, hook: str, backend: Backend) -> int | None:
@@ -23,12 +55,23 @@ def _predicted(workload: object, hook: str, backend: Backend) -> int | None:
     return None if predicted is None else int(min(predicted, _MOST_BYTES))
 
 
-def _describe(workload: object, backend: Backend) -> Inspection:
-    estimate, whole = (_predicted(workload, hook, backend) for hook in ("memory_estimate", "worker_memory"))
+def _presentation(workload: object, backend: Backend) -> "Presentation":
+    """What the workload and the backend declare. Those of an earlier revision may declare nothing."""
+    presentation = cast("Presentation", dict(getattr(workload, "presentation", {})))
+    if resolved := call_hook(workload, "resolved"):
+        presentation["resolved"] = redact(plain(resolved))
+    if planner_field := getattr(backend, "planner_field", None):
+        presentation["planner_field"] = planner_field
+    return presentation
+
+
+def _ask_workload(workload: object, backend: Backend) -> Inspection:
+    estimate = _predicted(workload, "memory_estimate", backend)
+    whole = _predicted(workload, "worker_memory", backend)
     found = Inspection(
         estimate_bytes=estimate,
         admitted_bytes=estimate if whole is None and not backend.on_gpu else whole,
-        presentation=getattr(workload, "presentation", cast("Presentation", {})),
+        presentation=_presentation(workload, backend),
         notes=list(call_hook(workload, "notes") or []),
     )
     if reason := call_hook(workload, "unsupported", backend=backend):
@@ -46,33 +89,103 @@ def checked(node: Params, spellings: Spellings) -> Params:
     return check_node(node, spellings)
 
 
+def _fields_of(target: Callable[..., Any]) -> list[inspect.Parameter]:
+    parameters = inspect.signature(target).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return named if isinstance(target, type) else [p for p in named if p.name not in OFFERED]
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a config can hold it."""
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, cast(list[object], value)))
+    if type(value) is dict:
+        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+    return value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
+
+
+def _plain_defaults(target: Callable[..., Any]) -> Params:
+    return {field.name: field.default for field in _fields_of(target) if _is_plain(field.default)}
+
+
+def _with_kind(node: Params, candidate: Candidate) -> Params:
+    """Marks a function. One that a YAML file names may instead make the workload, which only a call can tell."""
+    target = find_target(node)
+    if isinstance(target, type) or KIND in node:
+        return node
+    parameters = inspect.signature(target).parameters
+    wanted = [parameters[name] for name in OFFERED if name in parameters and name not in node]
+    if candidate["is_import_path"] or any(parameter.default is parameter.empty for parameter in wanted):
+        return node | {KIND: FUNCTION}
+    if not may_be_factory(target):
+        return node | {KIND: FUNCTION_OR_FACTORY}
+    made = build(checked(node, candidate["spellings"]))
+    return node if hasattr(made, "prepare") else node | {KIND: FUNCTION}
+
+
+def _fault(part: str, given: Params, error: Exception) -> str:
+    if reason := absence(error):
+        return f"{reason}."
+    if not isinstance(error, ValueError):
+        return f"{part} {given.get(TARGET)} could not be built: {explain(error)}"
+    text = str(error).rstrip(".") or describe_error(error)
+    starts_with_field = text.split(" ")[0] in {*given, TARGET} or " is not a field" in text or " is missing: " in text
+    return f"{part}.{text}." if starts_with_field else f"{part}: {text}."
+
+
 def _inspect(candidate: Candidate) -> Inspection:
     found = Inspection(arguments={}, fields={}, on_gpu=False)
-    part, given = "backend", candidate["backend"]
+    part = "backend"
     try:
-        node = found["arguments"][part] = checked(given, candidate["spellings"])
+        node = found["arguments"][part] = checked(candidate["backend"], candidate["spellings"])
         backend = build_backend(node)
-        found["fields"][part], found["on_gpu"] = settled_fields(backend, node), backend.on_gpu
-        part, given = "workload", candidate["workload"]
-        node = found["arguments"][part] = checked(given, candidate["spellings"])
+        found["fields"][part] = settled_fields(backend, node)
+        found["on_gpu"] = backend.on_gpu
+        part = "workload"
+        node = _with_kind(candidate["workload"], candidate)
+        node = found["arguments"][part] = checked(node, candidate["spellings"])
         workload = build_workload(node)
-        found["fields"][part] = settled_fields(workload, node)
-        found.update(_describe(workload, backend))
+        defaults = _plain_defaults(find_target(node)) if candidate["is_import_path"] else {}
+        found["fields"][part] = plain(defaults) | settled_fields(workload, node)
+        found.update(_ask_workload(workload, backend))
         backend.check_installed()
     except Unavailable as error:
         found["unavailable"] = str(error)
     except Conflict as error:
         found["conflict"] = f"{str(error).rstrip('.') or 'Its values clash'}."
-    except ValueError as error:
-        starts_with_field = str(error).split(" ")[0] in {*given, TARGET} or " is not a field" in str(error)
-        found["error"] = f"{part}{'.' if starts_with_field else ': '}{str(error).rstrip('.') or describe_error(error)}."
     except Exception as error:
-        found["error"] = f"{part} {given.get(TARGET)} could not be built: {describe_error(error)}"
+        given = candidate["backend"] if part == "backend" else candidate["workload"]
+        found["error"] = _fault(part, given, error)
+        found["lacking"] = is_lack(error)
     return found
 
 
 def inspect_candidates(task: InspectTask) -> Inspections:
-    return {"status": "ok", "found": list(map(_inspect, task["candidates"]))}
+    found = list(map(_inspect, task["candidates"]))
+    try:
+        loaded = side.loaded()
+    except side.Unproven as error:
+        return {"status": "ok", "found": [Inspection(error=f"{error}.", lacking=True) for _ in found]}
+    if loaded and found:
+        found[0]["loaded"] = loaded
+    return {"status": "ok", "found": found}
+
+
+def describe_target(task: DescribeTask) -> Description | Failure:
+    """A default that no config can hold is shown as text. It is never passed back."""
+    try:
+        target = import_target(task["target"])
+        plain_defaults = _plain_defaults(target)
+        defaults = {
+            field.name: _MISSING
+            if field.default is field.empty
+            else plain_defaults.get(field.name, repr(field.default))
+            for field in _fields_of(target)
+        }
+    except Exception as error:
+        reason = absence(error) or (str(error) if isinstance(error, NoSuchTarget) else explain(error))
+        return {"status": "failed", "reason": reason, "lacking": is_lack(error)}
+    return {"status": "ok", "defaults": defaults}
 
 
 def probe_backend(task: ProbeTask) -> Probe | Failure:

@@ -5,7 +5,6 @@ that a worker could inherit.
 """
 
 import gc
-import json
 import mmap
 import os
 import random
@@ -15,13 +14,13 @@ import sys
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Literal, NoReturn, TypedDict
 
 from runner.support.channel import Channel
 from runner.support.garbage import importing
 from runner.support.lifeline import die_with_parent
-from runner.worker import notebook
-from runner.worker.imports import Sources, use_sources
+from runner.worker import notebook, side
 
 
 class Spawn(TypedDict):
@@ -57,8 +56,8 @@ def _be_a_worker(descriptors: list[int], forked: bool) -> NoReturn:
 
     if forked:
         os.setsid()
-        import_module("numpy.random").seed()  # or all forks would draw the same global numbers
         _scatter_memory()
+    side.begin_journal()
     channel, lifeline, log = descriptors
     serve(channel, lifeline, log, exit_cleanly=not forked)
 
@@ -82,12 +81,11 @@ def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
 
 
 def main() -> None:
-    """The arguments are the descriptor of a socket to the runner, and the `Sources` as JSON."""
+    """The arguments are the descriptor of a socket to the runner, and a JSON file with the `Sources`."""
     die_with_parent()
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm warns all processes of a job of its time limit
     runner = Channel(socket.socket(fileno=int(sys.argv[1])))
-    sources: Sources = json.loads(sys.argv[2])
-    use_sources(sources)
+    side.arrange(Path(sys.argv[2]))
     notebook.attach()
     with importing():
         import_module("runner.worker.serving")

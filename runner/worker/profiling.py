@@ -7,10 +7,13 @@ from pathlib import Path
 
 from backends import Backend
 from runner.support.storage import write_text
+from runner.worker.functions import rewind
 from runner.worker.timing import PhaseTimer, Untimed
 from workloads import Trial
 
-_SECONDS, _MOST_CALLS, _TOP_ENTRIES = 0.2, 1000, 25
+_SECONDS = 0.2
+_MOST_CALLS = 1000
+_TOP_ENTRIES = 25
 
 
 class Profile:
@@ -19,7 +22,8 @@ class Profile:
     def __init__(self, backend: Backend, calls: int = 1) -> None:
         import cProfile
 
-        self._backend, self._calls = backend, calls
+        self._backend = backend
+        self.calls = calls
         self.profiler = cProfile.Profile()
         self.operations: dict[str, float] = {}  # seconds a call
 
@@ -29,7 +33,7 @@ class Profile:
             yield
         if operations:
             operations["other"] = max(timer.total - sum(operations.values()), 0)
-        self.operations = {name: seconds / self._calls for name, seconds in (operations or timer.seconds).items()}
+        self.operations = {name: seconds / self.calls for name, seconds in (operations or timer.seconds).items()}
 
     @contextmanager
     def of_one_call(self, timer: PhaseTimer) -> Iterator[None]:
@@ -41,21 +45,32 @@ class Profile:
 
         text = io.StringIO()
         pstats.Stats(self.profiler, stream=text).strip_dirs().sort_stats("tottime").print_stats(_TOP_ENTRIES)
-        calls = "1 call" if self._calls == 1 else f"{self._calls} calls"
+        calls = "1 call" if self.calls == 1 else f"{self.calls} calls"
         write_text(folder / "profile.txt", f"{calls} of the trial\n{text.getvalue()}")
         self.profiler.dump_stats(folder / "profile.prof")
 
 
-def profile_trial(trial: Trial, backend: Backend, seconds_a_call: float) -> Profile:
-    """In two passes, so that cProfile does not slow the operations."""
+def profile_calls(trial: Trial, backend: Backend, seconds_a_call: float) -> Profile:
+    """A short pass under cProfile."""
     calls = min(max(int(_SECONDS / max(seconds_a_call, 1e-9)), 1), _MOST_CALLS)
-    profile, timer, untimed = Profile(backend, calls), PhaseTimer(backend.clock()), Untimed()
+    profile = Profile(backend, calls)
+    untimed = Untimed()
+    for _ in range(calls):
+        rewind(trial)
+        with profile.profiler:
+            trial(untimed)
+    with profile.profiler:
+        backend.synchronize()
+    return profile
+
+
+def profile_trial(trial: Trial, backend: Backend, seconds_a_call: float) -> Profile:
+    """The operations get a pass of their own, so that cProfile does not slow them."""
+    profile = profile_calls(trial, backend, seconds_a_call)
+    timer = PhaseTimer(backend.clock())
     with profile.breakdown(timer):
-        for _ in range(calls):
+        for _ in range(profile.calls):
+            rewind(trial)
             timer.begin_call()
             trial(timer)
-    with profile.profiler:
-        for _ in range(calls):
-            trial(untimed)
-        backend.synchronize()
     return profile

@@ -14,7 +14,7 @@ from runner.support.channel import Channel
 from runner.support.lifeline import die_with_parent
 from runner.support.storage import plain
 from runner.worker.case import CaseWorker
-from runner.worker.inspection import inspect_candidates, probe_backend
+from runner.worker.inspection import describe_target, inspect_candidates, probe_backend
 
 
 def _answer_all(channel: Channel) -> None:
@@ -24,13 +24,15 @@ def _answer_all(channel: Channel) -> None:
         answer: Answer
         if task["do"] == "inspect":
             answer = inspect_candidates(task)
+        elif task["do"] == "describe":
+            answer = describe_target(task)
         elif task["do"] == "probe":
             answer = probe_backend(task)
         else:
             answer = worker.answer(task)
         sys.stdout.flush()
         channel.send(plain(answer))
-        if answer["status"] != "ok" or task["do"] in ("inspect", "probe", "finish"):
+        if answer["status"] != "ok" or task["do"] not in ("start", "turn", "sample"):
             return
 
 

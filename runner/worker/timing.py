@@ -11,6 +11,7 @@ from typing import Any, SupportsFloat
 from backends.clock import Clock
 from runner.study.schema import Process, Times
 from runner.study.settings import Measure
+from runner.worker.functions import rewind
 from runner.worker.logbook import Logbook
 from runner.worker.pace import Pace
 from workloads import Trial
@@ -118,6 +119,7 @@ class Sampler:
         timer = PhaseTimer(self._clock, self._logbook)
         for _ in range(calls):
             self.outputs = None  # or two sets of outputs would be alive at once
+            rewind(self._trial)
             timer.begin_call()
             if self._names_phases:
                 self.outputs = self._trial(timer)
@@ -127,8 +129,10 @@ class Sampler:
         return timer
 
     def _first_call(self) -> float:
+        timer = PhaseTimer(self._clock, self._logbook)
+        timer.begin_call()
         began = self._wall()
-        timer = self._run(1)
+        self.outputs = self._trial(timer)
         self._names_phases = bool(timer.seconds)
         return timer.total if timer.seconds else self._wall() - began
 

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from helpers import QUIET, ROOT, column
 
+from runner.analysis.revisions import histories
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
+from runner.report.history import history_chart
 
 SOURCE = """
 import time
@@ -103,6 +105,9 @@ def test_a_range_is_a_history_that_names_its_step(call, shell, repository):
     cases = shell.results()["cases"]
     assert [case["revision"]["subject"] for case in cases] == ["Nap", "Merge", "Break it", "Nap <longer>"]
     assert (cases[2]["status"], "SyntaxError" in cases[2]["reason"]) == ("skipped", True)
+    (history,) = histories(shell.results())
+    assert [[gap["id"] for gap in step.skipped] for step in history.steps][-1] == [cases[2]["id"]]
+    assert [[mark.x for mark in line.marks] for line in history_chart([history]).panels[0].lines] == [[0, 1], [3]]
     assert f"{slow} is " in output and "Nap <longer>" in output
     assert "Nap &lt;longer&gt;" in (shell.folder / "study/plots/history.svg").read_text()
 
@@ -173,7 +178,9 @@ def test_gate_pairs_equal_parameters_and_fails_on_what_is_broken(call, shell, re
         ("revision=nowhere", "There is no revision 'nowhere'"),
         ("revision=--all", "There is no revision '--all'"),
         ("revision=HEAD..HEAD~1", "older revision first"),
-        ("revision=HEAD~2", "With revision=HEAD~2: There is no workload 'nap'"),
+        ("revision=HEAD build=always", "build must be auto, true or false"),
+        ("build=always", "build must be auto, true or false"),
+        ("revision=HEAD build=true", "it has no pyproject.toml or setup.py"),
         ("revision=HEAD~1", "With revision=HEAD~1: workload nap.Nap could not be built: SyntaxError"),
         ("python=nowhere/python", "is not a program"),
         ("python=true", "could not start"),

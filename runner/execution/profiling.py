@@ -1,0 +1,20 @@
+"""The profiled pass behind a verdict. It has a worker of its own, after all timing is over."""
+
+from contextlib import nullcontext
+
+from runner.execution.lock import machine_turn
+from runner.execution.parents import Setting
+from runner.execution.progress import for_this_node
+from runner.execution.workers import Ended, questioned
+from runner.study.messages import FunctionCost
+from runner.study.schema import Case
+
+
+def profile_functions(case: Case, seconds_a_call: float) -> dict[str, FunctionCost]:
+    """The cost of each of the side's own functions in a call. It is empty if the pass fails."""
+    case = for_this_node(case)
+    try:
+        with machine_turn() if case["measure"]["lock"] else nullcontext(), questioned(Setting.of(case)) as worker:
+            return worker.ask({"do": "profile", "case": case, "call_s": seconds_a_call})["functions"]
+    except Ended:
+        return {}
