@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from runner.analysis.pairing import with_relative
 from runner.analysis.revisions import decided
-from runner.config.founding import new_study, write_config
+from runner.config.new_study import new_study, write_config
 from runner.config.planning import Proposal
 from runner.config.trials import TrialPlanner
 from runner.execution.cases import run_cases
@@ -26,7 +26,7 @@ from runner.report.outcome import show_outcome, show_plan
 from runner.report.page import write_page
 from runner.report.search import intent, progress_lines
 from runner.search.searcher import Searcher, with_first_trial
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.study.schema import GOOD, Launcher, Record
 from runner.support import secrets
 from runner.support.errors import UserError, describe_error, raise_if_interrupted, warn
@@ -47,20 +47,24 @@ def _drawing(what: str) -> Iterator[None]:
         warn(f"Could not draw {what} ({describe_error(error)}). The results are saved.")
 
 
-def _tracker(study: Study, uri: str) -> "Tracker":
+def _tracker(study: StudyFolder, uri: str) -> "Tracker":
     from runner.tracking.tracker import Tracker
 
     return Tracker(study, uri, study.plan["tracking"]["experiment"])
 
 
-def succeeded(study: Study) -> bool:
+def succeeded(study: StudyFolder) -> bool:
     statuses = {record["status"] for record in study.records.values()}
     return not study.missing() and "ok" in statuses and statuses <= set(GOOD)
 
 
 class Orchestrator:
     def __init__(
-        self, study: Study, tracking_uri: str | None, launcher: Launcher | None, planner: TrialPlanner | None = None
+        self,
+        study: StudyFolder,
+        tracking_uri: str | None,
+        launcher: Launcher | None,
+        planner: TrialPlanner | None = None,
     ) -> None:
         """`planner` is for a search that has trials left."""
         self._searcher = Searcher(study, planner, launcher) if "search" in study.plan["summary"] else None
@@ -173,7 +177,7 @@ class Orchestrator:
     def _show_outcome(self) -> None:
         show_outcome(self._study, self._tracker.directions() if self._tracker else None)
 
-    def conduct(self) -> None:
+    def run(self) -> None:
         status: RunStatus = "FAILED"
         cut_short = False
         to_run = len(self._study.missing()) + (self._searcher.cases_to_come() if self._searcher else 0)
@@ -195,7 +199,7 @@ class Orchestrator:
             self._show_outcome()
 
 
-def start(proposal: Proposal, arguments: Sequence[str]) -> Study | None:
+def start(proposal: Proposal, arguments: Sequence[str]) -> StudyFolder | None:
     """Run a new study, or only list what it would run."""
     for warning in proposal.warnings:
         warn(warning)
@@ -215,5 +219,5 @@ def start(proposal: Proposal, arguments: Sequence[str]) -> Study | None:
         with study.claimed():
             study.save_plan()
             write_config(study, proposal)
-            Orchestrator(study, uri, proposal.launcher, proposal.planner).conduct()
+            Orchestrator(study, uri, proposal.launcher, proposal.planner).run()
     return study

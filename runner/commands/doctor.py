@@ -14,7 +14,7 @@ from runner.commands.arguments import Parser
 from runner.config.composer import Composer
 from runner.execution.devices import probe
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Setting
+from runner.execution.parents import WorkerContext
 from runner.report import console
 from runner.report.table import Grid
 from runner.study import environment
@@ -29,7 +29,7 @@ _TOOLS = {
 
 def _backend_row(composer: Composer, name: str) -> list[str]:
     node: Any = OmegaConf.to_container(composer.task_config((f"backend={name}",)).backend, resolve=True)
-    answer = probe(node, Setting({}), self_test=True)
+    answer = probe(node, WorkerContext({}), self_test=True)
     if answer["status"] != "ok":
         return [name, "no", answer["reason"]]
     facts = (

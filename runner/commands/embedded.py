@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.commands import COMMANDS, run
 from runner.commands.system_errors import explain_os_error
 from runner.study.exchange import Reply
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.support.errors import UserError, interruptible
 from runner.support.lifeline import die_with_parent
 from runner.support.paths import program, refuse_shadows
@@ -15,7 +15,7 @@ from runner.support.startup import restart_if_optimised
 from runner.worker import notebook
 
 
-def _study_of(words: list[str]) -> Study | None:
+def _study_of(words: list[str]) -> StudyFolder | None:
     refuse_shadows()
     first = words[0] if words else ""
     if first == "resume":

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from runner.commands.arguments import Parser
 from runner.commands.verdict import give_verdict
-from runner.config.amending import CHANGEABLE, amend, launcher_of, secrets_for
+from runner.config.resuming import CHANGEABLE, apply_overrides, launcher_of, secrets_for
 from runner.launch.watching import check_launcher, on_cluster
 from runner.orchestrator import Orchestrator, succeeded
 from runner.report import console
-from runner.revisions.sides import look_afresh
+from runner.revisions.sides import forget_repositories
 from runner.search.searcher import planner_to_go_on
 from runner.study import axes, environment
-from runner.study.folder import Study, folder_of
+from runner.study.folder import StudyFolder, folder_of
 from runner.study.inputs import refuse_changed_inputs
 from runner.study.schema import GOOD, Case, Launcher, Plan, measured
 from runner.support import secrets, units
@@ -24,12 +24,12 @@ from runner.tracking.store import resolve_uri, uri_for_study
 from runner.worker.guard import lacked_memory_then
 
 
-def _is_unfinished(study: Study, case: Case) -> bool:
+def _is_unfinished(study: StudyFolder, case: Case) -> bool:
     record = study.records.get(case["id"])
     return record is None or record["status"] not in GOOD or lacked_memory_then(case, record)
 
 
-def _tracking_uri(study: Study, given: str | None) -> str | None:
+def _tracking_uri(study: StudyFolder, given: str | None) -> str | None:
     plan = study.plan
     if not plan["tracking"]["enabled"]:
         return None
@@ -38,18 +38,18 @@ def _tracking_uri(study: Study, given: str | None) -> str | None:
     return uri
 
 
-def _note_changed_environment(study: Study, cases: list[Case]) -> None:
+def _note_changed_environment(study: StudyFolder, cases: list[Case]) -> None:
     if changes := environment.differences(study.plan["summary"]["environment"], environment.describe()):
         warn(f"The environment has changed since the study began: {'; '.join(changes)}.")
         for case in cases:
             case["notes"] = [*case["notes"], "Ran after the environment had changed."]
 
 
-def _pair_name(study: Study, case: Case) -> str:
+def _pair_name(study: StudyFolder, case: Case) -> str:
     return axes.label(case["params"], [key for key in study.plan["summary"]["axes"] if key != "revision"])
 
 
-def _cases_to_run(study: Study) -> list[Case]:
+def _cases_to_run(study: StudyFolder) -> list[Case]:
     """A search that is under way keeps its failed trials, since the later ones were chosen knowing of them.
 
     A case without a node never ran to its end: its job was lost.
@@ -70,7 +70,7 @@ def _has_trials_left(plan: Plan) -> bool:
     return search is not None and len(search["history"]) < search["trials"] and not search["ended"]
 
 
-def _go_on(study: Study, uri: str | None, launcher: Launcher | None, again: list[Case]) -> None:
+def _go_on(study: StudyFolder, uri: str | None, launcher: Launcher | None, again: list[Case]) -> None:
     searches_on = _has_trials_left(study.plan)
     planner = planner_to_go_on(study) if searches_on else None
     more = ", and the search goes on" if searches_on else ""
@@ -79,20 +79,20 @@ def _go_on(study: Study, uri: str | None, launcher: Launcher | None, again: list
     for case in again:
         study.set_aside(case)
     study.save_plan()
-    Orchestrator(study, uri, launcher, planner).conduct()
+    Orchestrator(study, uri, launcher, planner).run()
 
 
-def resumed(arguments: list[str]) -> tuple[Study, int]:
+def resumed(arguments: list[str]) -> tuple[StudyFolder, int]:
     """The study, and the exit code."""
     parser = Parser("resume", __doc__)
     parser.add_argument("study", type=Path, help="the study's folder")
     parser.add_argument("overrides", nargs="*", help=f"new values for {CHANGEABLE}")
     args = parser.parse_args(arguments)
-    study = Study.open(folder_of(args.study))
-    look_afresh()
+    study = StudyFolder.open(folder_of(args.study))
+    forget_repositories()
     with study.claimed():
         plan = study.plan
-        given = amend(plan, args.overrides)
+        given = apply_overrides(plan, args.overrides)
         uri = _tracking_uri(study, given.tracking_uri)
         if Path(plan["working_directory"]).is_dir():  # the user's modules and input files are found from there
             os.chdir(plan["working_directory"])

@@ -12,7 +12,7 @@ from runner.support.garbage import importing
 if TYPE_CHECKING:
     from runner.config.composer import Composer
     from runner.config.planning import Proposal
-    from runner.study.folder import Study
+    from runner.study.folder import StudyFolder
 
 
 def _parser() -> Parser:
@@ -70,7 +70,7 @@ def _head_start(proposal: "Proposal") -> AbstractContextManager[None]:
     return starting_ahead(for_this_node(first))
 
 
-def study_of(arguments: list[str]) -> "Study | None":
+def study_of(arguments: list[str]) -> "StudyFolder | None":
     """Run the study that these words ask for. Nothing, if they only ask a question."""
     if asks_for_help(arguments):
         print(usage())

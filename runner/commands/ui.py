@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from runner.commands.arguments import Parser
 from runner.execution.processes import log_tail, process_group
 from runner.report import console
-from runner.study.folder import PLAN, Study, folder_of, load_results
+from runner.study.folder import PLAN, StudyFolder, folder_of, load_results
 from runner.support.errors import UserError
 from runner.support.paths import program, short
 from runner.support.redaction import redact, without_hidden
@@ -49,7 +49,7 @@ def _named_study(path: Path) -> _NamedStudy:
     run_id = results["mlflow_run_id"]
     uri = None
     if (folder_of(path) / PLAN).exists():
-        study = Study.open(folder_of(path), records=False)
+        study = StudyFolder.open(folder_of(path), records=False)
         if study.plan["summary"]["id"] == results["id"]:  # or the file was copied here from another study
             path = study.folder
             run_id = study.plan["summary"]["mlflow_run_id"]

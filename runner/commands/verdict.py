@@ -9,7 +9,7 @@ from runner.report import console
 from runner.report.sentences import remarks
 from runner.report.verdicts import Verdicts
 from runner.revisions.remarks import side_notes, side_warnings
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.study.messages import FunctionCost
 from runner.study.schema import GOOD, Record, measured, total_of
 from runner.support.paths import short
@@ -19,7 +19,7 @@ _MOST_PROFILED = 5
 _LONGEST_PROFILED_CALL = 10  # seconds
 
 
-def _profiler(study: Study, passes_left: int) -> Profiler:
+def _profiler(study: StudyFolder, passes_left: int) -> Profiler:
     cases = {case["id"]: case for case in study.plan["cases"]}
 
     def profile(before: Record, after: Record) -> tuple[dict[str, FunctionCost], dict[str, FunctionCost]]:
@@ -34,7 +34,7 @@ def _profiler(study: Study, passes_left: int) -> Profiler:
     return profile
 
 
-def _notes_on_sides(study: Study) -> list[str]:
+def _notes_on_sides(study: StudyFolder) -> list[str]:
     notes = []
     for case in study.plan["cases"]:
         record = study.records.get(case["id"])
@@ -44,7 +44,7 @@ def _notes_on_sides(study: Study) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def give_verdict(study: Study, profiles: bool) -> int:
+def give_verdict(study: StudyFolder, profiles: bool) -> int:
     """Only the verdict goes to standard output. `profiles` allows a profiled pass here. Returns the exit code."""
     gate = study.plan["gate"]
     results = study.results()

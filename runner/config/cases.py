@@ -8,7 +8,7 @@ from backends.machine import usable_cpus
 from runner.config.checking import measure_settings, options_in
 from runner.config.expansion import PARTS, Draft
 from runner.config.overrides import SOURCE_KEYS, line_of, quoted
-from runner.execution.proving import objection_to
+from runner.execution.proving import reason_unproven
 from runner.revisions.remarks import benchmark_notes
 from runner.study import axes
 from runner.study.inputs import input_digests
@@ -105,26 +105,26 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
     if draft.side:
         case["side"] = draft.side
         case["notes"] = [*case["notes"], *benchmark_notes(draft.side, draft.revision)]
-    if draft.taken_like:
+    if draft.inspected_as:
         case["notes"] = [*case["notes"], "A dry run reads only the first and the last commit of a range."]
     if KIND in workload:
         case["is_function"] = True
     return case
 
 
-def sameness(case: Case) -> str:
+def duplicate_key(case: Case) -> str:
     """Equal for cases that come out equal, which stand once in a study."""
     return axes.text([case["params"], case["conflict"]])
 
 
 def _refuse_unproven(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> None:
     """As far as importing the workloads shows. A range may need a build if none of its commits can be imported."""
-    pairs = [(draft, found) for draft, found in zip(drafts, inspections, strict=True) if not draft.taken_like]
+    pairs = [(draft, found) for draft, found in zip(drafts, inspections, strict=True) if not draft.inspected_as]
     history = [found for draft, found in pairs if draft.in_history]
     if history and all(found.get("lacking") for found in history):
         raise NotImportable(history[-1]["error"])
-    reports = [(draft.setting, found["loaded"]) for draft, found in pairs if "loaded" in found and "error" not in found]
-    if reason := objection_to(reports):
+    reports = [(draft.context, found["loaded"]) for draft, found in pairs if "loaded" in found and "error" not in found]
+    if reason := reason_unproven(reports):
         raise NotImportable(f"{reason}.")
 
 
@@ -133,7 +133,7 @@ def unique_cases(drafts: Sequence[Draft], inspections: Sequence[Inspection], swe
     for draft, found in zip(drafts, inspections, strict=True):
         case = case_of(draft, found, swept)
         if not ("unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1):
-            unique.setdefault(sameness(case), case)
+            unique.setdefault(duplicate_key(case), case)
     _refuse_unproven(drafts, inspections)
     cases = list(unique.values())
     if all(case["conflict"] for case in cases):

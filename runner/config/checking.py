@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from runner.config.expansion import PARTS, Draft, foreign_code
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Setting
-from runner.execution.workers import Ended, questioned
+from runner.execution.parents import WorkerContext
+from runner.execution.workers import WorkerEnded, temporary_worker
 from runner.study.messages import Candidate, Inspection, InspectTask, Spellings
 from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, Tracking
 from runner.support.counting import counted
@@ -49,27 +49,27 @@ def _candidate(draft: Draft) -> Candidate:
     return Candidate(workload=workload, backend=backend, spellings=draft.spellings, is_import_path=draft.is_import_path)
 
 
-def _ask(setting: Setting, candidates: list[Candidate]) -> list[Inspection]:
+def _ask(context: WorkerContext, candidates: list[Candidate]) -> list[Inspection]:
     """The user's own classes may import anything, so a worker looks at them, as it does at any other source."""
     task = InspectTask(do="inspect", candidates=candidates)
     targets = {str(candidate[part].get(TARGET)) for candidate in candidates for part in PARTS}
     foreign = sorted({name for one in candidates for name in foreign_code(one["workload"], one["backend"])})
-    if not (foreign or setting.python or setting.side):
+    if not (foreign or context.python or context.side):
         return inspect_candidates(task)["found"]
     try:
-        with questioned(setting) as worker:
+        with temporary_worker(context) as worker:
             return worker.ask(task)["found"]
-    except Ended as ended:
+    except WorkerEnded as ended:
         error = f"Loading {', '.join(foreign or sorted(targets))} failed: {ended.failure['reason']}."
         return [Inspection(error=error) for _ in candidates]
 
 
-def _convert_here(setting: Setting, candidates: list[Candidate]) -> None:
+def _convert_here(context: WorkerContext, candidates: list[Candidate]) -> None:
     """Another interpreter may lack pydantic, so it gets the values as ours can convert them, with no build."""
-    side = setting.side and setting.side.copy()
+    side = context.side and context.side.copy()
     if side:
         side["compiled"] = "own"
-    found = _ask(setting._replace(python=None, side=side), candidates)
+    found = _ask(context._replace(python=None, side=side), candidates)
     for candidate, ours in zip(candidates, found, strict=True):
         for part in PARTS:
             candidate[part] = ours.get("arguments", {}).get(part, candidate[part])
@@ -79,7 +79,7 @@ def _build(draft: Draft) -> None:
     """A build keeps the cores busy, so it waits for other studies as a set does."""
     if draft.side and draft.side["compiled"] == "built":
         with machine_turn() if measure_settings(draft.config.get("measure"))["lock"] else nullcontext():
-            draft.setting.sources()
+            draft.context.sources()
 
 
 def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
@@ -90,8 +90,8 @@ def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
     except UserError as error:
         return [Inspection(error=str(error)) for _ in candidates]
     if first.python is not None:
-        _convert_here(first.setting, candidates)
-    return _ask(first.setting, candidates)
+        _convert_here(first.context, candidates)
+    return _ask(first.context, candidates)
 
 
 def inspect(drafts: Sequence[Draft]) -> list[Inspection]:
@@ -99,8 +99,8 @@ def inspect(drafts: Sequence[Draft]) -> list[Inspection]:
     found = {id(draft): Inspection(error=draft.fault) for draft in drafts if draft.fault}
     alike: dict[str, list[Draft]] = {}
     for draft in drafts:
-        if not (draft.fault or draft.taken_like):
+        if not (draft.fault or draft.inspected_as):
             alike.setdefault(repr([draft.python, draft.commit, draft.side]), []).append(draft)
     for group in counted(list(alike.values()), "Checking revisions"):
         found.update(zip(map(id, group), _inspect_alike(group), strict=True))
-    return [found[id(draft.taken_like or draft)] for draft in drafts]
+    return [found[id(draft.inspected_as or draft)] for draft in drafts]

@@ -15,7 +15,7 @@ from runner.config.spaces import probes
 from runner.config.spellings import merged
 from runner.config.sweeps import Sweep, read_sweep
 from runner.config.variables import variables_of
-from runner.execution.parents import Setting
+from runner.execution.parents import WorkerContext
 from runner.study.axes import flatten
 from runner.study.messages import Spellings
 from runner.study.schema import Params, Revision, Side
@@ -59,15 +59,15 @@ class Draft:
     fault: str | None = None  # why its revision cannot run it
     benchmark: list[str] = field(default_factory=list)  # the working tree's files that its revision needs for it
     side: Side | None = None
-    taken_like: "Draft | None" = None  # in a dry run, the draft that is inspected in its place
+    inspected_as: "Draft | None" = None  # in a dry run, the draft that is inspected in its place
 
     @property
     def commit(self) -> str | None:
         return self.revision["commit"] if self.revision else None
 
     @property
-    def setting(self) -> Setting:
-        return Setting(self.variables, self.python, self.revision, side=self.side)
+    def context(self) -> WorkerContext:
+        return WorkerContext(self.variables, self.python, self.revision, side=self.side)
 
     @property
     def is_import_path(self) -> bool:

@@ -15,8 +15,8 @@ from runner.config.overrides import SOURCE_KEYS, jobs_of, line_of
 from runner.config.revisions import Repository, build_choice, find_interpreter
 from runner.config.sweeps import read_sweep
 from runner.config.variables import variables_of
-from runner.execution.parents import Setting
-from runner.execution.workers import Ended, questioned
+from runner.execution.parents import WorkerContext
+from runner.execution.workers import WorkerEnded, temporary_worker
 from runner.study.schema import Params
 from runner.support.errors import NotImportable, UserError
 from runner.support.redaction import redact
@@ -32,7 +32,7 @@ def _sources_in_sweep(sweep_node: object, workload: str) -> Params:
     return found
 
 
-def _first_setting(composer: Composer, repository: Repository, words: Sequence[str], workload: str) -> Setting:
+def _first_context(composer: Composer, repository: Repository, words: Sequence[str], workload: str) -> WorkerContext:
     """That of the study's first case in the working tree, as far as it can be known without the workload's fields."""
     jobs = jobs_of(words, True, composer.options)
     others = [override for override in jobs[0] if override.key_or_group.partition(".")[0] != "workload"]
@@ -44,19 +44,19 @@ def _first_setting(composer: Composer, repository: Repository, words: Sequence[s
     variables: dict[str, str] = {}
     with suppress(OmegaConfBaseException):  # one may be made of the workload's fields
         variables = variables_of(config, composer.compose(structure).hydra, 0)
-    setting = Setting(variables, find_interpreter(str(values["python"])) if values["python"] else None)
+    context = WorkerContext(variables, find_interpreter(str(values["python"])) if values["python"] else None)
     typed = [override.value() for job in jobs for override in job if override.key_or_group == "revision"]
     if repository.against or values["revision"] or any(typed):
-        return setting._replace(side=repository.side(setting, build_choice(values["build"]), [], []))
-    return setting
+        return context._replace(side=repository.side(context, build_choice(values["build"]), [], []))
+    return context
 
 
 def _describe(composer: Composer, repository: Repository, words: Sequence[str], target: str) -> Params:
-    setting = _first_setting(composer, repository, words, target)
+    context = _first_context(composer, repository, words, target)
     try:
-        with questioned(setting) as worker:
+        with temporary_worker(context) as worker:
             return worker.ask({"do": "describe", "target": target})["defaults"]
-    except Ended as ended:
+    except WorkerEnded as ended:
         kind = NotImportable if ended.failure.get("lacking") else UserError
         raise kind(redact(f"workload={target}: {ended.failure['reason'].rstrip('.')}.")) from None
 

@@ -11,10 +11,10 @@ from runner.config.checking import options_in, tracking_settings
 from runner.config.composer import Composer, short_errors
 from runner.config.expansion import PARTS, Draft, foreign_code, multirun_axes
 from runner.config.overrides import ENV_SET, SOURCE_KEYS
-from runner.config.preferences import Drafter, preferences_of
+from runner.config.preferences import DraftMaker, preferences_of
 from runner.config.trials import TrialPlanner, settled_search
 from runner.config.variables import withhold_secrets
-from runner.revisions.sides import look_afresh
+from runner.revisions.sides import forget_repositories
 from runner.revisions.working_tree import working_tree
 from runner.study import axes
 from runner.study.schema import Case, Gate, Launch, Launcher, Params, Search, SearchSource
@@ -103,24 +103,24 @@ def _swept(drafts: Sequence[Draft], overrides: Sequence[str]) -> list[str]:
 
 def preferred_options(composer: Composer, overrides: Sequence[str]) -> list[str]:
     """The words for what one workload would choose itself. None if the study cannot be planned."""
-    drafter = Drafter(composer, overrides, multirun=False, against=None)
+    maker = DraftMaker(composer, overrides, multirun=False, against=None)
     try:
-        preferences = preferences_of(drafter, drafter.drafts({}))
+        preferences = preferences_of(maker, maker.drafts({}))
     except UserError:
         composer.compose(tuple(word for word in overrides if word.startswith("workload=")))  # it may be the cause
         return []
     return [f"{group}={name}" for chosen in list(preferences.values())[:1] for group, name in chosen.items()]
 
 
-def _propose(drafter: Drafter, overrides: Sequence[str], multirun: bool) -> Proposal:
-    composer = drafter.composer
-    drafts = drafter.drafts({})
-    if drafter.repository.against and any(draft.sweep.search for draft in drafts):
+def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Proposal:
+    composer = maker.composer
+    drafts = maker.drafts({})
+    if maker.repository.against and any(draft.sweep.search for draft in drafts):
         raise UserError("gate needs the same cases on both sides, so it cannot search. Name a sweep that lists them.")
     swept = _swept(drafts, overrides)
-    if preferences := preferences_of(drafter, drafts):
-        drafts = drafter.drafts(preferences)
-    first, found = drafts[0], drafter.inspect(drafts)
+    if preferences := preferences_of(maker, drafts):
+        drafts = maker.drafts(preferences)
+    first, found = drafts[0], maker.inspect(drafts)
     search = planner = None
     if any(draft.sweep.search for draft in drafts):
         cases = [case_of(*pair, swept) for pair in zip(drafts, found, strict=True)]
@@ -162,11 +162,11 @@ def make_plan(
     composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
 ) -> Proposal:
     """With `against`, each case stands twice: at that revision, and in the working tree."""
-    look_afresh()
-    drafter = Drafter(composer, overrides, multirun, against)
+    forget_repositories()
+    maker = DraftMaker(composer, overrides, multirun, against)
     try:
-        return _propose(drafter, overrides, multirun)
+        return _propose(maker, overrides, multirun)
     except NotImportable as error:
-        if not drafter.repository.resort_to_building(str(error)):
+        if not maker.repository.resort_to_building(str(error)):
             raise
-    return _propose(drafter, overrides, multirun)
+    return _propose(maker, overrides, multirun)

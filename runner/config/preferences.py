@@ -6,14 +6,14 @@ from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import PARTS, Draft, Expander, Preferences
 from runner.config.import_paths import allow_import_paths
+from runner.config.revision_drafts import with_sources
 from runner.config.revisions import Repository
-from runner.config.sourcing import with_sources
 from runner.execution.devices import probe
 from runner.study.messages import Inspection
 from runner.support.errors import UserError, suggest
 
 
-class Drafter:
+class DraftMaker:
     """Makes a study's drafts for any preferences, and inspects equal ones only once."""
 
     def __init__(self, composer: Composer, overrides: Sequence[str], multirun: bool, against: str | None) -> None:
@@ -52,38 +52,38 @@ def _runnable(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> int
     usable = [pair for pair in pairs if not {"unsupported", "unavailable", "error"} & pair[1].keys()]
     if usable and usable[0][1]["on_gpu"]:  # its library may be installed where there is no device
         draft, found = usable[0]
-        if probe(found["arguments"]["backend"], draft.setting)["status"] != "ok":
+        if probe(found["arguments"]["backend"], draft.context)["status"] != "ok":
             return 0
     return len(usable)
 
 
-def _backend(workload: str, order: Sequence[str], drafter: Drafter) -> str:
+def _backend(workload: str, order: Sequence[str], maker: DraftMaker) -> str:
     """The first that runs all of the workload's cases, or else the most. If none runs any, the first says why."""
     counts = {}
     for name in order:
         try:
-            drafts = drafter.drafts({workload: {"backend": name}})
+            drafts = maker.drafts({workload: {"backend": name}})
         except UserError:  # such as a key that this backend lacks
             continue
         drafts = [draft for draft in drafts if draft.choices["workload"] == workload and "backend" in draft.open_groups]
-        counts[name] = _runnable(drafts, drafter.inspect(drafts))
+        counts[name] = _runnable(drafts, maker.inspect(drafts))
         if counts[name] == len(drafts):
             return name
     return max(counts, key=counts.__getitem__, default=order[0])
 
 
-def preferences_of(drafter: Drafter, drafts: Sequence[Draft]) -> Preferences:
+def preferences_of(maker: DraftMaker, drafts: Sequence[Draft]) -> Preferences:
     """`drafts` were made with none, since only a workload that has been built can tell its own.
 
     One choice holds for all the cases of a workload, so that they stay comparable.
     """
-    composer, preferences = drafter.composer, Preferences()
-    for draft, inspection in zip(drafts, drafter.inspect(drafts), strict=True):
+    composer, preferences = maker.composer, Preferences()
+    for draft, inspection in zip(drafts, maker.inspect(drafts), strict=True):
         workload, presentation = draft.choices["workload"], inspection.get("presentation", {})
         chosen = preferences.setdefault(workload, {})
         if "measure" in draft.open_groups and "measure" in presentation:
             chosen["measure"] = _known(composer, workload, "measure", presentation["measure"])
         if "backend" in draft.open_groups and presentation.get("backends") and "backend" not in chosen:
             order = [_known(composer, workload, "backend", name) for name in presentation["backends"]]
-            chosen["backend"] = _backend(workload, order, drafter)
+            chosen["backend"] = _backend(workload, order, maker)
     return {workload: chosen for workload, chosen in preferences.items() if chosen}

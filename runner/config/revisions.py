@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from runner.config.composer import Composer
-from runner.execution.parents import Setting
+from runner.execution.parents import WorkerContext
 from runner.revisions.checkouts import checkout_of
-from runner.revisions.layout import Layout, below
+from runner.revisions.layout import PackageLayout, below
 from runner.revisions.sides import layout_for
 from runner.revisions.store import key_of
 from runner.revisions.working_tree import WorkingTree, working_tree
@@ -138,17 +138,17 @@ class Repository:
     def configs_read(self) -> list[str]:
         return sorted(filter(None, map(self._name_of, self._composer.files_read())))
 
-    def layout(self, setting: Setting) -> Layout:
-        return layout_for(str(self._top), setting.python, setting.environment())
+    def layout(self, context: WorkerContext) -> PackageLayout:
+        return layout_for(str(self._top), context.python, context.environment())
 
     def _build_because(self, reason: str | None) -> None:
         if reason and not self._reason_to_build:
             self._reason_to_build = reason
             print(f"The project is built for each side, since {reason}.", file=sys.stderr)
 
-    def consider(self, setting: Setting, revision: Revision) -> None:
+    def check_need_to_build(self, context: WorkerContext, revision: Revision) -> None:
         """Under build=auto, one revision that needs a build has all sides built."""
-        layout = self.layout(setting)
+        layout = self.layout(context)
         if layout.projects:
             folder = checkout_of(self.tree, revision["commit"])
             self._build_because(layout.reason_to_build(folder, self.tree.contents(revision["commit"]).files))
@@ -160,8 +160,8 @@ class Repository:
             self._build_because(f"its files do not run as they are ({fault.partition('. ')[0].rstrip('.')})")
         return is_left
 
-    def side(self, setting: Setting, build: Build, benchmark: Sequence[str], configs: Sequence[str]) -> Side:
-        layout = self.layout(setting)
+    def side(self, context: WorkerContext, build: Build, benchmark: Sequence[str], configs: Sequence[str]) -> Side:
+        layout = self.layout(context)
         side = Side(repository=str(self._top), compiled="own", benchmark=sorted(benchmark), configs=list(configs))
         if build is False:
             side["compiled"] = "shared"

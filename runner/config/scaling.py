@@ -13,8 +13,8 @@ from runner.config.expansion import Draft, Expander
 from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import OPEN_MAPPING
 from runner.config.planning import Proposal, make_plan
+from runner.config.revision_drafts import with_sources
 from runner.config.revisions import Repository
-from runner.config.sourcing import with_sources
 from runner.study.axes import flatten
 from runner.study.schema import Case, Params
 from runner.support.errors import UserError
@@ -25,7 +25,7 @@ _SHORTEST_SEARCH, _LONGEST_SEARCH = 2**12, 2**15
 _SLOWEST_SCREENING = 8  # seconds for a batch of sizes, after which no longer one is begun
 
 
-class Scale:
+class GrowingCase:
     def __init__(self, composer: Composer, overrides: list[str], key: str) -> None:
         self._composer, self._overrides, self.key = composer, overrides, key
         self._repository = Repository(composer)

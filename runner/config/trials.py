@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from omegaconf import OmegaConf
 
-from runner.config.cases import case_of, sameness
+from runner.config.cases import case_of, duplicate_key
 from runner.config.checking import inspect
 from runner.config.composer import Composer
 from runner.config.expansion import Draft, Expander
 from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import quoted
+from runner.config.revision_drafts import with_sources
 from runner.config.revisions import Repository
-from runner.config.sourcing import with_sources
 from runner.config.spaces import SearchSection, Space
 from runner.config.variables import withhold_secrets
 from runner.study import axes
@@ -97,7 +97,7 @@ class TrialPlanner:
         unique: dict[str, Case] = {}
         for draft, found in zip(drafts, inspect(drafts), strict=True):
             case = case_of(draft, found, swept, lenient=True)
-            unique.setdefault(sameness(case), case)
+            unique.setdefault(duplicate_key(case), case)
         withhold_secrets(cases := list(unique.values()))
         return cases
 

@@ -7,12 +7,12 @@ from typing import Protocol
 
 from runner.execution.devices import Devices
 from runner.execution.groups import family_of, groups_of, reason_to_run_apart, shared_room
-from runner.execution.load import glance, must_not_spin
+from runner.execution.load import busy_cores_now, must_not_spin
 from runner.execution.lock import machine_turn
 from runner.execution.parents import Parents
 from runner.execution.progress import Progress, for_this_node
-from runner.execution.sets import SLOWEST_TURN, Entrant, Outcome, run_set
-from runner.study.folder import Folder
+from runner.execution.sets import SLOWEST_TURN, Participant, SetResult, run_set
+from runner.study.folder import RecordFolder
 from runner.study.schema import Case, Guest, Record, total_of
 from runner.study.settings import Budget
 from runner.support import units
@@ -23,45 +23,45 @@ LEAST_SETS, MOST_SETS, MOST_SETS_FOR_A_VERDICT = 3, 20, 200
 Announce = Callable[[str], None]
 
 
-class Judge(Protocol):
+class VerdictJudge(Protocol):
     def __call__(self, records: list[Record], budget: Budget) -> Collection[str]:
         """Given the records so far of cases that wait for a verdict, the ids of those that need no more sets."""
 
 
 @dataclass
-class _Run:
-    study: Folder
+class _CaseRunner:
+    study: RecordFolder
     planned: Sequence[Case]
     announce: Announce
-    judge: Judge | None
+    judge: VerdictJudge | None
     parents: Parents
     devices: Devices = field(default_factory=Devices)
     other_cores: float | None = None  # during the latest set
 
-    def _run_set(self, entrants: list[Entrant], activity: str) -> Outcome:
-        gpus = {self.devices.gpu_of(entrant.case) for entrant in entrants}
+    def _run_set(self, participants: list[Participant], activity: str) -> SetResult:
+        gpus = {self.devices.gpu_of(participant.case) for participant in participants}
         turn = machine_turn(lambda: self.announce("waiting for another study"), gpus.pop() if len(gpus) == 1 else None)
-        with turn if entrants[0].case["measure"]["lock"] else nullcontext():
+        with turn if participants[0].case["measure"]["lock"] else nullcontext():
             self.announce(activity)
-            if len(entrants) > 1:  # a case alone has no ratio to keep sharp, so it runs as it would for the user
-                busy = glance() if self.other_cores is None else self.other_cores
-                for entrant in entrants:
-                    entrant.passive = must_not_spin(entrant.case, busy)
-            outcome = run_set(entrants, self.parents, shared_room())
+            if len(participants) > 1:  # a case alone has no ratio to keep sharp, so it runs as it would for the user
+                busy = busy_cores_now() if self.other_cores is None else self.other_cores
+                for participant in participants:
+                    participant.passive = must_not_spin(participant.case, busy)
+            outcome = run_set(participants, self.parents, shared_room())
         self.other_cores = outcome.other_cores
         return outcome
 
-    def _guest_for(self, group: list[Progress]) -> Entrant | None:
+    def _guest_for(self, group: list[Progress]) -> Participant | None:
         """The family's first case that is `ok`, if it has finished and can take turns with one of these."""
         first = group[0].case
-        if not first["measure"]["interleave"] or all(progress.entrant.apart for progress in group):
+        if not first["measure"]["interleave"] or all(progress.participant.apart for progress in group):
             return None
         for case in self.planned:
             record = self.study.records.get(case["id"])
             if record and record["status"] == "ok" and family_of(case) == family_of(first):
                 if reason_to_run_apart(case, shared_room()) or total_of(record)["median_s"] > SLOWEST_TURN:
                     return None
-                return Entrant(for_this_node(case), self.study.case_folder(case))
+                return Participant(for_this_node(case), self.study.case_folder(case))
         return None
 
     def _budget(self, group: list[Progress]) -> Budget:
@@ -90,14 +90,14 @@ class _Run:
         return [progress for progress in group if progress.case["id"] in decided]
 
     def _conclude(self, progress: Progress) -> Record:
-        if entrant := progress.rescoring():
-            answer = self._run_set([entrant], f"{progress.case['name']}: metrics").answers[entrant]
+        if participant := progress.rescoring():
+            answer = self._run_set([participant], f"{progress.case['name']}: metrics").answers[participant]
             if answer["status"] != "ok":
                 return progress.conclude(answer)
             progress.rescored(answer)
         return progress.conclude()
 
-    def _visit(self, guest: Entrant | None, outcome: Outcome) -> Guest | None:
+    def _visit(self, guest: Participant | None, outcome: SetResult) -> Guest | None:
         answer = outcome.answers.get(guest) if guest else None
         if not (guest and answer and answer["status"] == "ok" and answer["process"]["in_turns"]):
             return None
@@ -118,12 +118,12 @@ class _Run:
                 yield from map(self._conclude, finished)
                 continue
             who = group[0].case["name"] if len(group) == 1 else f"{units.count(len(group), 'case')} in turns"
-            entrants = [progress.entrant for progress in group] + ([guest] if guest else [])
-            outcome = self._run_set(entrants, f"{who}: set {len(group[0].sets) + 1}")
+            participants = [progress.participant for progress in group] + ([guest] if guest else [])
+            outcome = self._run_set(participants, f"{who}: set {len(group[0].sets) + 1}")
             visit, failures = self._visit(guest, outcome), {}
             guest = guest if visit else None
             for progress in group:
-                answer = outcome.answers.get(progress.entrant)
+                answer = outcome.answers.get(progress.participant)
                 answer = answer and progress.unless_changed(answer)
                 if answer and answer["status"] == "ok":
                     progress.add(answer, visit, outcome.seconds / len(group))
@@ -134,11 +134,11 @@ class _Run:
 
 
 def run_cases(
-    study: Folder, planned: Sequence[Case], announce: Announce = lambda _: None, judge: Judge | None = None
+    study: RecordFolder, planned: Sequence[Case], announce: Announce = lambda _: None, judge: VerdictJudge | None = None
 ) -> Generator[Record, None, None]:
     """Runs those that have no record, and yields each record after saving it. No worker lives meanwhile."""
     missing = [case for case in planned if case["id"] not in study.records]
     with closing(Parents()) as parents:
-        run = _Run(study, planned, announce, judge, parents)
+        run = _CaseRunner(study, planned, announce, judge, parents)
         for group in groups_of(missing, shared_room()):
             yield from run.run_group(group)

@@ -4,19 +4,19 @@ from contextlib import nullcontext
 
 from backends import machine
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Setting
-from runner.execution.workers import Ended, questioned
+from runner.execution.parents import WorkerContext
+from runner.execution.workers import WorkerEnded, temporary_worker
 from runner.study import axes
 from runner.study.messages import Failure, Probe
 from runner.study.schema import Case, Params
 from runner.worker.guard import refusal
 
 
-def probe(backend: Params, setting: Setting, self_test: bool = False) -> Probe | Failure:
+def probe(backend: Params, context: WorkerContext, self_test: bool = False) -> Probe | Failure:
     try:
-        with questioned(setting) as worker:
+        with temporary_worker(context) as worker:
             return worker.ask({"do": "probe", "backend": backend, "self_test": self_test})
-    except Ended as ended:
+    except WorkerEnded as ended:
         return ended.failure
 
 
@@ -27,11 +27,11 @@ class Devices:
         self._probes: dict[str, Probe | Failure] = {}
 
     def _probe(self, case: Case) -> Probe | Failure:
-        key = axes.text([case["backend"], Setting.of(case)])
+        key = axes.text([case["backend"], WorkerContext.of(case)])
         if key not in self._probes:
             # Opening a GPU keeps a core busy for seconds, so it waits for work on the CPU.
             with machine_turn(gpu="unknown") if case["measure"]["lock"] else nullcontext():
-                self._probes[key] = probe(case["backend"], Setting.of(case))
+                self._probes[key] = probe(case["backend"], WorkerContext.of(case))
         return self._probes[key]
 
     def gpu_of(self, case: Case) -> str | None:

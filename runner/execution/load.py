@@ -12,7 +12,7 @@ _CROWDED = 0.4  # cores that others use, beyond those that a case leaves free
 _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
-class Watch:
+class LoadMeter:
     """Measures from now on. `own_cpu_s` is all the CPU time that is ours, so far."""
 
     def __init__(self, own_cpu_s: float) -> None:
@@ -26,9 +26,9 @@ class Watch:
         return round(max(others_s - _CLOCK_TICKS, 0) / self.seconds(), 2)
 
 
-def glance() -> float:
+def busy_cores_now() -> float:
     """The cores that other programs keep busy just now."""
-    watch = Watch(0)
+    watch = LoadMeter(0)
     time.sleep(_GLANCE_SECONDS)
     return watch.other_cores(0)
 

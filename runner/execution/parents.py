@@ -30,7 +30,7 @@ _ANSWER_SECONDS = 300
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 
 
-class Setting(NamedTuple):
+class WorkerContext(NamedTuple):
     """All that a worker inherits, and that therefore must be the same for a parent's workers."""
 
     variables: Mapping[str, str]
@@ -40,7 +40,7 @@ class Setting(NamedTuple):
     side: Side | None = None
 
     @classmethod
-    def of(cls, case: Case) -> "Setting":
+    def of(cls, case: Case) -> "WorkerContext":
         return cls(case["variables"], case["python"], case.get("revision"), case["threads"], case.get("side"))
 
     def environment(self) -> dict[str, str]:
@@ -65,21 +65,21 @@ class ParentGone(Exception):
 
 
 class Parent:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, context: WorkerContext) -> None:
         self.forks: Counter[str] = Counter()  # by case
         self.cpu_s = 0.0  # its own and its reaped workers'
         self._ready = False
         with ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile())
             sources = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lumibench-")), "sources.json")
-            sources.write_text(json.dumps(setting.sources()))
+            sources.write_text(json.dumps(context.sources()))
             ours, theirs = socket.socketpair()
             self._channel = Channel(stack.enter_context(ours))
             with theirs:
-                boot = [setting.python or sys.executable, "-u", str(ROOT / "runner" / "worker" / "boot.py")]
+                boot = [context.python or sys.executable, "-u", str(ROOT / "runner" / "worker" / "boot.py")]
                 command = [*boot, str(theirs.fileno()), str(sources)]
                 options = {"stdout": self._log, "stderr": self._log, "pass_fds": [theirs.fileno()]}
-                self._process = stack.enter_context(process_group(command, env=setting.environment(), **options))
+                self._process = stack.enter_context(process_group(command, env=context.environment(), **options))
             self.close = stack.pop_all().close
 
     def is_alive(self) -> bool:
@@ -118,13 +118,13 @@ class Parent:
         return reaped["code"]
 
 
-_started_ahead: list[tuple[Setting, Parent]] = []
+_started_ahead: list[tuple[WorkerContext, Parent]] = []
 
 
 @contextmanager
 def starting_ahead(case: Case) -> Iterator[None]:
     """This case's parent loads its libraries while the runner loads its own. `Parents` takes it over if it can."""
-    _started_ahead.append((Setting.of(case), Parent(Setting.of(case))))
+    _started_ahead.append((WorkerContext.of(case), Parent(WorkerContext.of(case))))
     try:
         yield
     finally:
@@ -132,8 +132,8 @@ def starting_ahead(case: Case) -> Iterator[None]:
             _started_ahead.pop()[1].close()
 
 
-def _parent_for(setting: Setting) -> Parent:
-    return _started_ahead.pop()[1] if _started_ahead and _started_ahead[-1][0] == setting else Parent(setting)
+def _parent_for(context: WorkerContext) -> Parent:
+    return _started_ahead.pop()[1] if _started_ahead and _started_ahead[-1][0] == context else Parent(context)
 
 
 class Parents:
@@ -145,12 +145,12 @@ class Parents:
 
     @staticmethod
     def kind_of(case: Case) -> str:
-        return axes.text([Setting.of(case), case["workload"].get("_target_"), case["backend"].get("_target_")])
+        return axes.text([WorkerContext.of(case), case["workload"].get("_target_"), case["backend"].get("_target_")])
 
     def for_case(self, case: Case) -> Parent:
         kind = self.kind_of(case)
         if kind not in self._alive:
-            self._alive[kind] = _parent_for(Setting.of(case))
+            self._alive[kind] = _parent_for(WorkerContext.of(case))
         self._alive[kind].forks[case["id"]] += 1
         return self._alive[kind]
 

@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Setting
+from runner.execution.parents import WorkerContext
 from runner.execution.progress import for_this_node
-from runner.execution.workers import Ended, questioned
+from runner.execution.workers import WorkerEnded, temporary_worker
 from runner.study.messages import FunctionCost
 from runner.study.schema import Case
 
@@ -14,7 +14,10 @@ def profile_functions(case: Case, seconds_a_call: float) -> dict[str, FunctionCo
     """The cost of each of the side's own functions in a call. It is empty if the pass fails."""
     case = for_this_node(case)
     try:
-        with machine_turn() if case["measure"]["lock"] else nullcontext(), questioned(Setting.of(case)) as worker:
+        with (
+            machine_turn() if case["measure"]["lock"] else nullcontext(),
+            temporary_worker(WorkerContext.of(case)) as worker,
+        ):
             return worker.ask({"do": "profile", "case": case, "call_s": seconds_a_call})["functions"]
-    except Ended:
+    except WorkerEnded:
         return {}

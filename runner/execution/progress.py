@@ -8,9 +8,9 @@ from typing import TypedDict
 
 from backends import machine
 from runner.execution.records import failed_record, measured_record
-from runner.execution.sets import Entrant
+from runner.execution.sets import Participant
 from runner.revisions.proof import changed_meanwhile, merged
-from runner.study.folder import Folder, journal_path
+from runner.study.folder import RecordFolder, journal_path
 from runner.study.messages import Examination, Failure, Measurement
 from runner.study.schema import Case, Guest, Record
 from runner.study.settings import is_once
@@ -37,7 +37,7 @@ def for_this_node(case: Case) -> Case:
 
 
 class Progress:
-    def __init__(self, study: Folder, case: Case, apart: str | None) -> None:
+    def __init__(self, study: RecordFolder, case: Case, apart: str | None) -> None:
         self._study, self.case = study, for_this_node(case)
         folder = study.case_folder(case)
         self._store = folder / "sets"
@@ -48,8 +48,8 @@ class Progress:
             shutil.rmtree(folder, ignore_errors=True)
             self._journal.unlink(missing_ok=True)
         apart = self.sets[-1]["apart"] if self.sets else apart
-        self.entrant = Entrant(self.case, folder, examine=not self.sets, apart=apart)
-        self.entrant.journal = None if self.sets else self._journal
+        self.participant = Participant(self.case, folder, examine=not self.sets, apart=apart)
+        self.participant.journal = None if self.sets else self._journal
 
     @property
     def answers(self) -> list[Measurement]:
@@ -78,14 +78,14 @@ class Progress:
         for notes in [answer["notes"], *([found["notes"], found["warnings"]] if found else [])]:
             notes[:] = map(conceal, notes)
         finished = FinishedSet(
-            answer=answer, guest=guest, apart=self.entrant.apart, started=self._started, seconds=seconds
+            answer=answer, guest=guest, apart=self.participant.apart, started=self._started, seconds=seconds
         )
         if self.case["measure"]["processes"] != 1:
             write_json(self._store / f"{len(self.sets):04}.json", finished)
         self.sets.append(finished)
-        self.entrant.examine, self.entrant.journal = False, None
+        self.participant.examine, self.participant.journal = False, None
 
-    def rescoring(self) -> Entrant | None:
+    def rescoring(self) -> Participant | None:
         """A further worker, if the metrics derive from times: they are taken again from the medians of all sets."""
         if len(self.sets) == 1 or not self.examination["uses_timings"]:
             return None
@@ -94,7 +94,7 @@ class Progress:
         brief = measure if is_once(measure) else measure | {"warmups": 1, "samples": 1, "min_sample": 0}
         one_call: Case = {**self.case, "measure": brief, "profile": False}
         timings = {name: timing["median_s"] for name, timing in phases.items()}
-        return Entrant(one_call, self.entrant.folder, examine=True, timings=timings)
+        return Participant(one_call, self.participant.folder, examine=True, timings=timings)
 
     def rescored(self, answer: Measurement) -> None:
         if again := answer["examination"]:
@@ -110,8 +110,8 @@ class Progress:
             latest = guests[-1]["attempt"]
             by_set = {name: times for g in guests if g["attempt"] == latest for name, times in g["by_set"].items()}
             record["guest"] = {"attempt": latest, "by_set": by_set}
-        if self.entrant.apart:
-            record["notes"].append(f"Alternated by whole processes, not in turns: {self.entrant.apart}.")
+        if self.participant.apart:
+            record["notes"].append(f"Alternated by whole processes, not in turns: {self.participant.apart}.")
         return record
 
     def conclude(self, failure: Failure | None = None) -> Record:
@@ -121,6 +121,6 @@ class Progress:
         shutil.rmtree(self._store, ignore_errors=True)
         with suppress(FileNotFoundError):
             if record.get("logged"):
-                self._journal.replace(self.entrant.folder / "curves.tsv")
+                self._journal.replace(self.participant.folder / "curves.tsv")
             self._journal.unlink()
         return record

@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.execution.load import Watch
-from runner.execution.parents import Parent, Parents, Setting
-from runner.execution.workers import Ended, Worker
+from runner.execution.load import LoadMeter
+from runner.execution.parents import Parent, Parents, WorkerContext
+from runner.execution.workers import Worker, WorkerEnded
 from runner.study.messages import Failure, Measurement, Started
 from runner.study.schema import Case
 from runner.support.errors import raise_if_interrupted
@@ -25,7 +25,7 @@ _MOST_OVERHEAD = 5  # seconds of a set, beside its workers, that count towards a
 
 
 @dataclass(eq=False)
-class Entrant:
+class Participant:
     """A case in a set, with what its earlier workers have shown."""
 
     case: Case
@@ -45,8 +45,8 @@ class Entrant:
 
 
 @dataclass
-class Outcome:
-    answers: dict[Entrant, Measurement | Failure]  # one that was crowded out of memory has none, and tries again
+class SetResult:
+    answers: dict[Participant, Measurement | Failure]  # one that was crowded out of memory has none, and tries again
     seconds: float  # for which workers ran
     other_cores: float  # that other programs kept busy meanwhile
 
@@ -54,54 +54,58 @@ class Outcome:
 class _Set:
     def __init__(self, parents: Parents, room: int, stack: ExitStack) -> None:
         self._parents, self._room, self._stack = parents, room, stack
-        self.answers: dict[Entrant, Measurement | Failure] = {}
-        self.workers: dict[Entrant, Worker] = {}
-        self.sharing: list[Entrant] = []  # started, and stopped until their turn
+        self.answers: dict[Participant, Measurement | Failure] = {}
+        self.workers: dict[Participant, Worker] = {}
+        self.sharing: list[Participant] = []  # started, and stopped until their turn
 
-    def _start(self, entrant: Entrant) -> Started:
-        case = entrant.as_started()
+    def _start(self, participant: Participant) -> Started:
+        case = participant.as_started()
         kind, timeout = self._parents.kind_of(case), case["measure"]["timeout"]
-        entrant.folder.mkdir(parents=True, exist_ok=True)
-        self._stack.callback(conceal_in_file, entrant.folder / "worker.log")
-        with (entrant.folder / "worker.log").open("ab") as log:
+        participant.folder.mkdir(parents=True, exist_ok=True)
+        self._stack.callback(conceal_in_file, participant.folder / "worker.log")
+        with (participant.folder / "worker.log").open("ab") as log:
             if case["on_gpu"]:  # a new program each time, as profilers and drivers expect
-                parent = self._stack.enter_context(closing(Parent(Setting.of(case))))
+                parent = self._stack.enter_context(closing(Parent(WorkerContext.of(case))))
                 worker = Worker(parent, "become", [], log, timeout)
             else:
                 worker = Worker(
                     self._parents.for_case(case), "fork", self._parents.libraries.get(kind, []), log, timeout
                 )
-        self.workers[entrant] = self._stack.enter_context(closing(worker))
-        journal = str(entrant.journal) if entrant.journal else None
-        started = worker.ask({"do": "start", "case": case, "settles_after": entrant.settles_after, "journal": journal})
+        self.workers[participant] = self._stack.enter_context(closing(worker))
+        journal = str(participant.journal) if participant.journal else None
+        started = worker.ask(
+            {"do": "start", "case": case, "settles_after": participant.settles_after, "journal": journal}
+        )
         self._parents.libraries[kind] = started["libraries"]
-        entrant.settles_after = entrant.settles_after or started["settles_after"]
+        participant.settles_after = participant.settles_after or started["settles_after"]
         return started
 
-    def _failed(self, entrant: Entrant, failure: Failure) -> None:
-        if entrant in self.sharing:
-            self.sharing.remove(entrant)
+    def _failed(self, participant: Participant, failure: Failure) -> None:
+        if participant in self.sharing:
+            self.sharing.remove(participant)
         if is_lack_of_memory(failure) and self.sharing:
-            entrant.apart = TOO_LARGE
+            participant.apart = TOO_LARGE
         else:
-            self.answers[entrant] = failure
+            self.answers[participant] = failure
 
-    def admit(self, entrant: Entrant, has_company: bool) -> None:
+    def admit(self, participant: Participant, has_company: bool) -> None:
         """Start its worker. One that cannot share the machine is timed at once, and leaves."""
         try:
-            started = self._start(entrant)
-            if has_company and not entrant.apart:
-                too_slow = started["call_s"] > SLOWEST_TURN and entrant.case["measure"]["warmups"] not in (0, 1)
-                entrant.apart = TOO_LARGE if started["resident_bytes"] > self._room else TOO_SLOW if too_slow else None
-            if has_company and not entrant.apart:
+            started = self._start(participant)
+            if has_company and not participant.apart:
+                too_slow = started["call_s"] > SLOWEST_TURN and participant.case["measure"]["warmups"] not in (0, 1)
+                participant.apart = (
+                    TOO_LARGE if started["resident_bytes"] > self._room else TOO_SLOW if too_slow else None
+                )
+            if has_company and not participant.apart:
                 self._room -= started["resident_bytes"]
-                self.sharing.append(entrant)
+                self.sharing.append(participant)
                 return
-            self.workers[entrant].ask({"do": "sample", "core": None})
-        except Ended as ended:
-            self._failed(entrant, ended.failure)
+            self.workers[participant].ask({"do": "sample", "core": None})
+        except WorkerEnded as ended:
+            self._failed(participant, ended.failure)
         else:
-            self.finish(entrant, in_turns=False)
+            self.finish(participant, in_turns=False)
 
     def take_turns(self) -> None:
         """Rounds in random order, until all have enough samples. All go on as long as any does, to stay paired."""
@@ -109,49 +113,58 @@ class _Set:
         while playing and wanting:
             raise_if_interrupted()
             wanting = False
-            for entrant in random.sample(playing, len(playing)):
+            for participant in random.sample(playing, len(playing)):
                 try:
-                    progress = self.workers[entrant].ask({"do": "turn", "core": None if entrant.passive else core})
-                except Ended as ended:
-                    self._failed(entrant, ended.failure)
-                    playing.remove(entrant)
+                    progress = self.workers[participant].ask(
+                        {"do": "turn", "core": None if participant.passive else core}
+                    )
+                except WorkerEnded as ended:
+                    self._failed(participant, ended.failure)
+                    playing.remove(participant)
                     continue
                 core = progress["core"]
                 if progress["spent"]:
-                    playing.remove(entrant)
+                    playing.remove(participant)
                 elif not progress["satisfied"]:
                     wanting = True
 
-    def finish(self, entrant: Entrant, in_turns: bool) -> None:
+    def finish(self, participant: Participant, in_turns: bool) -> None:
         try:
-            answer = self.workers[entrant].ask(
-                {"do": "finish", "folder": str(entrant.folder), "examine": entrant.examine, "timings": entrant.timings}
+            answer = self.workers[participant].ask(
+                {
+                    "do": "finish",
+                    "folder": str(participant.folder),
+                    "examine": participant.examine,
+                    "timings": participant.timings,
+                }
             )
-        except Ended as ended:
-            self._failed(entrant, ended.failure)
+        except WorkerEnded as ended:
+            self._failed(participant, ended.failure)
         else:
-            answer["process"]["in_turns"], answer["process"]["passive"] = in_turns, entrant.passive
-            self.answers[entrant] = answer
+            answer["process"]["in_turns"], answer["process"]["passive"] = in_turns, participant.passive
+            self.answers[participant] = answer
 
 
-def run_set(entrants: Sequence[Entrant], parents: Parents, room: int) -> Outcome:
+def run_set(participants: Sequence[Participant], parents: Parents, room: int) -> SetResult:
     """`room` is the memory that the workers which take turns may hold together."""
-    parents.renew(entrant.as_started() for entrant in entrants)
-    watch = Watch(parents.cpu_seconds())
+    parents.renew(participant.as_started() for participant in participants)
+    watch = LoadMeter(parents.cpu_seconds())
     with ExitStack() as stack:
         running = _Set(parents, room, stack)
-        has_company = sum(not entrant.apart for entrant in entrants) > 1
+        has_company = sum(not participant.apart for participant in participants) > 1
         # Those that run apart go first, while no other worker holds memory.
-        for entrant in sorted(random.sample(entrants, len(entrants)), key=lambda entrant: not entrant.apart):
+        for participant in sorted(
+            random.sample(participants, len(participants)), key=lambda participant: not participant.apart
+        ):
             raise_if_interrupted()
-            running.admit(entrant, has_company)
+            running.admit(participant, has_company)
         running.take_turns()
-        for entrant in list(running.sharing):
-            running.finish(entrant, in_turns=True)
+        for participant in list(running.sharing):
+            running.finish(participant, in_turns=True)
     name, other_cores = uuid.uuid4().hex[:8], watch.other_cores(parents.cpu_seconds())
     for answer in running.answers.values():
         if answer["status"] == "ok":
             answer["process"]["set"], answer["process"]["other_cores"] = name, other_cores
     # Starting parents takes time as well, but a suspension must not use up a budget.
     active = sum(worker.active_s for worker in running.workers.values())
-    return Outcome(running.answers, min(watch.seconds(), active + _MOST_OVERHEAD), other_cores)
+    return SetResult(running.answers, min(watch.seconds(), active + _MOST_OVERHEAD), other_cores)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import IO, Literal, overload
 
-from runner.execution.parents import Parent, ParentGone, Setting
+from runner.execution.parents import Parent, ParentGone, WorkerContext
 from runner.execution.processes import explain_exit, oom_kills, signal_group
 from runner.study import messages
 from runner.study.messages import Answer, Failure, Task
@@ -27,7 +27,7 @@ _SIGNAL_SPREAD = 2
 _MAY_STOP = sys.platform == "linux"  # elsewhere a stopped worker could not notice that the runner is gone
 
 
-class Ended(Exception):
+class WorkerEnded(Exception):
     """The worker has no more to give, and has been cleared away."""
 
     def __init__(self, failure: Failure) -> None:
@@ -51,7 +51,7 @@ class Worker:
             self._pid = parent.spawn(how, libraries, [theirs.fileno(), lifeline, log.fileno()])
         except ParentGone as error:
             self._open.close()
-            raise Ended({"status": "failed", "reason": f"the worker could not start: {error}"}) from None
+            raise WorkerEnded({"status": "failed", "reason": f"the worker could not start: {error}"}) from None
         finally:
             theirs.close()
             os.close(lifeline)
@@ -111,14 +111,14 @@ class Worker:
     @overload
     def ask(self, task: messages.FinishTask) -> messages.Measurement: ...
     def ask(self, task: Task) -> Answer:
-        """Raises `Ended` for a failure. Between tasks the worker is stopped, or its idle threads would spin."""
+        """Raises `WorkerEnded` for a failure. Between tasks the worker is stopped, or its idle threads would spin."""
         signal_group(self._pid, signal.SIGCONT)
         with suppress(ConnectionError):
             self._channel.send(reveal(task))
         answer = self._receive()
         if answer["status"] != "ok":
             self.close()
-            raise Ended(answer)
+            raise WorkerEnded(answer)
         if task["do"] == "finish":
             self.close(_EXIT_SECONDS)
         elif _MAY_STOP:
@@ -127,13 +127,13 @@ class Worker:
 
 
 @contextmanager
-def questioned(setting: Setting) -> Iterator[Worker]:
+def temporary_worker(context: WorkerContext) -> Iterator[Worker]:
     """A worker for a question that belongs to no case. If it crashes, the reason ends with the last line printed."""
-    with tempfile.TemporaryFile() as log, closing(Parent(setting)) as parent:
+    with tempfile.TemporaryFile() as log, closing(Parent(context)) as parent:
         try:
             with closing(Worker(parent, "become", [], log, _QUESTION_SECONDS)) as worker:
                 yield worker
-        except Ended as ended:
+        except WorkerEnded as ended:
             log.seek(0)
             lines = log.read().decode(errors="replace").splitlines()
             if lines and ended.failure["status"] == "failed" and "lacking" not in ended.failure:

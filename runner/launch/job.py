@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from runner.execution.cases import run_cases
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 
 ORDER = "launcher/order.json"  # exists while the jobs are wanted
 _POLL_SECONDS = 1
@@ -47,7 +47,7 @@ def _exit_when_unwanted(folder: Path, order: Order) -> None:
 def run_job(folder: Path, order: Order, number: int) -> None:
     """Runs the job's cases that have no record yet, so a job that starts again goes on where it was stopped."""
     threading.Thread(target=_exit_when_unwanted, args=(folder, order), daemon=True).start()
-    wanted, study = set(order["jobs"][number]), Study.open(folder, records=False)
+    wanted, study = set(order["jobs"][number]), StudyFolder.open(folder, records=False)
     cases = [case for case in study.plan["cases"] if case["id"] in wanted]
     for case in cases:
         study.load_record(case)

@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.config.composer import Composer
 from runner.execution.processes import log_tail, process_group, python_command
 from runner.launch.job import read_order, run_job
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.support.lifeline import die_with_parent
 
 _EXIT_SECONDS = 15
@@ -41,7 +41,7 @@ def submitted(folder: Path) -> Iterator[PluginJobs]:
 def main() -> None:
     die_with_parent()
     folder = Path(sys.argv[1])
-    order, launch = read_order(folder), Study.open(folder, records=False).plan["launch"]
+    order, launch = read_order(folder), StudyFolder.open(folder, records=False).plan["launch"]
     Composer(launch["config_dirs"], launch["config_name"]).launch(
         launch["overrides"],
         job=partial(run_job, folder, order),

@@ -13,7 +13,7 @@ from runner.execution.cases import run_cases
 from runner.execution.records import failed_record
 from runner.launch import plugin, slurm
 from runner.launch.job import ORDER, Order, process_space
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.study.schema import Case, Launcher, Record
 from runner.support.errors import raise_if_interrupted
 from runner.support.storage import write_json
@@ -42,7 +42,7 @@ def check_launcher(launcher: Launcher | None, folder: Path) -> None:
         slurm.check_usable(launcher, folder)
 
 
-def _watch(study: Study, pending: list[Case], order: Order, jobs: _Jobs) -> Iterator[Record]:
+def _watch(study: StudyFolder, pending: list[Case], order: Order, jobs: _Jobs) -> Iterator[Record]:
     """A case whose job ends without a record has failed."""
     started, running = time.time(), True
     while pending and running:
@@ -66,7 +66,7 @@ def _watch(study: Study, pending: list[Case], order: Order, jobs: _Jobs) -> Iter
 
 
 @contextmanager
-def launched(study: Study, cases: list[Case], launcher: Launcher) -> Iterator[Iterator[Record]]:
+def launched(study: StudyFolder, cases: list[Case], launcher: Launcher) -> Iterator[Iterator[Record]]:
     """Submits on entry, and gives the records as they come. Jobs that are left on exit are ended."""
     skipped = run_cases(study, [case for case in cases if case["skip"]])
     pending = [case for case in cases if not case["skip"]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from runner.analysis.pairing import with_relative
 from runner.analysis.replicates import summaries
 from runner.study.axes import flatten
-from runner.study.folder import RESULTS, Study
+from runner.study.folder import RESULTS, StudyFolder
 from runner.study.schema import Record, Replicates, Results
 from runner.support.storage import write_json, write_text
 
@@ -71,7 +71,7 @@ def _write_csv(path: Path, results: Results) -> None:
 
 
 class ResultsFiles:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyFolder) -> None:
         self._study, self._next_write = study, 0.0
 
     def save(self) -> None:

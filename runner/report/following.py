@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.report.console import Tally
 from runner.study.curves import JournalReader, LoggedPoint
-from runner.study.folder import JOURNALS, Study
+from runner.study.folder import JOURNALS, StudyFolder
 from runner.study.schema import Case
 
 _POLL_SECONDS = 1
@@ -22,7 +22,7 @@ Listener = Callable[[Case, bytes, list[LoggedPoint]], None]
 
 
 class _Follower:
-    def __init__(self, study: Study, tally: Tally, listener: Listener | None) -> None:
+    def __init__(self, study: StudyFolder, tally: Tally, listener: Listener | None) -> None:
         self._study, self._tally, self._listener = study, tally, listener
         self._readers: dict[Path, JournalReader] = {}
         self._latest: dict[str, dict[str, LoggedPoint]] = {}  # by case and curve
@@ -62,14 +62,14 @@ class _Follower:
             pause = min(max((time.monotonic() - began) / _WORKING_SHARE, _POLL_SECONDS), _LONGEST_PAUSE)
 
 
-def forget_journals(study: Study) -> None:
+def forget_journals(study: StudyFolder) -> None:
     """Those of an earlier run that was killed would pass for running cases."""
     for path in (study.folder / JOURNALS).glob("*.tsv"):
         path.unlink()
 
 
 @contextmanager
-def following(study: Study, tally: Tally, listener: Listener | None) -> Iterator[None]:
+def following(study: StudyFolder, tally: Tally, listener: Listener | None) -> Iterator[None]:
     follower = _Follower(study, tally, listener)
     thread = threading.Thread(target=follower.run, daemon=True)
     thread.start()

@@ -7,7 +7,7 @@ from runner.analysis.pairing import with_relative
 from runner.report import console, search, table
 from runner.report.seeds import over_seeds
 from runner.report.sentences import answer, headline, remarks
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.study.schema import GOOD, Case
 from runner.support import units
 from runner.support.paths import program, short
@@ -28,7 +28,7 @@ def show_plan(cases: Sequence[Case]) -> None:
     console.say(f"{units.count(len(rows), 'case')}: {len(rows) - skipped:,} would run, {skipped:,} skipped.")
 
 
-def show_outcome(study: Study, mlflow_directions: str | None) -> None:
+def show_outcome(study: StudyFolder, mlflow_directions: str | None) -> None:
     results, folder = with_relative(study.results()), short(study.folder)
     further = search.trials_grid(results) or [*over_seeds(results), *table.pivots(results)]
     for grid in [table.summary(results), *further] if results["cases"] else []:

@@ -16,7 +16,7 @@ from backends.files import cache_folder
 from runner.revisions.checkouts import mend_link
 from runner.revisions.commits import Listing, git_folder
 from runner.revisions.interpreters import Interpreter
-from runner.revisions.store import kept, key_of
+from runner.revisions.store import cached_folder, key_of
 from runner.support.errors import UserError
 from runner.support.git import GitError, git, unbound_environment
 from runner.support.redaction import redact
@@ -114,4 +114,4 @@ def build_of(snapshot: Snapshot, project: str, interpreter: Interpreter, announc
         announce()
         _install(snapshot, project, interpreter, target)
 
-    return kept("builds", key, build)
+    return cached_folder("builds", key, build)

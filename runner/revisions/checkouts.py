@@ -7,8 +7,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from runner.revisions.commits import Contents, Listing, Part, git_folder
-from runner.revisions.store import kept, key_of
+from runner.revisions.commits import CommitPart, Contents, Listing, git_folder
+from runner.revisions.store import cached_folder, key_of
 from runner.revisions.working_tree import WorkingTree
 from runner.support.errors import UserError
 from runner.support.git import GitError, git
@@ -25,7 +25,7 @@ _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:ext-.*\n)*oid sha256
 _LARGEST_POINTER = 1024  # bytes, by the specification of Git LFS
 
 
-def _export(part: Part, folder: Path) -> None:
+def _export(part: CommitPart, folder: Path) -> None:
     """Through an index of its own, so that the user's stays as it is."""
     options = [word for setting in _WHOLE_AND_OFFLINE for word in ("-c", setting)]
     target = folder / part.prefix
@@ -95,4 +95,4 @@ def checkout_of(tree: WorkingTree, commit: str, borrowed: Listing | None = None)
     name = commit
     if borrowed or contents.links or contents.absent or _may_use_lfs(contents):  # then more than the commit goes in
         name += "-" + key_of(str(tree.top), borrowed or {}, sorted(contents.absent))
-    return kept("checkouts", name, partial(_fill, tree, contents, borrowed or {}))
+    return cached_folder("checkouts", name, partial(_fill, tree, contents, borrowed or {}))

@@ -14,7 +14,7 @@ SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 
 
-class Part(NamedTuple):
+class CommitPart(NamedTuple):
     """The commit itself, or the commit of one of its submodules."""
 
     prefix: str  # of its files' paths
@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 class Contents(NamedTuple):
     files: Listing
-    parts: list[Part]
+    parts: list[CommitPart]
     links: list[str]  # those of the files that are symbolic links
     absent: dict[str, str]  # the submodules that cannot be read, each with the cause and the cure
 
@@ -44,7 +44,7 @@ def _repository_with(commit: str, owner: Path, path: str) -> Path | None:
     return None
 
 
-def _add(part: Part, contents: Contents) -> None:
+def _add(part: CommitPart, contents: Contents) -> None:
     contents.parts.append(part)
     for entry in git_entries(part.repository, "ls-tree", "-z", "-r", "--full-tree", part.commit):
         facts, _, path = entry.partition("\t")
@@ -55,7 +55,7 @@ def _add(part: Part, contents: Contents) -> None:
             if mode == _LINK_MODE:
                 contents.links.append(name)
         elif repository := _repository_with(content, part.repository, path):
-            _add(Part(f"{name}/", repository, content), contents)
+            _add(CommitPart(f"{name}/", repository, content), contents)
         else:
             contents.absent[name] = (
                 f"git lacks the commit {content[:12]} of the submodule {name}. "
@@ -66,7 +66,7 @@ def _add(part: Part, contents: Contents) -> None:
 def contents_of(repository: Path, commit: str) -> Contents:
     contents = Contents(files={}, parts=[], links=[], absent={})
     try:
-        _add(Part("", repository, commit), contents)
+        _add(CommitPart("", repository, commit), contents)
     except GitError as error:
         raise UserError(f"Cannot read commit {commit[:12]} from {repository}: {error}") from None
     return contents

@@ -36,7 +36,7 @@ def packages_in(files: Collection[str]) -> set[str]:
 
 
 @dataclass
-class Layout:
+class PackageLayout:
     """The working tree's, as one interpreter sees it."""
 
     tree: WorkingTree
@@ -118,7 +118,7 @@ def _project_around(tree: WorkingTree, folder: str) -> str | None:
     return next((str(parent) for parent in (path, *path.parents) if is_project(tree.top / parent)), None)
 
 
-def layout_of(tree: WorkingTree, interpreter: Interpreter, working_directory: Path) -> Layout:
+def layout_of(tree: WorkingTree, interpreter: Interpreter, working_directory: Path) -> PackageLayout:
     """A project counts if the working directory or an import folder lies in it, or if it has been installed."""
     trees = [tree.top, *tree.other_trees]
     other_roots = _in_repository(tree, [*interpreter.path, working_directory])
@@ -129,4 +129,4 @@ def layout_of(tree: WorkingTree, interpreter: Interpreter, working_directory: Pa
     # A folder src/ with an __init__.py is a package itself.
     roots = [root for root in roots if root in projects or f"{root}/__init__.py" not in tree.files]
     buildable = [] if tree.is_lumibench else projects
-    return Layout(tree, interpreter, buildable, roots, other_roots, installed_from(interpreter, trees, names))
+    return PackageLayout(tree, interpreter, buildable, roots, other_roots, installed_from(interpreter, trees, names))

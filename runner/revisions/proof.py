@@ -16,7 +16,7 @@ from runner.study.schema import Loaded, Revision
 from runner.worker.imports.sources import Sources, is_compiled
 
 
-class Run(NamedTuple):
+class SideRun(NamedTuple):
     """One side, with all that its workers have loaded."""
 
     revision: Revision | None
@@ -63,14 +63,14 @@ def _module_path(name: str) -> PurePosixPath:
     return path.with_name(path.name.partition(".")[0])
 
 
-def _has_compiled(run: Run, name: str, is_built: bool) -> bool:
+def _has_compiled(run: SideRun, name: str, is_built: bool) -> bool:
     module = _module_path(name)
     folders = run.sources["builds"] if is_built else [run.sources["files"]]
     found = (path for folder in folders for path in Path(folder, module.parent).glob(f"{module.name}.*"))
     return any(is_compiled(path.name) for path in found)
 
 
-def _commits_differ_in(name: str, owner: Run, other: Run) -> bool:
+def _commits_differ_in(name: str, owner: SideRun, other: SideRun) -> bool:
     """Whether one side has this compiled file because of its own files, which add it or its sources."""
     if name in owner.files:
         return True
@@ -80,7 +80,7 @@ def _commits_differ_in(name: str, owner: Run, other: Run) -> bool:
     return any(is_compiled_source(source) and source not in other.files for source in owner.files)
 
 
-def _lacking(owner: Run, other: Run) -> Iterator[str]:
+def _lacking(owner: SideRun, other: SideRun) -> Iterator[str]:
     """The other side may then have taken a fallback in Python without a word."""
     for kind in ("files", "built"):
         for name in filter(is_compiled, owner.loaded[kind]):
@@ -95,7 +95,7 @@ def _lacking(owner: Run, other: Run) -> Iterator[str]:
             yield f"{name} was loaded by {owner.name}, but {other.name} lacks it. {cure}"
 
 
-def _wrongly_shared(run: Run) -> Iterator[str]:
+def _wrongly_shared(run: SideRun) -> Iterator[str]:
     """The working tree's compiled files can stand for a revision's only if they have the same sources."""
     if run.revision and run.loaded["shared"]:
         changed = _changed(run.files, working_tree(run.sources["tree"]).files)
@@ -106,7 +106,7 @@ def _wrongly_shared(run: Run) -> Iterator[str]:
             )
 
 
-def objection(runs: Sequence[Run]) -> str | None:
+def reason_not_comparable(runs: Sequence[SideRun]) -> str | None:
     """Why these sides cannot be compared, each with the next. It names the file and the cure."""
     found = [reason for run in runs for reason in _wrongly_shared(run)]
     for one, other in pairwise(runs):
@@ -114,7 +114,7 @@ def objection(runs: Sequence[Run]) -> str | None:
     return found[0] if found else None
 
 
-def _went_into(run: Run, name: str) -> bool:
+def _went_into(run: SideRun, name: str) -> bool:
     if name in run.loaded["files"]:
         return True
     built = run.loaded["built"]
@@ -125,7 +125,7 @@ def _went_into(run: Run, name: str) -> bool:
     return any(f"/{name}".endswith(f"/{file}") for file in built)
 
 
-def changed_but_not_loaded(runs: Sequence[Run], also_used: Iterable[str]) -> list[str]:
+def changed_but_not_loaded(runs: Sequence[SideRun], also_used: Iterable[str]) -> list[str]:
     """The files that differ between a side and the next, and that no worker loaded. `also_used` are config files."""
     changed = {name for one, other in pairwise(runs) for name in _changed(one.files, other.files)}
     changed -= set(also_used)

@@ -9,26 +9,26 @@ from runner.revisions.builds import Snapshot, build_of
 from runner.revisions.checkouts import checkout_of
 from runner.revisions.commits import Listing
 from runner.revisions.interpreters import ask_interpreter
-from runner.revisions.layout import Layout, layout_of, packages_in
-from runner.revisions.store import kept, key_of
+from runner.revisions.layout import PackageLayout, layout_of, packages_in
+from runner.revisions.store import cached_folder, key_of
 from runner.revisions.working_tree import working_tree
 from runner.study.axes import WORKING_TREE
 from runner.study.schema import Revision, Side
 from runner.support.git import GitError, git
 from runner.worker.imports.sources import Sources
 
-_layouts: dict[str, Layout] = {}
+_layouts: dict[str, PackageLayout] = {}
 _sources: dict[str, Sources] = {}
 
 
-def look_afresh() -> None:
+def forget_repositories() -> None:
     """Forget what is known of working trees and interpreters. Whoever starts or resumes a study calls this."""
     working_tree.cache_clear()
     _layouts.clear()
     _sources.clear()
 
 
-def layout_for(repository: str, python: str | None, environment: Mapping[str, str]) -> Layout:
+def layout_for(repository: str, python: str | None, environment: Mapping[str, str]) -> PackageLayout:
     key = key_of(repository, python, environment.get("PYTHONPATH"))
     if key not in _layouts:
         interpreter = ask_interpreter(python or sys.executable, environment)
@@ -36,7 +36,7 @@ def layout_for(repository: str, python: str | None, environment: Mapping[str, st
     return _layouts[key]
 
 
-def borrowed_files(side: Side, revision: Revision, layout: Layout) -> Listing:
+def borrowed_files(side: Side, revision: Revision, layout: PackageLayout) -> Listing:
     """What a revision gets from the working tree. A build makes the generated modules of its packages itself."""
     tree = layout.tree
     lacking = tree.ignored_modules | (tree.compiled if side["compiled"] == "shared" else {})
@@ -47,7 +47,7 @@ def borrowed_files(side: Side, revision: Revision, layout: Layout) -> Listing:
     return borrowed | {name: tree.files[name] for name in side["benchmark"] if name in tree.files}
 
 
-def _snapshot(side: Side, revision: Revision | None, layout: Layout) -> Snapshot:
+def _snapshot(side: Side, revision: Revision | None, layout: PackageLayout) -> Snapshot:
     """A new benchmark beside the project is left out, so that editing it builds nothing again."""
     tree = layout.tree
     if revision:
@@ -61,7 +61,7 @@ def _snapshot(side: Side, revision: Revision | None, layout: Layout) -> Snapshot
     return Snapshot(f"the {WORKING_TREE}", tree.top, head, tree.top, files)
 
 
-def _builds(side: Side, revision: Revision | None, layout: Layout) -> list[Path]:
+def _builds(side: Side, revision: Revision | None, layout: PackageLayout) -> list[Path]:
     snapshot = _snapshot(side, revision, layout)
 
     def announce() -> None:
@@ -71,7 +71,7 @@ def _builds(side: Side, revision: Revision | None, layout: Layout) -> list[Path]
     return [build_of(snapshot, project, layout.interpreter, announce) for project in projects]
 
 
-def _arrange(side: Side, revision: Revision | None, layout: Layout) -> Sources:
+def _arrange(side: Side, revision: Revision | None, layout: PackageLayout) -> Sources:
     tree = layout.tree
     if revision:
         contents = tree.contents(revision["commit"])
@@ -96,7 +96,7 @@ def _arrange(side: Side, revision: Revision | None, layout: Layout) -> Sources:
         absent=contents.absent if revision else {},
         can_build=bool(layout.projects),
         shares_compiled=side["compiled"] == "shared",
-        cache=str(kept("compiled", key_of(str(folder), modules, list(map(str, builds))))),
+        cache=str(cached_folder("compiled", key_of(str(folder), modules, list(map(str, builds))))),
     )
 
 

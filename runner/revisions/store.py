@@ -37,15 +37,15 @@ def _prune(home: Path) -> None:
                 _discard(path)
 
 
-def is_kept(kind: str, name: str) -> bool:
+def is_cached(kind: str, name: str) -> bool:
     return (cache_folder() / kind / name / _WHOLE).exists()
 
 
-def kept(kind: str, name: str, fill: Callable[[Path], None] = lambda folder: None) -> Path:
+def cached_folder(kind: str, name: str, fill: Callable[[Path], None] = lambda folder: None) -> Path:
     """The folder of this kind and name. If there is none yet, `fill` gets an empty one, which then takes the name."""
     home = cache_folder() / kind
     target = home / name
-    if not is_kept(kind, name):
+    if not is_cached(kind, name):
         home.mkdir(parents=True, exist_ok=True)
         _prune(home)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=home) as scratch:
@@ -53,7 +53,7 @@ def kept(kind: str, name: str, fill: Callable[[Path], None] = lambda folder: Non
             draft.mkdir()
             fill(draft)
             (draft / _WHOLE).touch()
-            if not is_kept(kind, name):
+            if not is_cached(kind, name):
                 _discard(target)
                 with suppress(OSError):  # another study was quicker
                     draft.rename(target)

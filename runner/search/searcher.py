@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from backends.machine import usable_cpus
 from runner.analysis.trials import ranked
-from runner.config.cases import name_cases, sameness
+from runner.config.cases import duplicate_key, name_cases
 from runner.config.composer import Composer
 from runner.config.planning import Proposal
 from runner.config.trials import TrialPlanner, pinning
 from runner.search.scores import lacking_metric, scored
 from runner.study import axes
-from runner.study.folder import Study
+from runner.study.folder import StudyFolder
 from runner.study.inputs import refuse_changed_inputs
 from runner.study.schema import Case, Launcher, Search, SearchTrial
 from runner.support.errors import UserError, raise_if_interrupted, suggest
@@ -38,13 +38,13 @@ def _add_trial(search: Search, planned: list[Case], planner: TrialPlanner, varie
 
     if (values := next_point(search, planner.allows)) is None:
         return False
-    number, known = len(search["history"]) + 1, {sameness(case): case for case in planned}
+    number, known = len(search["history"]) + 1, {duplicate_key(case): case for case in planned}
     cases = planner.cases(values, number, varied)
-    new = [case for case in cases if sameness(case) not in known]
+    new = [case for case in cases if duplicate_key(case) not in known]
     _share_the_budget(new, planned, search["trials"])
     name_cases(new, varied, len(planned))
     planned += new
-    ids = [known.get(sameness(case), case)["id"] for case in cases]
+    ids = [known.get(duplicate_key(case), case)["id"] for case in cases]
     search["history"].append(SearchTrial(number=number, values=values, cases=ids, score=None))
     return True
 
@@ -69,7 +69,7 @@ def _at_once(launcher: Launcher | None) -> int:
 class Searcher:
     """`planner` may be missing only if the search has all its trials."""
 
-    def __init__(self, study: Study, planner: TrialPlanner | None, launcher: Launcher | None) -> None:
+    def __init__(self, study: StudyFolder, planner: TrialPlanner | None, launcher: Launcher | None) -> None:
         self._study, self._planner, self._cases = study, planner, study.plan["cases"]
         self.search = study.plan["summary"]["search"]
         self._at_once = self.search["parallel"] or _at_once(launcher)
@@ -117,7 +117,7 @@ class Searcher:
         return self._cases[before:]
 
 
-def planner_to_go_on(study: Study) -> TrialPlanner:
+def planner_to_go_on(study: StudyFolder) -> TrialPlanner:
     """The first trial is planned again. If it comes out otherwise, so would the trials that are still to run."""
 
     def gist(cases: Sequence[Case]) -> list[str]:

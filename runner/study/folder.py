@@ -35,7 +35,7 @@ def new_folder(parent: Path, name: str) -> Path:
     raise AssertionError
 
 
-class Folder:
+class RecordFolder:
     """Where the records and the files of cases go. It needs no plan."""
 
     def __init__(self, folder: Path) -> None:
@@ -63,7 +63,7 @@ class Folder:
             self.record_path(case).rename(self.record_path(case).with_suffix(".previous"))
 
 
-class Study(Folder):
+class StudyFolder(RecordFolder):
     def __init__(self, folder: Path, plan: Plan) -> None:
         super().__init__(folder)
         self.plan = plan
@@ -116,4 +116,4 @@ def load_results(path: Path) -> Results:
         results = read_results(path / RESULTS)
         if results.get("complete", True) or not (path / "records").exists():
             return results
-    return Study.open(path).results()
+    return StudyFolder.open(path).results()

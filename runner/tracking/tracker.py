@@ -12,7 +12,7 @@ from typing import Literal
 from runner.analysis.pairing import with_relative
 from runner.study import axes
 from runner.study.curves import LoggedPoint
-from runner.study.folder import RESULTS, Study
+from runner.study.folder import RESULTS, StudyFolder
 from runner.study.schema import GOOD, Case, Identity, Record, Results
 from runner.support.errors import warn, was_interrupted
 from runner.support.paths import program, short
@@ -34,7 +34,7 @@ RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
 
 
 class Tracker:
-    def __init__(self, study: Study, uri: str, experiment: str) -> None:
+    def __init__(self, study: StudyFolder, uri: str, experiment: str) -> None:
         self._study, self.uri, self._experiment_name = study, uri, experiment
         self._summary = study.plan["summary"]
         self._started = datetime.fromisoformat(self._summary["started"]).timestamp()

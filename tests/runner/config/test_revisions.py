@@ -226,7 +226,7 @@ def test_a_workloads_own_field_named_revision_stays_a_field(shell, plan):
 )
 def test_in_its_own_checkout_a_revision_supplies_the_workloads_and_their_config(tmp_path, monkeypatch):
     from runner.execution.cases import run_cases
-    from runner.study.folder import Folder
+    from runner.study.folder import RecordFolder
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(ROOT)
@@ -234,4 +234,4 @@ def test_in_its_own_checkout_a_revision_supplies_the_workloads_and_their_config(
     old, new = cases = make_plan(Composer(), [*small, "measure=quick", "revision=2c63983,null"], multirun=True).cases
     assert (old["workload"]["noise_variance"], new["workload"]["noise_variance"]) == (1e-4, None)
     assert old["estimate_bytes"] != new["estimate_bytes"]
-    assert [record["verified"] for record in run_cases(Folder(tmp_path / "study"), cases)] == [True, True]
+    assert [record["verified"] for record in run_cases(RecordFolder(tmp_path / "study"), cases)] == [True, True]

@@ -12,7 +12,7 @@ import pytest
 from helpers import MINE, calls_of, wait_for
 
 from runner.execution import groups, sets
-from runner.execution.load import glance
+from runner.execution.load import busy_cores_now
 from runner.execution.processes import process_group
 
 TURNS = (*MINE, "workload=acting", "tracking.enabled=false", "plots=false", "-m", "hydra.sweep.dir=study")
@@ -135,7 +135,7 @@ def test_quick_and_fixed_run_one_case_after_another(call, shell, preset):
 
 def test_threads_sleep_on_a_crowded_machine_unless_the_user_chose(call, shell, monkeypatch):
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
-    monkeypatch.setattr("runner.execution.cases.glance", lambda: 1000)
+    monkeypatch.setattr("runner.execution.cases.busy_cores_now", lambda: 1000)
     crowded = (*TURNS, "workload=tainting", "backend.threads=1,2", "measure.processes=1", "measure.samples=1")
     assert "idle OpenMP threads slept" in call(*crowded)
     assert [case["processes"][0]["passive"] for case in shell.results()["cases"]] == [False, True]
@@ -148,4 +148,4 @@ def test_threads_sleep_on_a_crowded_machine_unless_the_user_chose(call, shell, m
 
 def test_a_busy_process_is_seen():
     with process_group([sys.executable, "-c", "while True: pass"]):
-        assert wait_for(lambda: glance() > 0.4, 30)
+        assert wait_for(lambda: busy_cores_now() > 0.4, 30)

@@ -64,17 +64,17 @@ def test_a_folder_in_the_cache_is_whole_or_absent(project, monkeypatch):
         next(folder.iterdir(), folder / "a").unlink(missing_ok=True)
         raise KeyboardInterrupt
 
-    old = store.kept("kind", "old", fill)
+    old = store.cached_folder("kind", "old", fill)
     os.utime(old, (0, 0))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(shutil, "rmtree", interrupt)
-        store.kept("kind", "new", fill)
+        store.cached_folder("kind", "new", fill)
     assert not old.exists()
     with pytest.raises(KeyboardInterrupt):
-        store.kept("kind", "new", interrupt)
+        store.cached_folder("kind", "new", interrupt)
     assert list(old.parent.iterdir()) == []
     old.mkdir()  # as an earlier release could leave it
-    assert {"a", "b"} < {path.name for path in store.kept("kind", "old", fill).iterdir()}
+    assert {"a", "b"} < {path.name for path in store.cached_folder("kind", "old", fill).iterdir()}
 
 
 def test_the_working_tree_is_its_present_files_without_what_tools_leave(project):

@@ -32,7 +32,7 @@ def _build_of(draft: Draft) -> Build:
 def _benchmark(draft: Draft, revision: Revision, repository: Repository) -> list[str]:
     """The working tree's files that the revision lacks, and needs to run this draft."""
     tree = repository.tree
-    roots = repository.layout(draft.setting).roots
+    roots = repository.layout(draft.context).roots
     checkout = partial(checkout_of, tree, revision["commit"])
     files = [name for part in PARTS for name in repository.borrowed_config(revision, part, draft.choices[part])]
     for target in foreign_code(*map(draft.node, PARTS)):
@@ -61,9 +61,9 @@ def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[D
     read = counted(ends if draft.config.get("dry_run") is True else names, "Reading revisions")
     drafts = {name: _redrafted(at(name), revisions[name], repository) for name in read}
     for name in ends if _build_of(draft) == "auto" else ():
-        repository.consider(draft.setting, revisions[name])
+        repository.check_need_to_build(draft.context, revisions[name])
     for name in names:
-        yield drafts.get(name) or replace(at(name), taken_like=drafts[names[-1]])
+        yield drafts.get(name) or replace(at(name), inspected_as=drafts[names[-1]])
 
 
 def _give_sides(drafts: Sequence[Draft], repository: Repository) -> None:
@@ -77,7 +77,7 @@ def _give_sides(drafts: Sequence[Draft], repository: Repository) -> None:
     for draft in drafts:
         key = repr([draft.commit, draft.python, draft.variables.get("PYTHONPATH"), _build_of(draft)])
         if key not in sides:
-            sides[key] = repository.side(draft.setting, _build_of(draft), list(borrowed[draft.commit]), configs)
+            sides[key] = repository.side(draft.context, _build_of(draft), list(borrowed[draft.commit]), configs)
         draft.side = sides[key]
 
 

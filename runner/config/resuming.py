@@ -17,7 +17,7 @@ CHANGEABLE = "measure.timeout, measure.lock, plots, fail_fast, tracking.*, hydra
 
 
 @dataclass
-class Unstored:
+class UnstoredValues:
     """What the overrides give that no plan may hold."""
 
     tracking_uri: str | None = None
@@ -50,9 +50,9 @@ def _amend_search(plan: Plan, name: str, value: object) -> None:
         raise UserError(str(error)) from None
 
 
-def amend(plan: Plan, lines: Sequence[str]) -> Unstored:
+def apply_overrides(plan: Plan, lines: Sequence[str]) -> UnstoredValues:
     """Change the plan, in ways that leave its results comparable."""
-    unstored, launch = Unstored(), plan["launch"]
+    unstored, launch = UnstoredValues(), plan["launch"]
     withheld = {key for case in plan["cases"] for key in stand_ins(case)}
     for line in lines:
         override = parse(line)

@@ -12,7 +12,7 @@ import yaml
 from runner.config.planning import NEW_FOLDER, Proposal
 from runner.config.variables import without_secrets
 from runner.study import axes, environment
-from runner.study.folder import PLAN, RESULTS, Study, new_folder
+from runner.study.folder import PLAN, RESULTS, StudyFolder, new_folder
 from runner.study.schema import SCHEMA_VERSION, Plan, Summary
 from runner.support.errors import UserError
 from runner.support.paths import program
@@ -34,7 +34,7 @@ def _folder(proposal: Proposal, started: datetime) -> Path:
     return folder
 
 
-def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | None) -> Study:
+def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | None) -> StudyFolder:
     """Makes the folder. `arguments` are the command line's words."""
     started = datetime.now().astimezone()
     folder = _folder(proposal, started).resolve()
@@ -69,10 +69,10 @@ def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | 
         source = proposal.planner.source
         summary["search"] = proposal.search
         plan["search_source"] = {**source, "overrides": without_secrets(source["overrides"], proposal.secrets)}
-    return Study(folder, plan)
+    return StudyFolder(folder, plan)
 
 
-def write_config(study: Study, proposal: Proposal) -> None:
+def write_config(study: StudyFolder, proposal: Proposal) -> None:
     """config.yaml: the first case's config, then what sets each case apart. A search's trials are in results.json."""
     rows = [] if proposal.search else [case["params"] for case in proposal.cases]
     keys = axes.varying(rows, proposal.axes)
