@@ -130,8 +130,8 @@
   overrides: *cuda_qgan
 - name: general circuit's reference adjoint
   file: workloads/photonics/simulate/reference/optics.py
-  old: += layer.scale * self._slopes(
-  new: += 1.01 * layer.scale * self._slopes(
+  old: += self._slopes(
+  new: += 1.01 * self._slopes(
   overrides: workload=circuit workload.kernel=reference
 - name: bunched input
   file: workloads/photonics/circuits/description.py

@@ -261,17 +261,17 @@ class _CircuitAdjointTrial(_CircuitTrial):
 
     def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
         super().__init__(workload, backend, given)
-        self._readout = ArrayReadout(workload.chain, workload.dtype, backend)
+        self._readout = ArrayReadout(workload.chain, workload.dtype, backend) if workload.chain.stages else None
         self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
         self._grad_output = as_complex(given.scores, backend) if self._is_complex else given.scores
         self._result: Array = None  # the simulator's, from the forward pass to the backward one
 
     def _forward(self) -> Array:
         self._result = self._simulator.forward(self.given.weights[None], self.given.inputs)
-        return self._readout.forward(self._result[0])
+        return self._readout.forward(self._result[0]) if self._readout else self._result[0]
 
     def _backward(self, loss: Array) -> tuple[Array, Array]:
-        grad_result = self._readout.adjoint(self._grad_output)
+        grad_result = self._readout.adjoint(self._grad_output) if self._readout else self._grad_output
         grad_weights, grad_inputs = self._simulator.backward(grad_result[None], self._result)
         self._result = None
         return grad_weights[0], grad_inputs

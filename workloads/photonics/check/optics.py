@@ -17,25 +17,24 @@ from workloads.photonics.circuits.description import FIXED, INPUT, PHASE, WEIGHT
 from workloads.photonics.circuits.layers import layers_of
 
 
-def _sides(layer: Layer) -> list[tuple[Host | slice, Host | slice]]:
-    """The modes that the layer acts on, each with the modes whose light `H` puts there."""
-    if layer.kind == PHASE:
-        return [(layer.upper, layer.upper)]
-    return [(layer.upper, layer.lower), (layer.lower, layer.upper)]
-
-
 def _exponential(light: Host, layer: Layer, angles: Host) -> None:
     """Multiply the light by `exp(i·t·H)`."""
     cos = np.cos(angles)[..., None]
     i_sin = 1j * np.sin(angles)[..., None]
-    products = [(modes, cos * light[:, modes] + i_sin * light[:, partners]) for modes, partners in _sides(layer)]
-    for modes, product in products:
-        light[:, modes] = product
+    a = light[:, layer.upper]
+    if layer.kind == PHASE:
+        light[:, layer.upper] = (cos + i_sin) * a
+        return
+    b = light[:, layer.lower]
+    light[:, layer.upper], light[:, layer.lower] = cos * a + i_sin * b, cos * b + i_sin * a
 
 
 def _slopes(light: Host, grad: Host, layer: Layer) -> Host:
-    terms = [grad[:, modes] * light[:, partners].conj() for modes, partners in _sides(layer)]
-    return np.sum(terms, axis=(0, -1)).imag
+    """`Im Σ G·conj(H·V)` for each row and element. A phase's lower mode is its upper one."""
+    terms = grad[:, layer.upper] * light[:, layer.lower].conj()
+    if layer.kind != PHASE:
+        terms += grad[:, layer.lower] * light[:, layer.upper].conj()
+    return terms.imag.sum(axis=-1)
 
 
 class LightPath:
@@ -78,8 +77,9 @@ class LightPath:
     def _rounded_angles(self, layer: Layer) -> Host:
         """How large each angle of the layer gets, or 0 if it is worked out without rounding."""
         largest = 0.0 if layer.source == FIXED else np.abs(self._values[layer.source][:, layer.numbers]).max(axis=0)
-        is_exact = np.equal(layer.offset, 0) & np.isin(layer.scale, (0, 0.5, 1))
-        return np.where(is_exact, 0, np.abs(layer.offset) + np.abs(layer.scale * largest))
+        scale = layer.scale
+        is_exact = (layer.offset == 0) & ((scale == 0) | (scale == 0.5) | (scale == 1))
+        return np.where(is_exact, 0, np.abs(layer.offset) + np.abs(scale * largest))
 
     def roundings(self) -> float:
         """How often a photon is rounded on the longest way through, counted in cells of four elements."""
@@ -93,7 +93,8 @@ class LightPath:
                 continue
             angles = self._rounded_angles(layer)
             # One large angle's error is the same for all photons, and does not average out as many small ones do.
-            own = len(_sides(layer)) ** 0.5 + angles + circuit.photons * (angles / 8) ** 2
+            width = 1 if layer.kind == PHASE else 2
+            own = width**0.5 + angles + circuit.photons * (angles / 8) ** 2
             total = np.maximum(so_far[layer.upper], so_far[layer.lower]) + own / 4
             so_far[layer.upper] = total
             so_far[layer.lower] = total

@@ -19,7 +19,7 @@ class Amplitudes(Stage):
 
     def _norms(self, values: Array, backend: Backend) -> Array:
         xp = backend.xp
-        totals = xp.sum(values * values, axis=(-2, -1), keepdims=True)
+        totals = (values**2).sum(axis=(-2, -1), keepdims=True)
         return xp.sqrt(totals.clip(min=xp.finfo(values.dtype).tiny))
 
     def forward(self, values: Array, table: Array, backend: Backend) -> Array:
