@@ -53,6 +53,7 @@ def sanitized(stand_in):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_kernels_stay_in_bounds_under_address_sanitizer(sanitized):
     assert run_gpu_tests(sanitized, "-s", "-k", "not (torch or reference or float32 or perceval)") >= 15
 
@@ -79,6 +80,7 @@ print("right" if numpy.asarray(data).tolist() == list(range(512))[::-1] else "wr
     ("barrier", "length", "outcome"),
     [("__syncthreads()", 512, "right\n"), ("", 512, "wrong\n"), ("__syncthreads()", 511, "heap-buffer-overflow")],
 )
+@pytest.mark.slow
 def test_the_stand_in_shows_a_missing_barrier_and_a_stray_index(sanitized, barrier, length, outcome):
     command = [sys.executable, "-c", REVERSING, barrier, str(length)]
     done = subprocess.run(command, env=os.environ | sanitized, capture_output=True, text=True, check=False)
@@ -88,6 +90,7 @@ def test_the_stand_in_shows_a_missing_barrier_and_a_stray_index(sanitized, barri
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.slow
 def test_nvrtc_compiles(source, dtype, architecture):
     wheels = find_spec("nvidia")
     folders = wheels.submodule_search_locations if wheels else []
@@ -127,6 +130,7 @@ def test_a_cupy_study_through_the_runner(shell, stand_in):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_a_graph_that_cannot_be_recorded_leaves_a_note(shell, stand_in):
     arguments = (*QUIET, "workload=circuit", "workload.arguments.modes=3", "workload.batch=2", "backend=cupy")
     (case,) = shell.study(*arguments, env=stand_in | {"FAKE_CUDA_NO_GRAPHS": "1"})["cases"]
@@ -135,6 +139,7 @@ def test_a_graph_that_cannot_be_recorded_leaves_a_note(shell, stand_in):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_cupys_warning_of_two_packages_reaches_the_user(shell, stand_in):
     arguments = (*QUIET, "workload=vector_sum", "workload.dim=20", "backend=cupy")
     variables = stand_in | {"FAKE_CUDA_TWO_PACKAGES": "1"}

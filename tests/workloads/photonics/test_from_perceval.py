@@ -282,6 +282,7 @@ def test_copies_and_precision(output):
         load(rich_case()._replace(input_state=[0, 0, 0, 3]), output=output).load_state_dict(layer.state_dict())
 
 
+@pytest.mark.slow
 def test_a_pickled_layer_needs_no_perceval(tmp_path):
     layer = load(rich_case(), output="clicks", kernel="reference")
     x = inputs_for(layer, 3)

@@ -163,6 +163,7 @@ print((peak(large) - before) / large.worker_memory(cpu_backend()))
         ("UserCircuit(batch=4)", "UserCircuit(arguments={'modes': 16, 'photons': 9}, batch=4)"),
     ],
 )
+@pytest.mark.slow
 def test_worker_memory_covers_the_check_and_the_training_run(tiny, large):
     run_checked(eval(tiny, vars(photonics)), cpu_backend())  # compiles here, and not in the process that is measured
     command = [sys.executable, "-c", WORKER_PEAK, tiny, large]

@@ -29,6 +29,7 @@ def assert_matches_merlin(outputs, case, dtype):
 
 
 @CASES
+@pytest.mark.slow
 def test_merlins_answers_through_the_command_line(case, shell, study):
     fields = case["params"] | {"input": f"'{DATA / 'photonics' / case['name']}.input.npz'"}
     overrides = [f"workload={case['workload']}", *(f"workload.{key}={value}" for key, value in fields.items())]
@@ -41,14 +42,14 @@ def test_merlins_answers_through_the_command_line(case, shell, study):
         )
 
 
-@needs_torch
 @CASES
 @KERNELS
 @pytest.mark.parametrize("dtype", TOLERANCE)
-def test_merlins_answers_on_torch(case, kernel, dtype):
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("torch", marks=needs_torch)])
+def test_merlins_answers(case, kernel, dtype, backend):
     file = str(DATA / "photonics" / f"{case['name']}.input.npz")
     workload = WORKLOADS[case["workload"]](**case["params"], input=file, kernel=kernel, dtype=dtype)
-    assert_matches_merlin(run_checked(workload, cpu_backend("torch"))[0], case, dtype)
+    assert_matches_merlin(run_checked(workload, cpu_backend(backend))[0], case, dtype)
 
 
 @st.composite
@@ -174,6 +175,7 @@ def test_a_nan_input_does_not_poison_later_calls():
         "workload=qgan workload.modes=16 workload.photons=8 workload.kernel=reference",
     ],
 )
+@pytest.mark.slow
 def test_the_estimate_is_within_a_quarter_of_the_peak(line, study):
     memory = study(*QUIET, "measure.samples=1", *line.split())["cases"][0]["memory"]
     assert memory["peak_bytes"] > 100 * 2**20

@@ -95,6 +95,7 @@ def test_all_orders_of_two_derivatives_agree(module):
             assert_close(outer(inner(loss))(zero), expected, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_module_compiles_into_one_graph(module):
     compiled = torch.compile(module, backend="aot_eager", fullgraph=True)
     for batch in (3, 4):  # the second makes the size symbolic
@@ -105,6 +106,7 @@ def test_a_module_compiles_into_one_graph(module):
         assert_close(*(torch.autograd.grad(each.pow(3).sum(), point) for each in (actual, expected)))
 
 
+@pytest.mark.slow
 def test_compiled_passes_may_overlap_and_outlive_their_module(monkeypatch):
     torch.compiler.reset()
     layer, xs = QuantumLayer(2, 4, 2, dtype=torch.float64), draw(2, 3, 2)
@@ -138,6 +140,7 @@ def test_the_generators_one_node_is_its_two_steps():
     assert all(node.name().endswith("AccumulateGrad") for node, _ in fused.grad_fn.next_functions)
 
 
+@pytest.mark.slow
 def test_torch_func_compiles_into_one_graph():
     torch.compiler.reset()
     layer, x = QuantumLayer(2, 4, 2, dtype=torch.float64).requires_grad_(False), draw(3, 2)

@@ -245,6 +245,7 @@ def test_the_picture_names_the_parameters_and_stays_small(returning):
     assert any("only the beginning" in text for text in texts(UserCircuit(arguments={"modes": 60})))
 
 
+@pytest.mark.slow
 def test_a_sweep_of_the_users_function(shell, study):
     shell.write("chain.py", MODULE)
     fields = ("workload.source=chain.build", "workload.input_parameters=x", "workload.arguments.modes=3,5")

@@ -30,6 +30,7 @@ def few_samples(monkeypatch):
 
 
 @LOSSES
+@pytest.mark.slow
 def test_the_defaults_learn_a_zero(loss, monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINTS", 2)
     workload, curves = QGANTraining(loss=loss), Curves()
@@ -172,6 +173,7 @@ def test_it_says_how_to_install_the_digits(monkeypatch):
     assert "pip install scikit-learn" in QGANTraining().unsupported()
 
 
+@pytest.mark.slow
 def test_a_study_trains_once_and_keeps_curves_scores_and_a_picture(shell, study):
     quiet = [word for word in QUIET if not word.startswith("measure")]
     (case,) = study(*quiet, "workload=qgan_training", "workload.iterations=4", "save_outputs=true")["cases"]
