@@ -31,7 +31,7 @@ def _read_unitary(name: str, text: str) -> PercevalDevice:
     try:
         matrix = read_matrix(text)
     except ValueError as error:
-        raise ValueError(f"Perceval did not write it, and it is no matrix: {error}") from None
+        raise ValueError(f"Perceval did not write it, and it cannot be read as a matrix: {error}") from None
     if perceval.Matrix(matrix).is_unitary():
         return PercevalDevice(perceval.Unitary(perceval.Matrix(matrix)))
     unitary = nearest_unitary(matrix)
