@@ -51,6 +51,7 @@ def test_a_chains_adjoint_matches_finite_differences(backend_name, output, modes
     assert result.shape == (3, chain.columns.size) == (3, len(chain.columns.keys()))
     grad = rng.normal(size=result.view(float).shape).view(result.dtype)
     found = backend.to_numpy(readout.adjoint(backend.asarray(grad)))
+    assert found.flags.c_contiguous
     assert np.sum(found * direction) == pytest.approx(np.vdot(grad, slope).real, abs=1e-7)
 
 

@@ -11,6 +11,7 @@ from backends import Array, Backend
 from workloads.base import require_choice
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.readout.groups import Grouping, Groups
+from workloads.photonics.readout.operations import contiguous
 from workloads.photonics.readout.outputs import OUTPUT_STAGES, Output
 from workloads.photonics.readout.stage import OutcomeColumns, Stage
 
@@ -99,4 +100,4 @@ class ArrayReadout:
         for stage, table in reversed(self._stages):
             with self._backend.operation("readout adjoint"):
                 grad = stage.adjoint(grad, self._taken.pop(), table, self._backend)
-        return grad
+        return contiguous(grad)

@@ -7,15 +7,22 @@ from workloads.base import complex_of
 def as_complex(pairs: Array, backend: Backend) -> Array:
     """Views reals `(..., 2)` as complex numbers `(...)`."""
     if backend.library == "torch":
-        return backend.xp.view_as_complex(pairs)
+        torch = backend.xp
+        return torch.view_as_complex(pairs)
     return pairs.view(complex_of(pairs.dtype))[..., 0]
 
 
 def as_pairs(numbers: Array, backend: Backend) -> Array:
     """Views contiguous complex numbers `(...)` as reals `(..., 2)`."""
     if backend.library == "torch":
-        return backend.xp.view_as_real(numbers)
+        torch = backend.xp
+        return torch.view_as_real(numbers)
     return numbers.view(numbers.real.dtype).reshape(*numbers.shape, 2)
+
+
+def contiguous(array: Array) -> Array:
+    """The array in one piece, row by row, as kernels take it. It is copied only if it is not so already."""
+    return array.ravel().reshape(array.shape)
 
 
 def zero_columns(like: Array, columns: int, backend: Backend) -> Array:
