@@ -17,6 +17,8 @@ from runner.study.settings import is_once
 from runner.support.secrets import conceal
 from runner.support.storage import write_json
 
+CHECKPOINTS = "checkpoints"  # a folder of the study's, since a case's own is emptied when the case starts again
+
 
 class FinishedSet(TypedDict):
     """cases/ID/sets/NUMBER.json, until the case has a record."""
@@ -38,7 +40,8 @@ def for_this_node(case: Case) -> Case:
 
 class Progress:
     def __init__(self, study: RecordFolder, case: Case, apart: str | None) -> None:
-        self._study, self.case = study, for_this_node(case)
+        self._study = study
+        self.case = for_this_node(case)
         folder = study.case_folder(case)
         self._store = folder / "sets"
         self.sets: list[FinishedSet] = [json.loads(path.read_bytes()) for path in sorted(self._store.glob("*.json"))]
@@ -50,6 +53,16 @@ class Progress:
         apart = self.sets[-1]["apart"] if self.sets else apart
         self.participant = Participant(self.case, folder, examine=not self.sets, apart=apart)
         self.participant.journal = None if self.sets else self._journal
+        self._name_checkpoint()
+
+    def _name_checkpoint(self) -> None:
+        """Each set has a file of its own, since each makes the call anew."""
+        self.participant.checkpoint = self._study.folder / CHECKPOINTS / f"{self.case['id']}-{len(self.sets)}.pickle"
+
+    def _remove_checkpoints(self) -> None:
+        folder = self._study.folder / CHECKPOINTS
+        for path in folder.glob(f"{self.case['id']}-*.pickle"):
+            path.unlink()
 
     @property
     def answers(self) -> list[Measurement]:
@@ -63,7 +76,7 @@ class Progress:
 
     @property
     def seconds(self) -> float:
-        """Without the first set, which compiles kernels and checks the answer."""
+        """The time that its sets have taken, without the first, which compiles kernels and checks the answer."""
         return sum(finished["seconds"] for finished in self.sets[1:])
 
     def unless_changed(self, answer: Measurement | Failure) -> Measurement | Failure:
@@ -74,16 +87,19 @@ class Progress:
         return answer
 
     def add(self, answer: Measurement, guest: Guest | None, seconds: float) -> None:
-        found = answer["examination"]
-        for notes in [answer["notes"], *([found["notes"], found["warnings"]] if found else [])]:
-            notes[:] = map(conceal, notes)
+        answer["notes"] = list(map(conceal, answer["notes"]))
+        if found := answer["examination"]:
+            found["notes"] = list(map(conceal, found["notes"]))
+            found["warnings"] = list(map(conceal, found["warnings"]))
         finished = FinishedSet(
             answer=answer, guest=guest, apart=self.participant.apart, started=self._started, seconds=seconds
         )
         if self.case["measure"]["processes"] != 1:
             write_json(self._store / f"{len(self.sets):04}.json", finished)
         self.sets.append(finished)
-        self.participant.examine, self.participant.journal = False, None
+        self.participant.examine = False
+        self.participant.journal = None
+        self._name_checkpoint()
 
     def rescoring(self) -> Participant | None:
         """A further worker, if the metrics derive from times: they are taken again from the medians of all sets."""
@@ -99,12 +115,14 @@ class Progress:
     def rescored(self, answer: Measurement) -> None:
         if again := answer["examination"]:
             self.examination["metrics"] |= again["metrics"]
-            self.examination["notes"], self.examination["warnings"] = again["notes"], again["warnings"]
+            self.examination["notes"] = again["notes"]
+            self.examination["warnings"] = again["warnings"]
             self.examination["logged"] = again["logged"]
-            self.examination["curves"], self.examination["pictures"] = again["curves"], again["pictures"]
+            self.examination["curves"] = again["curves"]
+            self.examination["pictures"] = again["pictures"]
 
     def record(self) -> Record:
-        """As it stands after the sets so far."""
+        """The record as it stands after the sets so far."""
         record = measured_record(self.case, self.answers, self.examination, self._study.folder, self._started)
         if guests := [finished["guest"] for finished in self.sets if finished["guest"]]:
             latest = guests[-1]["attempt"]
@@ -119,6 +137,8 @@ class Progress:
         record = failed_record(self.case, failure, self._study.folder, self._started) if failure else self.record()
         self._study.save_record(record)
         shutil.rmtree(self._store, ignore_errors=True)
+        if not failure:
+            self._remove_checkpoints()
         with suppress(FileNotFoundError):
             if record.get("logged"):
                 self._journal.replace(self.participant.folder / "curves.tsv")

@@ -32,6 +32,7 @@ class Participant:
     folder: Path
     examine: bool = False
     journal: Path | None = None
+    checkpoint: Path | None = None  # the file for what a single call saves
     timings: dict[str, float] | None = None
     apart: str | None = None  # why it cannot take turns
     settles_after: int | None = None
@@ -74,7 +75,13 @@ class _Set:
         self.workers[participant] = self._stack.enter_context(closing(worker))
         journal = str(participant.journal) if participant.journal else None
         started = worker.ask(
-            {"do": "start", "case": case, "settles_after": participant.settles_after, "journal": journal}
+            {
+                "do": "start",
+                "case": case,
+                "settles_after": participant.settles_after,
+                "journal": journal,
+                "checkpoint": str(participant.checkpoint) if participant.checkpoint else None,
+            }
         )
         self._parents.libraries[kind] = started["libraries"]
         participant.settles_after = participant.settles_after or started["settles_after"]

@@ -4,6 +4,7 @@ A journal is text. Its first line names the attempt. Each further one has a poin
 between tabs. One line may say that kernels are being compiled, and an empty one says that the call has returned.
 """
 
+import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,22 +24,28 @@ class LoggedPoint(NamedTuple):
 
 
 class Curve:
-    """In arrays, so that a long one adds little to the case's memory."""
+    """Its points are held in arrays, so that a long one adds little to the case's memory."""
 
     def __init__(self) -> None:
-        self.steps, self.seconds, self.values = array("q"), array("d"), array("d")
+        self.steps = array("q")
+        self.seconds = array("d")
+        self.values = array("d")
 
     def add(self, step: int, seconds: float, value: float) -> None:
         self.steps.append(step)
         self.seconds.append(seconds)
         self.values.append(value)
 
+    def points(self) -> Iterable[tuple[int, float, float]]:
+        return zip(self.steps, self.seconds, self.values, strict=True)
+
 
 def stored(curves: Mapping[str, Curve]) -> tuple[dict[str, list[float]], dict[str, Logged]]:
     """A record's `curves` and `logged`. A long curve keeps its last point, and evenly spaced ones before it."""
-    values, logged = {}, {}
+    values = {}
+    logged = {}
     for name, curve in curves.items():
-        stride = -(-len(curve.values) // MOST_POINTS)
+        stride = math.ceil(len(curve.values) / MOST_POINTS)
         kept = slice((len(curve.values) - 1) % stride, None, stride)
         values[name] = curve.values[kept].tolist()
         logged[name] = Logged(steps=curve.steps[kept].tolist(), seconds=curve.seconds[kept].tolist())
@@ -67,16 +74,20 @@ class JournalReader:
     """Reads a journal while it grows."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._offset = path, 0
+        self._path = path
+        self._offset = 0
         self.attempt = b""
-        self.has_ended = self.is_compiling = False
+        self.has_ended = False
+        self.is_compiling = False
 
     def news(self) -> list[LoggedPoint]:
         """The points since the last reading; all of them if another attempt has replaced the file."""
         try:
             with self._path.open("rb") as file:
                 if (attempt := file.readline()) != self.attempt:
-                    self.attempt, self._offset, self.has_ended = attempt, 0, False
+                    self.attempt = attempt
+                    self._offset = 0
+                    self.has_ended = False
                 file.seek(self._offset)
                 *lines, unfinished = file.read().split(b"\n")
                 self._offset = file.tell() - len(unfinished)

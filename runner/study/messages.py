@@ -93,6 +93,7 @@ class StartTask(TypedDict):
     case: Case
     settles_after: int | None  # calls, as an earlier worker of the case found
     journal: str | None  # the file for the points that its first call logs
+    checkpoint: str | None  # the file for what a single call saves
 
 
 class Started(TypedDict):

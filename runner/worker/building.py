@@ -46,8 +46,9 @@ def from_json(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     items = {key: from_json(item) for key, item in value.items()}
-    tag = next(iter(items), "")
-    return _TAGGED[tag](items[tag]) if len(items) == 1 and tag in _TAGGED else items
+    if len(items) == 1 and (tag := next(iter(items))) in _TAGGED:
+        return _TAGGED[tag](items[tag])
+    return items
 
 
 def is_node(value: object) -> TypeGuard[Params]:

@@ -32,20 +32,22 @@ from runner.support.garbage import importing
 from runner.worker import side
 from runner.worker.absences import absence, explain
 from runner.worker.building import KIND, build_backend, build_workload
+from runner.worker.checkpoints import Checkpoint, CheckpointError, identity_of
 from runner.worker.cores import current_core, move_to
 from runner.worker.costs import function_costs
 from runner.worker.examination import Timed, examine
-from runner.worker.functions import WasFactory, WrongAnswer
+from runner.worker.functions import FunctionTrial, WasFactory, WrongAnswer
 from runner.worker.guard import refusal
 from runner.worker.hooks import call_hook
 from runner.worker.inspection import checked
 from runner.worker.logbook import Logbook
 from runner.worker.memory import HighWater, measure_memory, resident_peak
 from runner.worker.once import SingleCall
+from runner.worker.phase_timer import Untimed
 from runner.worker.preloading import Preloadable
 from runner.worker.profiling import profile_calls, profile_trial
-from runner.worker.seeding import seed_all
-from runner.worker.timing import TIGHT_TURNS, Sampler, Untimed
+from runner.worker.seeding import Generators, seed_all
+from runner.worker.timing import TIGHT_TURNS, Sampler
 from workloads import Trial
 
 _MOST_WARNINGS = 100
@@ -59,7 +61,8 @@ class CaseWorker:
         self._warnings: list[warnings.WarningMessage] = warnings.catch_warnings(record=True).__enter__()  # never left
 
     def _prepare(self, workload: Any) -> Trial:
-        trial = workload.prepare(self._backend, np.random.default_rng(self._case["seed"]))
+        self._rng = np.random.default_rng(self._case["seed"])
+        trial = workload.prepare(self._backend, self._rng)
         if not callable(trial):
             raise TypeError(f"prepare() must return the function trial(phase); it returned {type(trial).__name__}")
         self._backend.synchronize()
@@ -85,7 +88,11 @@ class CaseWorker:
         preloadable.note_own_modules()
         return preloadable.found()
 
-    def _set_up(self) -> None:
+    def _checkpoint(self, file: str) -> Checkpoint:
+        rng = self._trial.rng if isinstance(self._trial, FunctionTrial) else self._rng
+        return Checkpoint(Path(file), identity_of(self._case, self._workload), Generators(rng, self._case["seed"]))
+
+    def _set_up(self, checkpoint_file: str | None) -> None:
         measure = self._case["measure"]
         high_water = HighWater(self._backend) if is_once(measure) else None
         began = perf_counter()
@@ -93,7 +100,9 @@ class CaseWorker:
         self._setup_s = perf_counter() - began
         self._sampler: Sampler | SingleCall
         if high_water:
-            self._sampler = SingleCall(self._trial, self._backend, self._logbook, high_water, self._case["profile"])
+            checkpoint = self._checkpoint(checkpoint_file) if checkpoint_file else None
+            profiles = self._case["profile"]
+            self._sampler = SingleCall(self._trial, self._backend, self._logbook, high_water, profiles, checkpoint)
         else:
             self._sampler = Sampler(self._trial, measure, self._backend.clock(), perf_counter, self._logbook)
 
@@ -102,7 +111,7 @@ class CaseWorker:
         getattr(one_off_costs, "watchers", []).append(self._logbook.note_cost)  # earlier revisions have none
         self._start_task = task
         libraries = self._load(task["case"])
-        self._set_up()
+        self._set_up(task["checkpoint"])
         settles_after = self._sampler.warm_up(task["settles_after"])
         return {
             "status": "ok",
@@ -152,10 +161,12 @@ class CaseWorker:
 
     def _finish(self, task: FinishTask) -> Measurement:
         process, times = self._sampler.finish(self._setup_s, dict(one_off_costs.seconds))
+        remarks = self._sampler.timer.notes if isinstance(self._sampler, SingleCall) else []
         examination = self._examine(task, times) if task["examine"] else None
         if examination and task["timings"] is None:
             examination["memory"] = self._memory()
-        answer = Measurement(status="ok", process=process, times=times, notes=self._notes(), examination=examination)
+        notes = remarks + self._notes()
+        answer = Measurement(status="ok", process=process, times=times, notes=notes, examination=examination)
         if loaded := side.loaded():
             answer["loaded"] = loaded
         return answer
@@ -172,7 +183,8 @@ class CaseWorker:
         """All warnings go to the log, and a user's own are notes too."""
         for caught in self._warnings[:_MOST_WARNINGS]:
             print(f"{caught.filename}:{caught.lineno}: {caught.category.__name__}: {caught.message}", file=sys.stderr)
-        return [str(caught.message)[:500] for caught in self._warnings if caught.category is UserWarning][:_MOST_NOTES]
+        notes = [str(caught.message)[:500] for caught in self._warnings if caught.category is UserWarning]
+        return notes[:_MOST_NOTES]
 
     def _failure(self, error: BaseException) -> Failure:
         self._notes()
@@ -182,6 +194,8 @@ class CaseWorker:
             traceback.print_exception(error.__cause__)
             return {"status": "incorrect", "reason": describe_error(error.__cause__).removeprefix("AssertionError: ")}
         traceback.print_exception(error)
+        if isinstance(error, CheckpointError):
+            return {"status": "failed", "reason": str(error)}
         if reason := absence(error):
             return {"status": "failed", "reason": reason, "unproven": True}
         exhausted = self._backend.is_out_of_memory(error)

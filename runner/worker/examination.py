@@ -40,19 +40,20 @@ class Timed(NamedTuple):
 
 
 def _save(outputs: Outputs, path: Path) -> None:
-    """As `numpy.savez` does, which would take outputs named `file` or `allow_pickle` for its own arguments."""
+    """Write an .npz file. `numpy.savez` would take outputs named `file` or `allow_pickle` for its own arguments."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _file_metrics(values: Mapping[str, Any] | None, found: Examination) -> None:
+def _add_metrics(values: Mapping[str, Any] | None, found: Examination) -> None:
     """Numbers are metrics, sequences are curves whose last value is a metric too, and text is a note."""
     for name, value in (values or {}).items():
         if isinstance(value, str):
             found["notes"].append(value)
-            found["warnings"] += [value] if str(name).startswith("warning") and value else []
+            if value and str(name).startswith("warning"):
+                found["warnings"].append(value)
         elif np.ndim(value) > 0:
             curve = found["curves"][name] = [float(item) for item in value]
             found["logged"].pop(name, None)
@@ -63,7 +64,7 @@ def _file_metrics(values: Mapping[str, Any] | None, found: Examination) -> None:
 
 
 def _threads() -> dict[str, int]:
-    """As the libraries themselves report them."""
+    """The number of threads that each library itself reports."""
     counts = {}
     with suppress(ImportError), warnings.catch_warnings(action="ignore"):  # another interpreter may lack it
         from threadpoolctl import threadpool_info
@@ -120,9 +121,9 @@ def examine(task: FinishTask, case: Case, timed: Timed) -> Examination:
         errors = _errors_in(hook("check"))
     except AssertionError as error:
         raise WrongAnswer from error
-    _file_metrics(errors, found)
+    _add_metrics(errors, found)
     hook_metrics = hook("metrics") or {}
-    _file_metrics(hook_metrics, found)
+    _add_metrics(hook_metrics, found)
     if "side" in case:
         # The errors that a check finds are rounding themselves, and what derives from times is no answer.
         no_answer = {*errors, *(hook_metrics if asks_for(workload, "metrics", "timings") else ())}

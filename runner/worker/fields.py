@@ -34,12 +34,18 @@ from runner.worker.building import KIND, fields_in, find_target, from_json, is_n
 from runner.worker.functions import OFFERED
 
 _EXACT_FLOATS = 2**53  # above this, a float is not the whole number that was typed
-_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
-_NOUNS |= {str: "text", Path: "text"}
+_NOUNS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    type(None): "null",
+    str: "text",
+    Path: "text",
+}
 
 
 class _Ambiguous(Exception):
-    """Not a ValueError, so that pydantic lets it through."""
+    """It is no ValueError, so that pydantic lets it through."""
 
 
 def _as_whole(value: Any) -> Any:
@@ -47,7 +53,7 @@ def _as_whole(value: Any) -> Any:
 
 
 def _as_typed(value: Any, info: ValidationInfo) -> Any:
-    """YAML and Hydra read 1.10 as 1.1, and `no` as false. The context has the field's spellings."""
+    """The text as typed: YAML and Hydra read 1.10 as 1.1, and `no` as false. The context has the spellings."""
     if not isinstance(value, int | float):
         return value
     first, *others = (info.context or {}).get(str(value), [str(value)])
@@ -87,7 +93,8 @@ def _either(options: tuple[Any, ...]) -> Any:
 
 def _rule(hint: Any) -> Any:
     """The pydantic type that stands for an annotation."""
-    origin, options = get_origin(hint) or hint, get_args(hint)
+    origin = get_origin(hint) or hint
+    options = get_args(hint)
     if origin is Literal:
         return _choice(hint)
     if origin in (Union, types.UnionType):
@@ -105,7 +112,8 @@ def _adapter(hint: Any) -> TypeAdapter[Any]:
 
 
 def _describe(hint: Any) -> str:
-    origin, options = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    options = get_args(hint)
     if origin is Literal:
         return "one of " + ", ".join(map(str, options))
     if origin in (Union, types.UnionType):
@@ -122,9 +130,8 @@ def _convert(name: str, value: Any, hint: Any, spellings: Spellings) -> Any:
     except ValidationError:
         inexact = isinstance(value, float) and value.is_integer() and int in (hint, *get_args(hint))
         cure = ", which is too large to be exact" if inexact else ""
-        raise ValueError(
-            f"{name} must be {_describe(hint)}; got {'null' if value is None else repr(value)}{cure}"
-        ) from None
+        given = "null" if value is None else repr(value)
+        raise ValueError(f"{name} must be {_describe(hint)}; got {given}{cure}") from None
     for low, high in (mark for mark in marks if isinstance(mark, Range) and converted is not None):
         if not low <= converted <= high:
             bound = f"at least {low:g}" if converted < low else f"from {low:g} to {high:,.10g}"
@@ -190,7 +197,7 @@ def check_node(node: Params, spellings: Spellings) -> Params:
 
 
 def check_settings(kind: type, values: Params, spellings: Spellings) -> Any:
-    """Likewise for one of the runner's own groups of keys, all of which must be given."""
+    """Convert one of the runner's own groups of keys, all of which must be given."""
     signature = _Signature(_settings_hints(kind), defaults={}, takes_any_name=False)
     return _check(kind.__name__, signature, values, spellings)
 

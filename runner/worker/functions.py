@@ -78,7 +78,8 @@ class FunctionTrial:
     def rewind(self) -> None:
         self.result: object = None
         seed_loaded(self._workload.seed)
-        self._call = self._workload.bound(rng=copy.deepcopy(self._first_rng), backend=self._backend)
+        self.rng = copy.deepcopy(self._first_rng)
+        self._call = self._workload.bound(rng=self.rng, backend=self._backend)
 
     def __call__(self, phase: object) -> None:
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def call_hook(workload: Any, name: str, **offered: Any) -> Any:
-    """Each parameter gets the offered value of its name; a first one of another name gets the first value."""
+    """Each parameter gets the offered value of its name. The first may have any name, and then gets the first value."""
     method = getattr(workload, name, None)
     if not callable(method):
         return None

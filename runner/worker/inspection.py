@@ -1,10 +1,8 @@
 """What can be learned about a case or a backend without running the case."""
 
 import inspect
-import math
-from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from backends import Backend, Unavailable
 from runner.study.messages import (
@@ -38,16 +36,17 @@ from runner.worker.building import (
     find_target,
     import_target,
     settled_fields,
+    to_json,
 )
 from runner.worker.functions import OFFERED, may_be_factory
 from runner.worker.hooks import call_hook
+from runner.worker.signatures import plain_defaults, shown_defaults
 from workloads import Conflict
 
 if TYPE_CHECKING:
     from workloads import Presentation
 
 _MOST_BYTES = 2**200  # an estimate beyond this could not even be written as a float
-_MISSING = "???"  # OmegaConf's value for a key that must be given
 
 
 def _predicted(workload: object, hook: str, backend: Backend) -> int | None:
@@ -89,25 +88,6 @@ def checked(node: Params, spellings: Spellings) -> Params:
     return check_node(node, spellings)
 
 
-def _fields_of(target: Callable[..., Any]) -> list[inspect.Parameter]:
-    parameters = inspect.signature(target).parameters.values()
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return named if isinstance(target, type) else [p for p in named if p.name not in OFFERED]
-
-
-def _is_plain(value: object) -> bool:
-    """Whether a config can hold it."""
-    if type(value) in (list, tuple):
-        return all(map(_is_plain, cast(list[object], value)))
-    if type(value) is dict:
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
-    return value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
-
-
-def _plain_defaults(target: Callable[..., Any]) -> Params:
-    return {field.name: field.default for field in _fields_of(target) if _is_plain(field.default)}
-
-
 def _with_kind(node: Params, candidate: Candidate) -> Params:
     """Marks a function. One that a YAML file names may instead make the workload, which only a call can tell."""
     target = find_target(node)
@@ -143,10 +123,12 @@ def _inspect(candidate: Candidate) -> Inspection:
         found["on_gpu"] = backend.on_gpu
         part = "workload"
         node = _with_kind(candidate["workload"], candidate)
-        node = found["arguments"][part] = checked(node, candidate["spellings"])
+        node = checked(node, candidate["spellings"])
+        if candidate["is_import_path"]:  # the plan keeps the defaults, so that an edit cannot change a resumed case
+            node = to_json(plain_defaults(find_target(node))) | node
+        found["arguments"][part] = node
         workload = build_workload(node)
-        defaults = _plain_defaults(find_target(node)) if candidate["is_import_path"] else {}
-        found["fields"][part] = plain(defaults) | settled_fields(workload, node)
+        found["fields"][part] = settled_fields(workload, node)
         found.update(_ask_workload(workload, backend))
         backend.check_installed()
     except Unavailable as error:
@@ -172,16 +154,8 @@ def inspect_candidates(task: InspectTask) -> Inspections:
 
 
 def describe_target(task: DescribeTask) -> Description | Failure:
-    """A default that no config can hold is shown as text. It is never passed back."""
     try:
-        target = import_target(task["target"])
-        plain_defaults = _plain_defaults(target)
-        defaults = {
-            field.name: _MISSING
-            if field.default is field.empty
-            else plain_defaults.get(field.name, repr(field.default))
-            for field in _fields_of(target)
-        }
+        defaults = shown_defaults(import_target(task["target"]))
     except Exception as error:
         reason = absence(error) or (str(error) if isinstance(error, NoSuchTarget) else explain(error))
         return {"status": "failed", "reason": reason, "lacking": is_lack(error)}

@@ -12,7 +12,7 @@ _LONGEST_NAME = 200
 
 
 def _number(name: str, value: Any) -> float:
-    """By `item` where there is one, since `float` warns of a tensor that has a gradient."""
+    """It uses `item` where there is one, since `float` warns of a tensor that has a gradient."""
     if not isinstance(value, str | bytes):
         with suppress(TypeError, ValueError, RuntimeError, OverflowError):
             return float(value.item() if hasattr(value, "item") else value)
@@ -31,7 +31,7 @@ def _whole(name: str, step: Any) -> int:
 class Logbook:
     """The curves of the latest call. Those of the first call also go to the journal, point by point.
 
-    A point that has been written is the kernel's, so no crash loses it. Later calls, which are samples, write nothing.
+    A point goes straight to the operating system, so no crash loses it. Later calls, which are samples, write nothing.
     """
 
     def __init__(self, journal: Path | None = None) -> None:
@@ -45,15 +45,26 @@ class Logbook:
             self._check_name(name)
         number = value if type(value) is float else _number(name, value)
         curve = self.curves.get(name)
-        step = _whole(name, step) if step is not None else curve.steps[-1] + 1 if curve else 0
+        following = curve.steps[-1] + 1 if curve else 0
+        step = following if step is None else _whole(name, step)
         if curve is None:
             curve = self.curves[name] = Curve()
         curve.add(step, seconds, number)
         if self._journal:
             self._write(self._journal, journal_line(name, step, seconds, number))
 
+    def go_on_from(self, curves: dict[str, Curve]) -> None:
+        """Put a save's curves in place of what has been logged so far. The journal begins anew with them."""
+        self.curves = curves
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+        if self._journal:
+            lines = [journal_line(name, *point) for name, curve in curves.items() for point in curve.points()]
+            self._write(self._journal, b"".join(lines))
+
     def note_cost(self, name: str) -> None:
-        """A watcher of `one_off_costs`."""
+        """`one_off_costs` calls this, so that the runner can say when kernels are being compiled."""
         if name == "compile_s" and self._journal and not self._has_compiled:
             self._has_compiled = True
             self._write(self._journal, COMPILING + b"\n")

@@ -11,7 +11,7 @@ from pathlib import Path
 from backends import Backend
 from backends.memory import Reading
 from runner.study.schema import Memory, PhaseMemory
-from runner.worker.timing import Untimed
+from runner.worker.phase_timer import Untimed
 from workloads import Trial
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
@@ -22,7 +22,7 @@ def resident_peak() -> int:
 
 
 class _ResidentMeter:
-    """The kernel's own count of this process's pages. Without /proc, it is how far the mark has risen."""
+    """Reads the kernel's count of this process's pages. Without /proc, it reads only the high-water mark."""
 
     def __init__(self) -> None:
         self.reset_peak()
@@ -38,7 +38,7 @@ class _ResidentMeter:
 
     def reset_peak(self) -> None:
         with suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")  # by proc(5)
+            Path("/proc/self/clear_refs").write_text("5")  # which resets the high-water mark; see proc(5)
 
     def read(self) -> Reading:
         return Reading(*(max(count - self._baseline, 0) for count in self._resident()))
@@ -48,14 +48,15 @@ class _ResidentMeter:
 
 
 class HighWater:
-    """Made before the set-up. It reads the mark after that and after the call, and does nothing in between."""
+    """The memory of a single call. It is made before the set-up, and reads the mark after that and after the call."""
 
     def __init__(self, backend: Backend) -> None:
         self._worker_peak = resident_peak()  # each reset forgets it
         self._meter = backend.memory_meter() if backend.on_gpu else _ResidentMeter()
 
     def note_setup(self) -> None:
-        self._setup, self._worker_peak = self._meter.read(), max(self._worker_peak, resident_peak())
+        self._setup = self._meter.read()
+        self._worker_peak = max(self._worker_peak, resident_peak())
         self._meter.reset_peak()
 
     def close(self) -> Memory:
@@ -77,8 +78,8 @@ def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Memory:
     phases: dict[str, PhaseMemory] = {}
     readings: list[Reading] = []
 
-    def checkpoint() -> int:
-        """Note the peak since the last checkpoint, and return the place of that reading."""
+    def take_reading() -> int:
+        """Note the peak since the last reading, and return this one's index."""
         readings.append(meter.read())
         meter.reset_peak()
         return len(readings) - 1
@@ -90,9 +91,9 @@ def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Memory:
     class Metered(Untimed):
         @contextmanager
         def __call__(self, name: str) -> Iterator[None]:
-            start = checkpoint()
+            start = take_reading()
             yield
-            checkpoint()
+            take_reading()
             latest = since(start)
             earlier = phases.get(name, latest)
             phases[name] = {
@@ -103,9 +104,9 @@ def measure_memory(prepare: Callable[[], Trial], backend: Backend) -> Memory:
     try:
         trial = prepare()
         gc.collect()
-        checkpoint()
+        take_reading()
         trial(Metered())
-        checkpoint()
+        take_reading()
     finally:
         extras = meter.close()
     return {

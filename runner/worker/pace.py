@@ -4,11 +4,13 @@ from statistics import median
 from time import perf_counter
 
 _ROUNDS = 2000  # about 0.1 ms. Changing the loop would make stored paces incomparable.
-_SHARE, _MOST_LOOPS = 0.03, 30
+_SHARE = 0.03  # of a sample's time that its loops may take
+_MOST_LOOPS = 30
 
 
 def _loop() -> float:
-    began, total = perf_counter(), 0
+    total = 0
+    began = perf_counter()
     for number in range(_ROUNDS):
         total += number * number
     return perf_counter() - began

@@ -24,14 +24,14 @@ from runner.worker import notebook, side
 
 
 class Spawn(TypedDict):
-    """Comes with the worker's three descriptors. The answer is its process id."""
+    """Asks for a worker, and comes with its three descriptors. The answer is its process id."""
 
     do: Literal["fork", "become"]
     libraries: list[str]
 
 
 class Reap(TypedDict):
-    """Until then the worker's id stays taken, so that no signal of the runner's can reach another process."""
+    """Asks for a worker's exit code. Until then its id stays taken, so no signal for it can reach another process."""
 
     do: Literal["reap"]
     pid: int

@@ -8,7 +8,7 @@ from pathlib import Path
 from backends import Backend
 from runner.support.storage import write_text
 from runner.worker.functions import rewind
-from runner.worker.timing import PhaseTimer, Untimed
+from runner.worker.phase_timer import PhaseTimer, Untimed
 from workloads import Trial
 
 _SECONDS = 0.2
@@ -17,7 +17,7 @@ _TOP_ENTRIES = 25
 
 
 class Profile:
-    """Of so many calls. A trial that marks no operations is broken down by phase."""
+    """The profile of a number of calls. A trial that marks no operations is broken down by phase."""
 
     def __init__(self, backend: Backend, calls: int = 1) -> None:
         import cProfile

@@ -1,11 +1,11 @@
-"""Giving a case's `seed` to the global generators of Python, NumPy, torch and CuPy."""
+"""The global generators of Python, NumPy, torch and CuPy: seeding them, and saving their states."""
 
 import random
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,3 +39,62 @@ def seed_all(seed: int) -> None:
     for name, seed_library in _LIBRARIES.items():
         if name not in sys.modules:
             after_import(name, partial(seed_library, seed))
+
+
+class GeneratorStates(NamedTuple):
+    """They can be unpickled without torch or CuPy."""
+
+    rng: dict[str, Any]
+    python: tuple[Any, ...]
+    numpy: Any
+    torch: list[np.ndarray] | None  # on the CPU, and then on each GPU
+    saves: int  # how many states have been taken, this one included
+
+
+def _torch_states(torch: Any) -> list[np.ndarray]:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [state.numpy() for state in (torch.get_rng_state(), *on_gpus)]
+
+
+def _set_torch_states(states: list[np.ndarray], torch: Any) -> None:
+    on_cpu, *on_gpus = (torch.from_numpy(state.copy()) for state in states)
+    torch.set_rng_state(on_cpu)
+    if on_gpus:
+        torch.cuda.set_rng_state_all(on_gpus)
+
+
+class Generators:
+    """A case's `rng` and the global generators, for a checkpoint.
+
+    CuPy's state cannot be read. So CuPy is seeded anew at each save, with a seed that a restored case can repeat.
+    """
+
+    def __init__(self, rng: np.random.Generator, seed: int) -> None:
+        self._rng = rng
+        self._seed = seed
+        self._saves = 0
+
+    def _seed_after_save(self) -> int:
+        return int(np.random.SeedSequence([self._seed, self._saves]).generate_state(1)[0])
+
+    def states(self) -> GeneratorStates:
+        self._saves += 1
+        if cupy := sys.modules.get("cupy"):
+            _seed_cupy(self._seed_after_save(), cupy)
+        torch = sys.modules.get("torch")
+        return GeneratorStates(
+            rng=dict(self._rng.bit_generator.state),
+            python=random.getstate(),
+            numpy=np.random.get_state(),
+            torch=_torch_states(torch) if torch else None,
+            saves=self._saves,
+        )
+
+    def go_back_to(self, states: GeneratorStates) -> None:
+        self._rng.bit_generator.state = states.rng
+        random.setstate(states.python)
+        np.random.set_state(states.numpy)
+        if states.torch:
+            after_import("torch", partial(_set_torch_states, states.torch))
+        self._saves = states.saves
+        after_import("cupy", partial(_seed_cupy, self._seed_after_save()))

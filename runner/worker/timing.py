@@ -3,10 +3,9 @@
 import gc
 import math
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from statistics import median, quantiles
-from time import perf_counter, process_time
-from typing import Any, SupportsFloat
+from time import process_time
+from typing import Any
 
 from backends.clock import Clock
 from runner.study.schema import Process, Times
@@ -14,70 +13,24 @@ from runner.study.settings import Measure
 from runner.worker.functions import rewind
 from runner.worker.logbook import Logbook
 from runner.worker.pace import Pace
+from runner.worker.phase_timer import WHOLE, PhaseTimer
 from workloads import Trial
 
-WHOLE = "trial"  # the phase of a trial that names none
 MIN_WARMUPS = 25  # many libraries are slow for their first twenty calls or so
-MIN_SAMPLES, TIGHT_SAMPLES, TIGHT_TURNS, MAX_SAMPLES = 3, 40, 16, 120
-STEADY, SETTLED, DRIFT = 0.03, 0.05, 0.1
+MIN_SAMPLES = 3
+MAX_SAMPLES = 120
+# The samples that are needed to judge their precision, for a case alone and for one that takes turns.
+TIGHT_SAMPLES = 40
+TIGHT_TURNS = 16
+STEADY = 0.03  # a warm-up ends once eight calls are no faster than the eight before by this share
+SETTLED = 0.05  # calls within this share of the last ones have settled
+DRIFT = 0.1  # samples have drifted if their first and last thirds differ by this share
 _LEAST_WARMUP_SECONDS = 0.02
 # With no precision asked for, a worker samples for about as long as it took to start. What remains is variation
 # between processes, against which only more sets help.
-_BRIEF_SAMPLES, _BRIEF_SECONDS = 8, 0.15
+_BRIEF_SAMPLES = 8
+_BRIEF_SECONDS = 0.15
 _COLD_CACHES_MATTER = 0.02  # seconds a call; a longer one is not noticeably slower after another case's turn
-
-
-class Untimed:
-    """As `workloads.base.untimed`, which has no `log` in earlier revisions."""
-
-    def __call__(self, name: str) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
-        pass
-
-
-class PhaseTimer:
-    """The `phase` argument of a trial. A phase inside another is reported, but not added to the total."""
-
-    def __init__(self, clock: Clock, logbook: Logbook | None = None, wall: Callable[[], float] = perf_counter) -> None:
-        self.seconds: dict[str, float] = {}
-        self.total = 0.0
-        self._clock, self._logbook, self._wall = clock, logbook or Logbook(), wall
-        self._name = ""
-        self._open: list[tuple[str, object]] = []
-        self._before_call = 0.0  # of the total
-        self._has_entered = False  # any phase, in this call
-        self._since = wall()  # the start of the outermost phase, or else of the call
-
-    def begin_call(self) -> None:
-        self._logbook.curves.clear()
-        self._before_call, self._has_entered, self._since = self.total, False, self._wall()
-
-    def __call__(self, name: str) -> "PhaseTimer":
-        self._name = name
-        return self
-
-    def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
-        """A point's time is that which counts: the call's phases so far, or all of it if it names none."""
-        running = self._wall() - self._since if self._open or not self._has_entered else 0
-        self._logbook.add(name, value, step, self.total - self._before_call + running)
-
-    def __enter__(self) -> None:
-        if not self._has_entered:
-            self._has_entered = True
-            self._logbook.zero_times()
-        if not self._open:
-            self._since = self._wall()
-        self._open.append((self._name, self._clock.start(self._name)))
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        name, mark = self._open.pop()
-        if kind is None:
-            seconds = self._clock.stop(mark)
-            self.seconds[name] = self.seconds.get(name, 0.0) + seconds
-            if not self._open:
-                self.total += seconds
 
 
 def has_drifted(samples: list[float]) -> bool:
@@ -91,11 +44,12 @@ def has_drifted(samples: list[float]) -> bool:
 
 def _is_tight(samples: list[float], precision: float) -> bool:
     low, middle, high = quantiles(samples)
-    return 1.58 * (high - low) / math.sqrt(len(samples)) <= precision * middle  # a box plot's notch
+    # The median's 95% interval is about ±1.58 IQR / √n, as in the notch of a box plot.
+    return 1.58 * (high - low) / math.sqrt(len(samples)) <= precision * middle
 
 
 def _settles_after(times: list[float]) -> int:
-    """The calls, the first included, before three in a row were about as fast as the last ones."""
+    """How many calls, the first included, were made before three in a row were about as fast as the last ones."""
     steady = median(times[-8:] or [0])
     settled = (index for index in range(len(times)) if median(times[index : index + 3]) <= (1 + SETTLED) * steady)
     return 1 + next(settled, 0)
@@ -108,12 +62,17 @@ class Sampler:
         self, trial: Trial, measure: Measure, clock: Clock, wall: Callable[[], float], logbook: Logbook | None = None
     ) -> None:
         self._logbook = logbook or Logbook()
-        self._trial, self._measure, self._clock, self._wall = trial, measure, clock, wall
+        self._trial = trial
+        self._measure = measure
+        self._clock = clock
+        self._wall = wall
         self.outputs: Mapping[str, Any] | None = None  # of the latest call
         self._names_phases = True
         self._totals: list[float] = []
         self._by_phase: list[dict[str, float]] = []
-        self._wall_s = self._cpu_s = 0.0  # spent on samples; the time between turns is no part of either
+        # The time that samples have taken. The time between turns is no part of either.
+        self._wall_s = 0.0
+        self._cpu_s = 0.0
 
     def _run(self, calls: int) -> PhaseTimer:
         timer = PhaseTimer(self._clock, self._logbook)
@@ -157,21 +116,23 @@ class Sampler:
             began = self._wall()
             self._run(1)
             times.append(self._wall() - began)
-        self._warmups, self.call_s = len(times) + 1, median(times[-8:] or [self._first_call_s])
+        self._warmups = len(times) + 1
+        self.call_s = median(times[-8:] or [self._first_call_s])
         self._batch = max(math.ceil(self._measure["min_sample"] / max(self.call_s, 1e-7)), 1)
         self._pace = Pace(self._batch * self.call_s)
         return _settles_after(times)
 
     def take_sample(self, after_a_pause: bool) -> None:
-        wall, cpu = self._wall(), process_time()
+        wall_before = self._wall()
+        cpu_before = process_time()
         if after_a_pause and self.call_s < _COLD_CACHES_MATTER:
             self._run(1)
         timer = self._run(self._batch)
         self._totals.append(timer.total / self._batch)
         self._by_phase.append(timer.seconds)
         self._pace.take()
-        self._wall_s += self._wall() - wall
-        self._cpu_s += process_time() - cpu
+        self._wall_s += self._wall() - wall_before
+        self._cpu_s += process_time() - cpu_before
 
     def is_spent(self) -> bool:
         count = len(self._totals)
@@ -181,7 +142,8 @@ class Sampler:
 
     def is_satisfied(self, least: int) -> bool:
         """`least` samples are needed to judge their precision."""
-        count, precision = len(self._totals), self._measure["precision"]
+        count = len(self._totals)
+        precision = self._measure["precision"]
         if self._measure["samples"] is not None:
             return False
         if precision is None:

@@ -16,7 +16,8 @@ from runner.study.settings import MEASURE
 from runner.worker.logbook import Logbook
 from runner.worker.memory import HighWater
 from runner.worker.once import SingleCall
-from runner.worker.timing import PhaseTimer, Sampler
+from runner.worker.phase_timer import PhaseTimer
+from runner.worker.timing import Sampler
 
 BACKEND = NumpyBackend(threads=1)
 
