@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.report.table import Grid
+from runner.report.tables.grid import Grid
 from runner.revisions.checkouts import checkout_of
 from runner.revisions.working_tree import working_tree
 from runner.study.folder import load_results

@@ -11,8 +11,8 @@ from common import print_table
 from playwright.sync_api import Browser, sync_playwright
 from simulated import simulated_study
 
-from runner.report.drawing import draw_study
-from runner.report.page import write_page
+from runner.report.images.files import draw_study
+from runner.report.page.render import write_page
 from runner.study.schema import Params, Results
 from runner.support import units
 

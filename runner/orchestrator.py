@@ -20,11 +20,11 @@ from runner.execution.lock import machine_turn
 from runner.execution.proving import files_not_loaded, refuse_unproven
 from runner.launch.watching import check_launcher, launched, on_cluster
 from runner.report import console
+from runner.report.answer.search import intent, progress_lines
 from runner.report.files import ResultsFiles
 from runner.report.following import following, forget_journals
 from runner.report.outcome import show_outcome, show_plan
-from runner.report.page import write_page
-from runner.report.search import intent, progress_lines
+from runner.report.page.render import write_page
 from runner.search.searcher import Searcher, with_first_trial
 from runner.study.folder import StudyFolder
 from runner.study.schema import GOOD, Launcher, Record
@@ -94,7 +94,7 @@ class Orchestrator:
 
     def _publish(self, record: Record) -> None:
         if self._draws and record.get("pictures"):
-            from runner.report.drawing import draw_pictures
+            from runner.report.images.files import draw_pictures
 
             with _drawing(f"the pictures of {record['name']}"):
                 draw_pictures(record, self._study.case_folder(record) / "pictures.png")
@@ -154,7 +154,7 @@ class Orchestrator:
         self._files.save()
         results, plots = with_relative(self._study.results()), None
         if self._draws and any(case["status"] == "ok" or case.get("curves") for case in results["cases"]):
-            from runner.report.drawing import draw_study
+            from runner.report.images.files import draw_study
 
             with _drawing("the plots"):
                 plots = draw_study(results, self._study.folder)

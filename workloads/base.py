@@ -70,7 +70,8 @@ def parse_shape(value: str | int | Sequence[int], rank: int) -> tuple[int, ...]:
     """Read `1x4x4`, `4X4`, `[4, 4]` or one side of a square. Leading sides of 1 may be left out."""
     words = re.split(r"\s*[xX×,]\s*", value.strip(" []()")) if isinstance(value, str) else np.ravel(value)
     sides = [int(word) if str(word).isdecimal() else 0 for word in words]
-    sides *= 2 if len(sides) == 1 else 1
+    if len(sides) == 1:
+        sides = [sides[0], sides[0]]
     while len(sides) > rank and sides[0] == 1:
         del sides[0]
     if not 2 <= len(sides) <= rank or min(sides) < 1:

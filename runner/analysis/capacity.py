@@ -11,19 +11,35 @@ _MOST_RUNS = 24
 
 
 def largest(fits: Callable[[int], bool], low: int, high: int) -> int:
-    """Within 1% of the largest value below `high` that fits, or `low` if none above it does."""
+    """The largest value below `high` that fits, to within 1%. It is `low` if no larger one fits."""
     step = max(low, 1)
     while low + step < high and fits(low + step):
-        low, step = low + step, 2 * (low + step)
+        low += step
+        step = 2 * low
     high = min(high, low + step)
     while high - low > max(low // 100, 1):
         middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
+        if fits(middle):
+            low = middle
+        else:
+            high = middle
     return low
 
 
+def _extrapolate(runs: list[tuple[int, float]], value: int) -> float:
+    """A power law through the peaks of the last two runs. It is trusted for two doublings only."""
+    if not runs or value > 4 * max(size for size, _ in runs):
+        return math.inf
+    size, peak = runs[-1]
+    power = 1.0
+    if len(runs) > 1:
+        earlier_size, earlier_peak = runs[-2]
+        power = max(math.log(peak / earlier_peak) / math.log(size / earlier_size), 1)
+    return peak * (value / size) ** min(power, 64)
+
+
 @dataclass
-class Search:
+class CapacitySearch:
     """`estimate` and `run` give bytes: infinity for a value that cannot run, and `None` for no estimate.
 
     Not every value need be valid: `next_valid` gives the least that is, from its argument on.
@@ -36,19 +52,19 @@ class Search:
     peaks: dict[int, float] = field(default_factory=dict)
 
     def _predict(self, value: int) -> float:
+        runs = [(size, peak) for size, peak in self.peaks.items() if 0 < peak < math.inf]
         estimate = self.estimate(value)
-        known = [(v, peak) for v, peak in self.peaks.items() if 0 < peak < math.inf]
-        if estimate is not None:
-            latest, peak = known[-1] if known else (None, 0)
-            return estimate * (peak / (self.estimate(latest) or peak) if latest and peak > self.budget / 4 else 1)
-        # No estimate: a power law through the last two runs, trusted for a few doublings only.
-        if not known or value > 4 * max(v for v, _ in known):
-            return math.inf
-        (a, low), (b, high) = known[-2:] if len(known) > 1 else known * 2
-        power = max(math.log(high / low) / math.log(b / a), 1) if a != b else 1
-        return high * (value / b) ** min(power, 64)
+        if estimate is None:
+            return _extrapolate(runs, value)
+        if not runs:
+            return estimate
+        latest, peak = runs[-1]
+        if peak <= self.budget / 4:  # so small a run says little about the estimate's error near the budget
+            return estimate
+        return estimate * (peak / (self.estimate(latest) or peak))
 
     def _expected_within(self, share: float, too_large: int, value: int) -> bool:
+        """Whether the first valid value from this one on is predicted to need at most this share of the budget."""
         valid = self.next_valid(value)
         return valid is not None and valid < too_large and self._predict(valid) <= share * self.budget
 
@@ -64,10 +80,18 @@ class Search:
 
     def find(self, least: int) -> int | None:
         """The largest value that ran within the budget, or nothing if not even `least` does."""
-        best, too_large = least - 1, LIMIT
-        while len(self.peaks) < _MOST_RUNS and (value := self._next_try(least, best, too_large)):
-            peak = self.peaks[value] = self.run(value)
-            best, too_large = (value, too_large) if peak <= self.budget else (best, value)
+        best = least - 1
+        too_large = LIMIT
+        while len(self.peaks) < _MOST_RUNS:
+            value = self._next_try(least, best, too_large)
+            if not value:
+                break
+            peak = self.run(value)
+            self.peaks[value] = peak
+            if peak <= self.budget:
+                best = value
+            else:
+                too_large = value
             if peak == math.inf and too_large - best > 1:
                 too_large = max(best + 2, (best + too_large) // 2 + 1)  # no figure to correct by: halve the gap
         return best if best >= least else None

@@ -3,36 +3,37 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import geometric_mean, median
-from typing import Literal, TypedDict
+from typing import Literal, TypeAlias, TypedDict
 
 from runner.analysis import stats
+from runner.analysis.declarations import error_metrics, rounding_error
+from runner.analysis.matching import changed_params, match
 from runner.analysis.reasons import Gain
 from runner.analysis.stats import process_medians
-from runner.study import axes
-from runner.study.schema import Params, Record, Results, total_of
+from runner.analysis.verdicts import METRIC_WORDS, MetricVerdict, TimeVerdict, outcome_of, time_verdict
+from runner.study.schema import Record, Results, total_of
 from runner.study.settings import is_once
 from runner.support import units
 
-ERROR_METRICS = ("nmse", "residual", "error")
 _NOTABLE_PACE = 0.02
 _MEMORY_NOISE = 2 * units.MIB  # resident pages differ by up to this much between equal runs
 _HIGH_WATER_NOISE = 16 * units.MIB  # the mark alone also sees libraries and what the allocator keeps
-_ROUNDING = {"float64": 1e-12, "float32": 1e-6}  # errors below this differ by the order of additions alone
 
-
-Verdict = Literal["faster", "slower", "same", "inconclusive", "broken", "repaired", "not comparable"]
+Verdict: TypeAlias = TimeVerdict | Literal["broken", "repaired", "not comparable"]
 
 
 class Change(TypedDict, total=False):
-    """Of the peak memory or an error metric. It is empty where there is nothing to compare."""
+    """The change of the peak memory or of an error metric. It is empty where there is nothing to compare."""
 
     before: float
     after: float
-    verdict: Literal["same", "worse", "better"]
+    verdict: MetricVerdict
 
 
 @dataclass
 class Finding:
+    """The verdict on one case, with what it rests on."""
+
     name: str
     verdict: Verdict
     detail: str = ""
@@ -54,111 +55,97 @@ class Finding:
         return self.verdict in ("slower", "broken") or any(change.get("verdict") == "worse" for change in changes)
 
 
-def time_verdict(ratio: stats.Ratio, threshold: float) -> Verdict:
-    """A change must be both sure and large. `same` means that it is surely within the threshold."""
-    if ratio.low is None or ratio.high is None:
-        return "inconclusive"
-    if ratio.low > 1 and ratio.value > 1 + threshold:
-        return "slower"
-    if ratio.high < 1 and ratio.value < 1 / (1 + threshold):
-        return "faster"
-    return "same" if 1 / (1 + threshold) <= ratio.low and ratio.high <= 1 + threshold else "inconclusive"
-
-
 def _change(before: float, after: float, threshold: float, noise: float) -> Change:
-    beyond = abs(after - before) > noise and max(before, after) > (1 + threshold) * min(before, after)
-    return {
-        "before": before,
-        "after": after,
-        "verdict": "same" if not beyond else "worse" if after > before else "better",
-    }
+    """A figure without an interval has changed if it moved by more than the noise, and by more than the threshold."""
+    change = after - before
+    tolerated = max(noise, threshold * min(before, after))
+    outcome = outcome_of(change, [change, change], band=(-tolerated, tolerated))
+    return {"before": before, "after": after, "verdict": METRIC_WORDS["minimize"].of(outcome)}
 
 
 def _memory_change(a: Record, b: Record, threshold: float) -> Change:
-    """A high-water mark is held only against another, and only if neither takes in a compiler's memory."""
-    once = [is_once(case["measure"]) for case in (a, b)]
-    if any(once) and (not all(once) or a["metrics"].get("compile_s") or b["metrics"].get("compile_s")):
+    """A high-water mark is compared only with another, and only if neither takes in a compiler's memory."""
+    is_high_water = is_once(a["measure"])
+    if is_high_water != is_once(b["measure"]):
         return {}
-    noise = _HIGH_WATER_NOISE if any(once) else _MEMORY_NOISE
+    if is_high_water and (a["metrics"].get("compile_s") or b["metrics"].get("compile_s")):
+        return {}
+    noise = _HIGH_WATER_NOISE if is_high_water else _MEMORY_NOISE
     return _change(a["memory"]["peak_bytes"] or 0, b["memory"]["peak_bytes"] or 0, threshold, noise)
 
 
-def _paces(a: Record, b: Record) -> list[list[float]] | None:
-    """Each process's pace, if a difference can only be the machine's: the case's own threads also slow the loop."""
-    sides = a["processes"], b["processes"]
-    if min(map(len, sides)) < 3 or a["params"] != b["params"]:
-        return None
-    cores = [median(process["own_cores"] for process in side) for side in sides]
-    if abs(cores[0] - cores[1]) > 0.3 * max(*cores, 1) or a["environment"]["cpu"] != b["environment"]["cpu"]:
-        return None
-    return [[process["pace_s"] for process in side] for side in sides]
+def _accuracy_changes(a: Record, b: Record, threshold: float) -> dict[str, Change]:
+    changes = {}
+    for metric in error_metrics(a):
+        before = a["metrics"].get(metric)
+        after = b["metrics"].get(metric)
+        if before is not None and after is not None:
+            changes[metric] = _change(before, after, threshold, noise=rounding_error(a))
+    return changes
+
+
+def _without_times(a: Record, b: Record) -> tuple[Verdict, str]:
+    """The verdict and its reason, where a side is not `ok`."""
+    statuses = (a["status"], b["status"])
+    if "skipped" in statuses or "ok" not in statuses:
+        return "not comparable", f"A is {a['status']} and B is {b['status']}: {b['reason'] or a['reason']}"
+    if a["status"] == "ok":
+        return "broken", f"{b['status']}: {b['reason']}"
+    return "repaired", f"{a['status']}: {a['reason']}"
 
 
 def judge(
     a: Record, b: Record, threshold: float, ratio_of: Callable[[Record, Record], stats.Ratio], cure: str
 ) -> Finding:
-    """`cure` says how to narrow an interval that is too wide."""
-    name, changes = b["name"] if a["name"] == b["name"] else f"{a['name']} → {b['name']}", changed_params(a, b)
-    if "skipped" in (a["status"], b["status"]) or "ok" not in (a["status"], b["status"]):
-        statuses = f"A is {a['status']} and B is {b['status']}: {b['reason'] or a['reason']}"
-        return Finding(name, "not comparable", "; ".join([*changes, statuses]))
-    if a["status"] != b["status"]:
-        bad = b if a["status"] == "ok" else a
-        detail = "; ".join([*changes, f"{bad['status']}: {bad['reason']}"])
-        return Finding(name, "broken" if bad is b else "repaired", detail)
+    """The finding on two partners. `cure` says how to narrow an interval that is too wide."""
+    name = b["name"] if a["name"] == b["name"] else f"{a['name']} → {b['name']}"
+    details = changed_params(a, b)
+    if a["status"] != "ok" or b["status"] != "ok":
+        verdict, reason = _without_times(a, b)
+        return Finding(name, verdict, "; ".join([*details, reason]))
     ratio = ratio_of(a, b)
     verdict = time_verdict(ratio, threshold)
     if ratio.interval is None:
         more = "measure.processes=5" if is_once(b["measure"]) else "measure=thorough"
-        changes.append(f"one process says nothing of the spread; run both sides with {more}")
+        details.append(f"one process says nothing of the spread; run both sides with {more}")
     elif verdict == "inconclusive":
-        changes.append(f"the interval is too wide; {cure}")
-    medians = total_of(a)["median_s"], total_of(b)["median_s"]
-    finding = Finding(name, verdict, "; ".join(changes), *medians, ratio.value, ratio.interval)
-    finding.memory = _memory_change(a, b, threshold)
-    noise = _ROUNDING.get(str(a["params"].get("workload.dtype")), _ROUNDING["float64"])
-    for metric in a["presentation"].get("error_metrics", ERROR_METRICS):
-        if a["metrics"].get(metric) is not None and b["metrics"].get(metric) is not None:
-            finding.accuracy[metric] = _change(a["metrics"][metric], b["metrics"][metric], threshold, noise)
-    return finding
-
-
-def match(before: list[Record], after: list[Record]) -> tuple[list[tuple[Record, Record]], list[Record], list[Record]]:
-    """Equal parameters first; then, where that is unambiguous, the same problem solved in another way."""
-    pairs = []
-    fields_before, fields_after = (
-        {(case["params"]["workload"], key) for case in cases for key in case["params"] if key.startswith("workload.")}
-        for cases in (before, after)
+        details.append(f"the interval is too wide; {cure}")
+    return Finding(
+        name=name,
+        verdict=verdict,
+        detail="; ".join(details),
+        before_s=total_of(a)["median_s"],
+        after_s=total_of(b)["median_s"],
+        ratio=ratio.value,
+        interval=ratio.interval,
+        memory=_memory_change(a, b, threshold),
+        accuracy=_accuracy_changes(a, b, threshold),
     )
-    on_one_side = fields_before ^ fields_after  # such as a field that was added between the studies
-
-    def shared(params: Params) -> Params:
-        return {key: value for key, value in params.items() if (params["workload"], key) not in on_one_side}
-
-    identities: tuple[Callable[[Record], Params], ...] = (
-        lambda case: shared(case["params"] | case["inputs"]),
-        lambda case: shared(case["params"] | case["inputs"]) | {"backend.threads": None},
-        lambda case: shared(axes.problem_of(case)),
-    )
-    for identity in identities:
-        sides: dict[str, tuple[list[Record], list[Record]]] = {}
-        for side, cases in enumerate((before, after)):
-            for case in cases:
-                sides.setdefault(axes.text(identity(case)), ([], []))[side].append(case)
-        pairs += [(a[0], b[0]) for a, b in sides.values() if len(a) == len(b) == 1]
-        taken = {id(case) for pair in pairs for case in pair}
-        before, after = ([case for case in cases if id(case) not in taken] for cases in (before, after))
-    return pairs, before, after
 
 
-def changed_params(a: Record, b: Record) -> list[str]:
-    one, other = a["params"] | a["inputs"], b["params"] | b["inputs"]
-    keys = [key for key in one if key in other and one[key] != other[key]]
-    changes = [f"{key}: {axes.text(one[key])} → {axes.text(other[key])}" for key in keys]
-    for side, own, partner in (("A", one, other), ("B", other, one)):
-        alone = [key for key in own if key not in partner and key.startswith("workload.")]
-        changes += [f"{key}={axes.text(own[key])} is a field in {side} only" for key in alone]
-    return changes
+def unmatched(only_before: list[Record], only_after: list[Record]) -> list[Finding]:
+    """The findings on cases without a partner. Two that have one name share a finding."""
+    by_name = {case["name"]: case for case in only_before}
+    findings = []
+    for b in only_after:
+        a = by_name.pop(b["name"], None)
+        detail = f"different work ({', '.join(changed_params(a, b)[:4])})" if a else "only in B"
+        findings.append(Finding(b["name"], "not comparable", detail))
+    return findings + [Finding(name, "not comparable", "only in A") for name in by_name]
+
+
+def _paces(a: Record, b: Record) -> list[list[float]] | None:
+    """The pace of each side's processes, if a difference in it can only be the machine's.
+
+    A case's own threads also slow the loop that measures the pace, so both sides must keep as many cores busy.
+    """
+    sides = [a["processes"], b["processes"]]
+    if min(map(len, sides)) < 3 or a["params"] != b["params"] or a["environment"]["cpu"] != b["environment"]["cpu"]:
+        return None
+    cores = [median(process["own_cores"] for process in side) for side in sides]
+    if abs(cores[0] - cores[1]) > 0.3 * max(*cores, 1):
+        return None
+    return [[process["pace_s"] for process in side] for side in sides]
 
 
 def _pace_remark(pace: float) -> str:
@@ -167,27 +154,23 @@ def _pace_remark(pace: float) -> str:
     return f"the machine itself ran {abs(pace - 1):.0%} {'slower' if pace > 1 else 'faster'} in B, which B/A allows for"
 
 
-def unmatched(only_before: list[Record], only_after: list[Record]) -> list[Finding]:
-    findings, namesakes = [], {case["name"]: case for case in only_before}
-    for b in only_after:
-        other = namesakes.pop(b["name"], None)
-        detail = f"different work ({', '.join(changed_params(other, b)[:4])})" if other else "only in B"
-        findings.append(Finding(b["name"], "not comparable", detail))
-    return findings + [Finding(name, "not comparable", "only in A") for name in namesakes]
+def _cure_for_a_wide_interval(a: Record, b: Record) -> str:
+    fewest = min(len(a.get("processes", [])), len(b.get("processes", [])))
+    thorough_would_help = fewest < 8 and not is_once(b["measure"])
+    return "use measure=thorough" if thorough_would_help else "raise measure.processes, or use `gate`"
 
 
 def _across_studies(a: Record, b: Record, threshold: float, comparisons: int, allow_for_pace: bool) -> Finding:
-    timed = a["status"] == b["status"] == "ok"
-    paces = _paces(a, b) if timed and allow_for_pace else None
+    paces = _paces(a, b) if allow_for_pace and a["status"] == b["status"] == "ok" else None
 
     def ratio_of(a: Record, b: Record) -> stats.Ratio:
-        sides = process_medians(total_of(a)), process_medians(total_of(b))
-        return stats.ratio_at_equal_pace(sides, paces, comparisons) if paces else stats.ratio(*sides, comparisons)
+        before = process_medians(total_of(a))
+        after = process_medians(total_of(b))
+        if paces:
+            return stats.ratio_at_equal_pace([before, after], paces, comparisons)
+        return stats.ratio(before, after, comparisons)
 
-    many = timed and min(len(a["processes"]), len(b["processes"])) >= (1 if is_once(b["measure"]) else 8)
-    finding = judge(
-        a, b, threshold, ratio_of, "raise measure.processes, or use `gate`" if many else "use measure=thorough"
-    )
+    finding = judge(a, b, threshold, ratio_of, _cure_for_a_wide_interval(a, b))
     if paces:
         finding.pace = geometric_mean(paces[1]) / geometric_mean(paces[0])
         finding.detail = "; ".join(filter(None, [_pace_remark(finding.pace), finding.detail]))
@@ -195,8 +178,8 @@ def _across_studies(a: Record, b: Record, threshold: float, comparisons: int, al
 
 
 def compare(before: Results, after: Results, threshold: float, allow_for_pace: bool = True) -> list[Finding]:
-    allow_for_pace &= before["environment"]["python"] == after["environment"]["python"]  # it runs the loop
+    same_python = before["environment"]["python"] == after["environment"]["python"]  # the pace is a Python loop's
     pairs, only_before, only_after = match(before["cases"], after["cases"])
-    timed = sum(a["status"] == b["status"] == "ok" for a, b in pairs)
-    findings = [_across_studies(a, b, threshold, timed, allow_for_pace) for a, b in pairs]
+    comparisons = sum(a["status"] == b["status"] == "ok" for a, b in pairs)
+    findings = [_across_studies(a, b, threshold, comparisons, allow_for_pace and same_python) for a, b in pairs]
     return findings + unmatched(only_before, only_after)

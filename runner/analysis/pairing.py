@@ -6,18 +6,19 @@ The interval is Student's over the sets, so it rests on pairs of processes and n
 
 from collections.abc import Iterable, Sequence
 from math import exp
-from statistics import fmean, median, variance
+from statistics import fmean, median
 from typing import NamedTuple
 
 from runner.analysis.stats import Ratio, welch
 from runner.study.schema import Record, Relative, Results, Times, measured, total_of
-from runner.support.intervals import ALPHA, around, logs
+from runner.support.intervals import ALPHA, from_logs, half_width, logs, squared_error
 
 # A case that waits for a verdict is looked at after so many sets, and once more when its time is up. Each look is
 # a further chance to be wrong, so its intervals are wide enough to hold at all of them together (Bonferroni's rule).
 LOOKS = (5, 8, 12, 18, 27, 40, 60, 90, 135)
 ALPHA_OF_A_LOOK = ALPHA / (len(LOOKS) + 1)
-_TRIMMED, _LEAST_TO_TRIM = 0.2, 8  # a share at each end, from so many sets on
+_TRIMMED = 0.2  # the share of the sets that is dropped at each end
+_LEAST_TO_TRIM = 8  # sets
 
 
 class Samples(NamedTuple):
@@ -34,6 +35,7 @@ class Paired(NamedTuple):
 
 
 def _without(times: Times, phases: Sequence[str]) -> list[float]:
+    """Each sample's seconds outside these phases."""
     parts = [times["phases"][name] for name in phases if name in times["phases"]]
     return [total - sum(rest) for total, *rest in zip(times["total"], *parts, strict=True)]
 
@@ -50,10 +52,12 @@ def samples_by_set(record: Record, left_out: Sequence[str] = ()) -> BySet:
 
 
 def log_ratios(before: BySet, after: BySet) -> dict[str, float]:
-    """For each set that the two share."""
+    """The logarithm of `after / before`, for each set that the two share."""
     ratios = {}
-    for name in filter(after.__contains__, before):
-        a, b = logs(before[name].seconds), logs(after[name].seconds)
+    shared = [name for name in before if name in after]
+    for name in shared:
+        a = logs(before[name].seconds)
+        b = logs(after[name].seconds)
         if before[name].in_turns and after[name].in_turns:
             ratios[name] = median(later - earlier for earlier, later in zip(a, b, strict=False))
         else:
@@ -62,7 +66,7 @@ def log_ratios(before: BySet, after: BySet) -> dict[str, float]:
 
 
 def mean_ratio(values: Sequence[float], alpha: float) -> Ratio:
-    """From log ratios, by their trimmed mean: now and then a process is far off for all its life.
+    """The ratio from the trimmed mean of log ratios. It is trimmed since now and then a whole process is far off.
 
     With `h` of `n` values kept, its squared error is `(n − 1) s² / (h (h − 1))`, where `s²` is the variance after
     each dropped value is replaced by the nearest kept one (Tukey and McLaughlin). With none dropped, that is Student's.
@@ -73,49 +77,64 @@ def mean_ratio(values: Sequence[float], alpha: float) -> Ratio:
     dropped = int(_TRIMMED * count) if count >= _LEAST_TO_TRIM else 0
     kept = sorted(values)[dropped : count - dropped]
     winsorised = [kept[0]] * dropped + kept + [kept[-1]] * dropped
-    squared_error = (count - 1) * variance(winsorised) / (len(kept) * (len(kept) - 1))
-    return Ratio(exp(fmean(kept)), *around(fmean(kept), squared_error, len(kept) - 1, alpha))
+    variance = count * squared_error(winsorised)
+    error_squared = (count - 1) * variance / (len(kept) * (len(kept) - 1))
+    centre = fmean(kept)
+    return Ratio(exp(centre), *from_logs(centre, half_width(error_squared, len(kept) - 1, alpha)))
 
 
 def alpha_for(record: Record, comparisons: int = 1) -> float:
-    """Of one interval, if it is to hold together with so many others (Bonferroni's rule)."""
+    """The error rate of one interval, if so many are to hold together (Bonferroni's rule)."""
     measure = record["measure"]
     stops_early = measure.get("threshold") is not None and measure["processes"] is None
     return (ALPHA_OF_A_LOOK if stops_early else ALPHA) / max(comparisons, 1)
 
 
 class Pairing:
-    """`left_out` are phases that do not count."""
+    """Gives the ratio between any two of a study's cases. The phases `left_out` do not count.
+
+    A finished case may be run again beside a later one, so that the two can be compared. The later case's record
+    keeps those samples under `guest`.
+    """
 
     def __init__(self, records: Iterable[Record], left_out: Sequence[str] = ()) -> None:
-        self._by_attempt, self._left_out = {record["attempt"]: record for record in records}, left_out
+        self._by_attempt = {record["attempt"]: record for record in records}
+        self._left_out = left_out
 
-    def _as_seen_by(self, host: Record, other: Record) -> BySet:
-        """The other's samples, with those that it took as the host's guest."""
-        samples, guest = samples_by_set(other, self._left_out), host.get("guest")
-        if guest and guest["attempt"] == other["attempt"]:
-            samples |= {name: Samples(_without(times, self._left_out), True) for name, times in guest["by_set"].items()}
+    def _samples(self, record: Record, partner: Record) -> BySet:
+        """The record's own samples, and those that it took as the partner's guest."""
+        samples = samples_by_set(record, self._left_out)
+        guest = partner.get("guest")
+        if guest and guest["attempt"] == record["attempt"]:
+            for name, times in guest["by_set"].items():
+                samples[name] = Samples(_without(times, self._left_out), in_turns=True)
         return samples
 
-    def _direct(self, before: Record, after: Record) -> tuple[list[float], bool]:
-        a, b = self._as_seen_by(after, before), self._as_seen_by(before, after)
+    def _shared_sets(self, before: Record, after: Record) -> tuple[list[float], bool]:
+        """The log ratio in each set that the two share, and whether they took turns in all of those."""
+        a = self._samples(before, partner=after)
+        b = self._samples(after, partner=before)
         ratios = log_ratios(a, b)
         return list(ratios.values()), all(a[name].in_turns and b[name].in_turns for name in ratios)
+
+    def _log_medians(self, record: Record) -> list[float]:
+        return logs([median(samples.seconds) for samples in samples_by_set(record, self._left_out).values()])
 
     def ratio(self, before: Record, after: Record, comparisons: int = 1) -> Paired:
         """`after / before`: directly, else through a case that ran with both, else from their processes alone."""
         alpha = alpha_for(after, comparisons)
         fewest = min(len(before["processes"]), len(after["processes"]))
-        values, in_turns = self._direct(before, after)
-        if 2 * len(values) >= fewest and len(values) >= min(fewest, 2):
+        needed = min(fewest, 2)
+        values, in_turns = self._shared_sets(before, after)
+        if len(values) >= max(fewest / 2, needed):
             return Paired(mean_ratio(values, alpha), in_turns)
         for guest in filter(None, (before.get("guest"), after.get("guest"))):
             if link := self._by_attempt.get(guest["attempt"]):
-                (first, a_in_turns), (second, b_in_turns) = self._direct(link, before), self._direct(link, after)
-                if min(len(first), len(second)) >= min(fewest, 2):
-                    return Paired(welch([first, second], alpha), a_in_turns and b_in_turns)
-        sides = (samples_by_set(record, self._left_out).values() for record in (before, after))
-        return Paired(welch([logs([median(samples.seconds) for samples in side]) for side in sides], alpha), False)
+                first, first_in_turns = self._shared_sets(link, before)
+                second, second_in_turns = self._shared_sets(link, after)
+                if min(len(first), len(second)) >= needed:
+                    return Paired(welch(first, second, alpha), first_in_turns and second_in_turns)
+        return Paired(welch(self._log_medians(before), self._log_medians(after), alpha), in_turns=False)
 
 
 def _relative(pairing: Pairing, baseline: Record, record: Record) -> Relative:
@@ -134,7 +153,8 @@ def _relative(pairing: Pairing, baseline: Record, record: Record) -> Relative:
 
 def with_relative(results: Results) -> Results:
     """Each case that is `ok` gets its time relative to the first such case of its workload."""
-    pairing, baselines = Pairing(measured(results["cases"])), dict[str, Record]()
+    pairing = Pairing(measured(results["cases"]))
+    baselines: dict[str, Record] = {}
     cases: list[Record] = []
     for record in results["cases"]:
         if record["status"] == "ok":

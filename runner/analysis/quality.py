@@ -3,28 +3,28 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from runner.analysis.replicates import TIME, Setting, mean_of, settings_of, without_seed
+from runner.analysis.same_work import do_the_same_work, work_of
 from runner.analysis.stats import Ratio
+from runner.analysis.verdicts import METRIC_STANDINGS, MetricStanding, Outcome, outcome_of, relative_interval
 from runner.study import axes
 from runner.study.schema import Mean, Record, Results
 from runner.study.settings import is_once
-from runner.support.intervals import ALPHA, half_width, pooled_freedom, squared_error
+from runner.support.intervals import ALPHA, welch_half_width
 from workloads.protocol import Direction
 
-_ROUNDING = 1e-5  # share of a metric by which the order of additions alone may change it
-_NOTABLE = 1e-3  # share by which settings must differ for a study of speed to rank them by quality
+_ROUNDING = 1e-5  # the share of a metric by which the order of additions alone may change it
+_NOTABLE = 1e-3  # the share by which settings must differ for a study of speed to rank them by quality too
 _LARGEST_LOG = 700
-_ALIKE = 2  # a factor within which the times of a sweep are not what it is about
+_SIMILAR_TIMES = 2  # a sweep whose times lie within this factor is not about time
 
-BySeed = Mapping[object, float]
-# Beside the best. With one seed there is no interval, so a rival is neither tied nor surely worse.
-Standing = Literal["best", "tied", "worse", "untested"]
+BySeed: TypeAlias = Mapping[object, float]
 
 
 class Difference(NamedTuple):
-    """Between two means over seeds. The noise of a positive metric tends to multiply it, so its ratio decides."""
+    """The difference between two means over seeds."""
 
     value: float
     interval: list[float] | None
@@ -32,86 +32,109 @@ class Difference(NamedTuple):
     negligible: bool  # within rounding
 
     @property
+    def outcome(self) -> Outcome:
+        """The noise of a positive metric tends to multiply it, so there the ratio's interval decides."""
+        if self.negligible:
+            return "same"
+        return outcome_of(self.value, relative_interval(self.ratio) if self.ratio else self.interval)
+
+    @property
     def is_sure(self) -> bool:
-        bounds, level = (self.ratio.interval, 1) if self.ratio else (self.interval, 0)
-        if self.negligible or bounds is None:
-            return False
-        return bounds[0] > level if self.value > 0 else bounds[1] < level
+        return self.outcome in ("lower", "higher")
 
 
-class Placing(NamedTuple):
+class RankedSetting(NamedTuple):
     setting: Setting
     mean: Mean
     to_best: Difference | None
-    standing: Standing
+    standing: MetricStanding
 
 
-class Contest(NamedTuple):
+class MetricRanking(NamedTuple):
     """One workload's settings by one metric, from the best on."""
 
     metric: str
     direction: Direction
-    placings: list[Placing]
+    entries: list[RankedSetting]
+
+    @property
+    def has_rivals(self) -> bool:
+        return len(self.entries) > 1
 
     @property
     def is_close(self) -> bool:
         """Whether all settings give the same answer, as those do that only compute it in another way."""
-        best, worst = (self.placings[end].mean["mean"] for end in (0, -1))
+        best = self.entries[0].mean["mean"]
+        worst = self.entries[-1].mean["mean"]
         return abs(best - worst) <= _NOTABLE * max(abs(best), abs(worst))
 
 
 def headline_of(records: Iterable[Record]) -> dict[str, Direction | None]:
-    return {k: v for record in records for k, v in record["presentation"].get("headline", {}).items()}
+    """The headline metrics that these cases declare, each with its better direction."""
+    headline: dict[str, Direction | None] = {}
+    for record in records:
+        headline |= record["presentation"].get("headline", {})
+    return headline
 
 
 def _mean_gap(before: BySeed, after: BySeed, alpha: float) -> tuple[float, list[float] | None]:
     """One seed gives one problem, so equal seeds are paired. Otherwise the interval is Welch's."""
-    a, b = list(before.values()), list(after.values())
-    value = fmean(b) - fmean(a)
+    gap = fmean(after.values()) - fmean(before.values())
     if before.keys() == after.keys():
-        return value, mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
-    if min(len(a), len(b)) < 2:
-        return value, None
-    errors = squared_error(a), squared_error(b)
-    width = half_width(sum(errors), pooled_freedom(errors, (len(a) - 1, len(b) - 1)), alpha)
-    return value, [value - width, value + width]
+        return gap, mean_of([after[seed] - before[seed] for seed in before], alpha)["interval"]
+    width = welch_half_width(list(before.values()), list(after.values()), alpha)
+    return gap, None if width is None else [gap - width, gap + width]
+
+
+def _geometric_ratio(before: BySeed, after: BySeed, alpha: float) -> Ratio:
+    def logs(side: BySeed) -> BySeed:
+        return {seed: math.log(value) for seed, value in side.items()}
+
+    def exp(value: float) -> float:
+        return math.exp(min(value, _LARGEST_LOG))
+
+    centre, bounds = _mean_gap(logs(before), logs(after), alpha)
+    if bounds is None:
+        return Ratio(exp(centre), None, None)
+    return Ratio(exp(centre), exp(bounds[0]), exp(bounds[1]))
 
 
 def difference(before: BySeed, after: BySeed, comparisons: int = 1) -> Difference:
     """Its intervals hold for all the comparisons together (Bonferroni's rule)."""
-    alpha, ratio = ALPHA / max(comparisons, 1), None
+    alpha = ALPHA / max(comparisons, 1)
     value, interval = _mean_gap(before, after, alpha)
-    if min(*before.values(), *after.values()) > 0:
-        a, b = ({seed: math.log(own) for seed, own in side.items()} for side in (before, after))
-        centre, bounds = _mean_gap(a, b, alpha)
-        middle, low, high = (math.exp(min(own, _LARGEST_LOG)) for own in (centre, *(bounds or [centre] * 2)))
-        ratio = Ratio(middle, low, high) if bounds else Ratio(middle, None, None)
-    size = max(abs(fmean(side.values())) for side in (before, after))
-    return Difference(value, interval, ratio, abs(value) <= _ROUNDING * size)
+    all_positive = min(*before.values(), *after.values()) > 0
+    ratio = _geometric_ratio(before, after, alpha) if all_positive else None
+    size = max(abs(fmean(before.values())), abs(fmean(after.values())))
+    return Difference(value, interval, ratio, negligible=abs(value) <= _ROUNDING * size)
 
 
-def sign(direction: Direction) -> int:
-    """By which a metric is multiplied so that less is better."""
-    return 1 if direction == "minimize" else -1
+def as_cost(value: float, direction: Direction) -> float:
+    """A metric's value with the sign that makes less better."""
+    return value if direction == "minimize" else -value
 
 
-def contest(settings: Sequence[Setting], metric: str, direction: Direction) -> Contest:
-    """Of those that have a value of the metric."""
+def rank_by_metric(settings: Sequence[Setting], metric: str, direction: Direction) -> MetricRanking:
+    """Settings that have no value of the metric are left out."""
     means = [(setting, mean) for setting in settings if (mean := setting.mean(metric))]
-    means.sort(key=lambda pair: sign(direction) * pair[1]["mean"])
-    placings = [Placing(*pair, None, "best") for pair in means[:1]]
-    for setting, mean in means[1:]:
-        gap = difference(means[0][0].by_seed(metric), setting.by_seed(metric), len(means) - 1)
-        standing: Standing = "worse" if gap.is_sure else "tied" if gap.interval or gap.negligible else "untested"
-        placings.append(Placing(setting, mean, gap, standing))
-    return Contest(metric, direction, placings)
+    if not means:
+        return MetricRanking(metric, direction, [])
+    means.sort(key=lambda pair: as_cost(pair[1]["mean"], direction))
+    (best, best_mean), *rivals = means
+    entries = [RankedSetting(best, best_mean, None, "best")]
+    for setting, mean in rivals:
+        gap = difference(best.by_seed(metric), setting.by_seed(metric), len(rivals))
+        outcome = "same" if do_the_same_work(setting.first, best.first) else gap.outcome
+        entries.append(RankedSetting(setting, mean, gap, METRIC_STANDINGS.of(outcome)))
+    return MetricRanking(metric, direction, entries)
 
 
-def seeds_won(found: Contest, rival: Placing) -> int:
-    """How many seeds the best and its rival share, if the best is ahead with every one, and else 0."""
-    best, other = (placing.setting.by_seed(found.metric) for placing in (found.placings[0], rival))
-    leads = [sign(found.direction) * (other[seed] - best[seed]) for seed in best if seed in other]
-    return len(leads) if leads[1:] and min(leads) > 0 else 0
+def seeds_won(ranking: MetricRanking, rival: RankedSetting) -> int:
+    """How many seeds the best and its rival share, if those are several and the best wins each. Otherwise 0."""
+    best = ranking.entries[0].setting.by_seed(ranking.metric)
+    other = rival.setting.by_seed(ranking.metric)
+    leads = [as_cost(other[seed] - best[seed], ranking.direction) for seed in best if seed in other]
+    return len(leads) if len(leads) > 1 and min(leads) > 0 else 0
 
 
 def by_workload(settings: Iterable[Setting]) -> list[list[Setting]]:
@@ -121,43 +144,52 @@ def by_workload(settings: Iterable[Setting]) -> list[list[Setting]]:
     return list(groups.values())
 
 
-def headline_contests(results: Results) -> list[Contest]:
-    """For each workload, one for each of its headline metrics that has a direction."""
-    found = [
-        contest(settings, metric, direction)
-        for settings in (by_workload(settings_of(results)) if headline_of(results["cases"]) else [])
-        for metric, direction in headline_of(setting.first for setting in settings).items()
-        if direction
-    ]
-    return [own for own in found if own.placings]
+def headline_rankings(results: Results) -> list[MetricRanking]:
+    """For each workload, a ranking by each of its headline metrics that has a direction."""
+    if not headline_of(results["cases"]):
+        return []
+    rankings = []
+    for settings in by_workload(settings_of(results)):
+        for metric, direction in headline_of(setting.first for setting in settings).items():
+            if direction:
+                rankings.append(rank_by_metric(settings, metric, direction))
+    return [ranking for ranking in rankings if ranking.entries]
 
 
-def seconds_of(setting: Setting) -> float:
-    return setting.mean_time()["mean"]
+def unbeaten(ranking: MetricRanking) -> list[RankedSetting]:
+    """The Pareto front of the means, from the quickest on: each is better than all that are quicker.
 
+    A setting is not beaten by one that does the same work.
+    """
 
-def unbeaten(found: Contest) -> list[Placing]:
-    """The Pareto front of the means, from the quickest on: each is better than all that are quicker."""
-    front: list[Placing] = []
+    def cost(entry: RankedSetting) -> float:
+        return as_cost(entry.mean["mean"], ranking.direction)
 
-    def cost(placing: Placing) -> float:
-        return sign(found.direction) * placing.mean["mean"]
+    def improves_on(entry: RankedSetting, quicker: RankedSetting) -> bool:
+        return cost(entry) < cost(quicker) - _ROUNDING * abs(cost(quicker))
 
-    for placing in sorted(found.placings, key=lambda placing: (seconds_of(placing.setting), cost(placing))):
-        if not front or cost(placing) < cost(front[-1]) - _ROUNDING * abs(cost(front[-1])):
-            front.append(placing)
+    front: list[RankedSetting] = []
+    works: set[str] = set()
+    for entry in sorted(ranking.entries, key=lambda entry: (entry.setting.seconds, cost(entry))):
+        work = work_of(entry.setting.first)
+        if not front or work in works or improves_on(entry, min(front, key=cost)):
+            front.append(entry)
+            works.add(work)
     return front
 
 
-def is_about_quality(contests: Sequence[Contest]) -> bool:
+def is_about_quality(rankings: Sequence[MetricRanking]) -> bool:
     """Whether a study's first question is how good its answers are, and not how fast they came.
 
     That is so for trainings, which run once, and where the problems differ but their times hardly do.
     Settings that all solve one problem differ in speed alone.
     """
-    settings = [placing.setting for own in contests[:1] if own.metric != TIME for placing in own.placings]
-    if not settings:
+    if not rankings or rankings[0].metric == TIME:
         return False
+    settings = [entry.setting for entry in rankings[0].entries]
+    ran_once = is_once(settings[0].first["measure"])
+    if len(settings) == 1:
+        return ran_once
     problems = {axes.text(without_seed(axes.problem_of(setting.first))) for setting in settings}
-    once, times = is_once(settings[0].first["measure"]), list(map(seconds_of, settings))
-    return once if len(settings) == 1 else len(problems) > 1 and (once or max(times) < _ALIKE * min(times))
+    times = [setting.seconds for setting in settings]
+    return len(problems) > 1 and (ran_once or max(times) < _SIMILAR_TIMES * min(times))

@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from runner.analysis.stored_figures import declared_metrics
 from runner.study import axes
 from runner.study.schema import Mean, Params, Record, Replicates, Results, measured, total_of
 from runner.support.intervals import ALPHA, half_width, squared_error
 
 TIME = "time"  # the median of a call, wherever a metric can be named
-_MEASURED_BY_US = ("operation_s/", "compile_s", "planning_s")
+_RUNNERS_METRICS = ("operation_s/", "compile_s", "planning_s")
 
 
 def value_of(record: Record, metric: str) -> float | None:
-    """Nothing, if the case is not `ok` or has no finite value of it."""
+    """The case's value of a metric, or None if the case is not `ok` or the value is not finite."""
     if record["status"] != "ok" or record["total"] is None:
         return None
     value = record["metrics"].get(metric, record["total"]["median_s"] if metric == TIME else None)
@@ -25,7 +26,7 @@ def value_of(record: Record, metric: str) -> float | None:
 
 
 def metric_names(records: Iterable[Record]) -> list[str]:
-    """All that `value_of` knows of these cases."""
+    """The names that `value_of` knows for these cases."""
     return list(dict.fromkeys([*(name for record in records for name in record["metrics"]), TIME]))
 
 
@@ -37,9 +38,12 @@ def has_one_call(records: list[Record]) -> bool:
 
 def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:
     """One value says nothing about the spread."""
-    if len(values) == 1 or min(values) == max(values):
-        return Mean(mean=values[0], interval=[values[0]] * 2 if values[1:] else None, count=len(values))
-    mean, width = fmean(values), half_width(squared_error(values), len(values) - 1, alpha)
+    if len(values) == 1:
+        return Mean(mean=values[0], interval=None, count=1)
+    if min(values) == max(values):
+        return Mean(mean=values[0], interval=[values[0], values[0]], count=len(values))
+    mean = fmean(values)
+    width = half_width(squared_error(values), len(values) - 1, alpha)
     return Mean(mean=mean, interval=[mean - width, mean + width], count=len(values))
 
 
@@ -52,7 +56,20 @@ class Setting(NamedTuple):
 
     @property
     def first(self) -> Record:
+        """Its first case that is `ok`."""
         return measured(self.records)[0]
+
+    @property
+    def id(self) -> str:
+        return self.first["id"]
+
+    @property
+    def has_seeds(self) -> bool:
+        return len(self.records) > 1
+
+    @property
+    def seconds(self) -> float:
+        return self.mean_time()["mean"]
 
     @property
     def params(self) -> Params:
@@ -78,7 +95,7 @@ def without_seed(params: Params) -> Params:
 
 
 def replicates(records: Iterable[Record]) -> list[list[Record]]:
-    """A case that has none is a list of its own."""
+    """The groups of cases that differ only in their seed. A case without replicates is a group of its own."""
     groups: dict[str, list[Record]] = {}
     for record in records:
         groups.setdefault(axes.text(without_seed(record["params"])), []).append(record)
@@ -97,7 +114,7 @@ def settings_of(results: Results) -> list[Setting]:
 def replicated(results: Results) -> list[Setting]:
     """The settings, if any of them has several seeds."""
     settings = settings_of(results) if "seed" in results["axes"] else []
-    return settings if any(setting.records[1:] for setting in settings) else []
+    return settings if any(setting.has_seeds for setting in settings) else []
 
 
 def axis_beside_seed(results: Results, rows: list[Params] | None = None) -> str | None:
@@ -119,19 +136,27 @@ def across_settings(results: Results, settings: Sequence[Setting]) -> Results:
     return {**results, "axes": keys, "x_axis": axis_beside_seed(results), "cases": cases}
 
 
-def telling_metrics(settings: Sequence[Setting]) -> list[str]:
+def metrics_to_average(settings: Sequence[Setting]) -> list[str]:
     """The headline metrics; or, without any, the workload's own that change with the seed."""
     cases = [case for setting in settings for case in measured(setting.records)]
     headline = [name for case in cases for name in case["presentation"].get("headline", {}) if name in case["metrics"]]
-    own = (name for name in metric_names(cases) if name != TIME and not name.startswith(_MEASURED_BY_US))
-    varied = (name for name in own if any(len(set(setting.by_seed(name).values())) > 1 for setting in settings))
-    return list(dict.fromkeys(headline or varied))
+    if headline:
+        return list(dict.fromkeys(headline))
+
+    def changes_with_seed(name: str) -> bool:
+        return any(len(set(setting.by_seed(name).values())) > 1 for setting in settings)
+
+    ours = {TIME, *declared_metrics()}
+    names = [name for name in metric_names(cases) if name not in ours and not name.startswith(_RUNNERS_METRICS)]
+    return list(filter(changes_with_seed, names))
 
 
 def summaries(results: Results) -> list[Replicates]:
+    """What results.json has under `replicates`."""
     found = []
     for setting in replicated(results):
-        means = {name: setting.mean(name) for record in measured(setting.records) for name in record["metrics"]}
-        ids, metrics = [record["id"] for record in setting.records], {k: mean for k, mean in means.items() if mean}
-        found.append(Replicates(name=setting.name, cases=ids, time_s=setting.mean_time(), metrics=metrics))
+        names = dict.fromkeys(name for record in measured(setting.records) for name in record["metrics"])
+        means = {name: mean for name in names if (mean := setting.mean(name))}
+        ids = [record["id"] for record in setting.records]
+        found.append(Replicates(name=setting.name, cases=ids, time_s=setting.mean_time(), metrics=means))
     return found

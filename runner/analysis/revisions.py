@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from runner.analysis.comparison import Finding, judge, match, time_verdict, unmatched
+from runner.analysis.comparison import Finding, judge, unmatched
+from runner.analysis.matching import match
 from runner.analysis.pairing import LOOKS, Pairing
 from runner.analysis.reasons import differences, function_gains, phase_gain
 from runner.analysis.seed_comparison import Shift, shifts
 from runner.analysis.stats import Ratio
+from runner.analysis.verdicts import time_verdict
 from runner.study import axes
 from runner.study.messages import FunctionCost
 from runner.study.schema import Record, Results, measured
@@ -24,11 +26,13 @@ Profiler: TypeAlias = Callable[[Record, Record], tuple[dict[str, FunctionCost], 
 
 def _sides(records: Iterable[Record]) -> tuple[list[Record], list[Record]]:
     """The cases of the revision, and those of the working tree."""
-    sides: tuple[list[Record], list[Record]] = [], []
+    of_revision: list[Record] = []
+    of_working_tree: list[Record] = []
     for record in records:
         params = {key: value for key, value in record["params"].items() if key != "revision"}
-        sides[0 if "revision" in record else 1].append({**record, "params": params})
-    return sides
+        side = of_revision if "revision" in record else of_working_tree
+        side.append({**record, "params": params})
+    return of_revision, of_working_tree
 
 
 def _needs_no_more_sets(ratio: Ratio, threshold: float, sets: int, budget: Budget) -> bool:
@@ -42,9 +46,9 @@ def _needs_no_more_sets(ratio: Ratio, threshold: float, sets: int, budget: Budge
 
 def decided(records: list[Record], budget: Budget, comparisons: int) -> set[str]:
     """The ids of a gate's cases that need no more sets, given their records so far."""
-    pairs, *alone = match(*_sides(records))
+    pairs, only_before, only_after = match(*_sides(records))
     pairing = Pairing(records)
-    ids = {record["id"] for side in alone for record in side}
+    ids = {record["id"] for record in only_before + only_after}
     for before, after in pairs:
         sets = min(len(before["processes"]), len(after["processes"]))
         ratio = pairing.ratio(before, after, comparisons).ratio
@@ -89,7 +93,7 @@ def gate_findings(results: Results, threshold: float, profile: Profiler = lambda
     return findings + unmatched(only_before, only_after)
 
 
-class Step(NamedTuple):
+class RevisionStep(NamedTuple):
     record: Record  # of the first revision after the step
     previous: Record
     ratio: Ratio
@@ -100,7 +104,7 @@ class History(NamedTuple):
     label: str  # what its cases share, if the study has several histories
     records: list[Record]  # from the first revision on
     ratios: list[Ratio]  # of each to the first
-    steps: list[Step]
+    steps: list[RevisionStep]
     gaps: list[Record]  # its revisions that have no time
 
 
@@ -111,7 +115,8 @@ def _history(label: str, line: list[Record], pairing: Pairing, comparisons: int)
     for before, after in pairwise(timed):
         ratio = pairing.ratio(before, after, comparisons).ratio
         if time_verdict(ratio, _STEP) in ("slower", "faster"):
-            steps.append(Step(after, before, ratio, [gap for gap in gaps if before["id"] < gap["id"] < after["id"]]))
+            skipped = [gap for gap in gaps if before["id"] < gap["id"] < after["id"]]
+            steps.append(RevisionStep(after, before, ratio, skipped))
     ratios = [pairing.ratio(timed[0], record).ratio for record in timed]
     return History(label, timed, ratios, steps, gaps)
 

@@ -16,6 +16,10 @@ def work_of(record: Record) -> str:
     return axes.text(resolved_params(record))
 
 
+def do_the_same_work(one: Record, other: Record) -> bool:
+    return "resolved" in one["presentation"] and work_of(one) == work_of(other)
+
+
 def same_work_groups(records: Iterable[Record]) -> list[list[Record]]:
     """The groups of two or more cases that do the same work."""
     groups: dict[str, list[Record]] = {}

@@ -11,7 +11,7 @@ from runner.study import axes
 from runner.study.schema import Record, Results, measured, total_of
 
 
-class Reign(NamedTuple):
+class Winner(NamedTuple):
     """A setting, and the rankings in which it is the fastest or tied with it."""
 
     setting: str
@@ -28,23 +28,29 @@ def setting_of(entry: Entry, keys: list[str]) -> str:
     return axes.label(entry.record["params"], keys) or entry.record["name"]
 
 
-def reigns(rankings: list[list[Entry]]) -> Iterator[Reign]:
+def winners(rankings: list[list[Entry]]) -> Iterator[Winner]:
     """Few settings that between them lead every ranking, from the one that leads most."""
-    keys, left = setting_keys(rankings), dict(enumerate(rankings))
-    led: dict[str, list[int]] = {}
-    for index, entries in left.items():
+    keys = setting_keys(rankings)
+    leads: dict[str, list[int]] = {}  # by setting, the indices of the rankings in which it is the fastest or tied
+    for index, entries in enumerate(rankings):
         for entry in entries:
-            if entry.standing in ("fastest", "tied"):
-                led.setdefault(setting_of(entry, keys), []).append(index)
-    winners = [setting_of(entries[0], keys) for entries in rankings]
+            if entry is entries[0] or entry.tied:
+                leads.setdefault(setting_of(entry, keys), []).append(index)
+    fastest = [setting_of(entries[0], keys) for entries in rankings]
+    unclaimed = set(range(len(rankings)))
 
-    def merit(setting: str) -> tuple[int, int]:
-        indices = [index for index in led[setting] if index in left]
-        return len(indices), sum(winners[index] == setting for index in indices)
+    def open_leads(setting: str) -> list[int]:
+        return [index for index in leads[setting] if index in unclaimed]
 
-    while left:
-        setting = max(led, key=merit)
-        yield Reign(setting, [left.pop(index) for index in led.pop(setting) if index in left])
+    def leads_and_wins(setting: str) -> tuple[int, int]:
+        indices = open_leads(setting)
+        return len(indices), sum(fastest[index] == setting for index in indices)
+
+    while unclaimed:
+        setting = max(leads, key=leads_and_wins)
+        indices = open_leads(setting)
+        unclaimed.difference_update(indices)
+        yield Winner(setting, [rankings[index] for index in indices])
 
 
 class Growth(NamedTuple):
@@ -55,8 +61,9 @@ class Growth(NamedTuple):
 
 
 def growths(results: Results) -> list[Growth]:
-    """From end to end of each line along the sweep's axis; without an axis, from the quickest case to the slowest."""
-    cases, x = measured(results["cases"]), axis_beside_seed(results) or ""
+    """How the time grows along each line of the sweep, or without an axis from the quickest case to the slowest."""
+    cases = measured(results["cases"])
+    x = axis_beside_seed(results) or ""
     lines = axes.series([case for case in cases if x in case["params"]], results["axes"], x)
     lines = {label: line for label, line in lines.items() if len(line) > 1}
     for line in lines.values():

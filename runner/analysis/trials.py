@@ -16,13 +16,14 @@ def in_order(search: Search) -> list[Scored]:
 
 
 def ranked(search: Search) -> list[Scored]:
-    """From the best on. Of equals, the earlier comes first."""
+    """The trials that have a score, from the best on. Among equals, the earlier comes first."""
     return sorted(in_order(search), key=lambda entry: entry.score, reverse=search["direction"] == "maximize")
 
 
 def best_so_far(search: Search) -> list[Scored]:
     """Each trial that has a score, with the best score up to it."""
-    better, found = max if search["direction"] == "maximize" else min, list[Scored]()
+    better = max if search["direction"] == "maximize" else min
+    found: list[Scored] = []
     for trial, score in in_order(search):
         found.append(Scored(trial, better(score, found[-1].score) if found else score))
     return found

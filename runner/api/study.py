@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.analysis.pairing import with_relative
+from runner.report.answer.study import answer, status_counts
 from runner.report.files import tabulate
-from runner.report.sentences import answer, headline
 from runner.study.curves import steps_of
 from runner.study.folder import folder_of, load_results
 from runner.study.schema import Results
@@ -47,11 +47,11 @@ class Study:
         return pandas.DataFrame(rows, columns=["id", "name", "curve", "step", "value"])
 
     def __repr__(self) -> str:
-        heading = f"<Study '{self.results['title']}' in {self.folder}; {headline(self.results)}>"
+        heading = f"<Study '{self.results['title']}' in {self.folder}; {status_counts(self.results)}>"
         return "\n".join([heading, *(statement.text for statement in answer(self.results))])
 
     def _repr_html_(self) -> str:
-        from runner.report.excerpt import excerpt
+        from runner.report.page.excerpt import excerpt
 
         return excerpt(self.results, self.folder)
 

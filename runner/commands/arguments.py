@@ -9,11 +9,14 @@ from runner.support.paths import program
 
 
 def parse_threshold(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text.strip())):
+    """Without a % sign, a number below 1 is a share, and any other is a percentage."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text.strip())
+    if not match:
         raise UserError(f"--threshold {text} is not a share. Write it like 5% or 0.05.")
     number = float(match[1])
-    share = number / 100 if match[2] or number >= 1 else number
-    if not match[2] and 0.5 <= number <= 1:
+    has_sign = bool(match[2])
+    share = number / 100 if has_sign or number >= 1 else number
+    if not has_sign and 0.5 <= number <= 1:
         warn(f"--threshold {text} is read as {100 * share:g}%. Write a % sign to leave no doubt.")
     return share
 

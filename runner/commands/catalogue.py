@@ -7,12 +7,12 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from runner.config.composer import Composer
-from runner.config.overrides import GROUPS, line_of, parse
+from runner.config.overrides import GROUPS
 from runner.support.paths import CONF
 
 
 class Catalogue(Composer):
-    """A composer for one choice at a time, such as `("sweep=heads",)`.
+    """A composer that is quick for a single choice, such as `("sweep=heads",)`.
 
     Hydra takes over a tenth of a second for each. So where an option's file can only fill its own group, its content
     is put into a config, beside the defaults that it may refer to. Any other option is left to Hydra.
@@ -55,11 +55,12 @@ class Catalogue(Composer):
         return None if None in bases else OmegaConf.to_container(OmegaConf.merge(*bases, content))
 
     def _with_choice(self, lines: tuple[str, ...]) -> DictConfig:
-        (line,) = lines
-        group, _, name = line.partition("=")
+        if len(lines) != 1:
+            return self._by_hydra(lines)
+        group, _, name = lines[0].partition("=")
         content = self._content(group, name)
         if content is None or self._default is None:
-            return self._by_hydra((line_of(parse(line)),))
+            return self._by_hydra(lines)
         refers_to_others = "${" in str(content)
         others = self._default if refers_to_others else {}
         return OmegaConf.create(others | {group: content})

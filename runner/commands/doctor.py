@@ -16,7 +16,7 @@ from runner.execution.devices import probe
 from runner.execution.lock import machine_turn
 from runner.execution.parents import WorkerContext
 from runner.report import console
-from runner.report.table import Grid
+from runner.report.tables.grid import Grid
 from runner.study import environment
 from runner.support import units
 
@@ -27,23 +27,28 @@ _TOOLS = {
 }
 
 
+def _device_fact(key: str, value: object) -> str:
+    """Such as `gpu memory 78.0 GiB`."""
+    if isinstance(value, int) and key.endswith("_bytes"):
+        value = units.size(value)
+    return f"{key.removesuffix('_bytes').replace('_', ' ')} {value}"
+
+
 def _backend_row(composer: Composer, name: str) -> list[str]:
     node: Any = OmegaConf.to_container(composer.task_config((f"backend={name}",)).backend, resolve=True)
     answer = probe(node, WorkerContext({}), self_test=True)
     if answer["status"] != "ok":
         return [name, "no", answer["reason"]]
-    facts = (
-        f"{name} {units.size(value) if isinstance(value, int) and name.endswith('_bytes') else value}"
-        for name, value in answer["device"].items()
-        if value
-    )
-    return [name, "yes", ", ".join(facts).replace("_bytes", "").replace("_", " ")]
+    facts = [_device_fact(key, value) for key, value in answer["device"].items() if value]
+    return [name, "yes", ", ".join(facts)]
 
 
 def _noise() -> float:
     """How much a fixed piece of work varies over two seconds, as a share of its time."""
-    times, end = [], time.perf_counter() + 2
-    while (began := time.perf_counter()) < end:
+    times = []
+    end = time.perf_counter() + 2
+    while time.perf_counter() < end:
+        began = time.perf_counter()
         sum(range(500_000))
         times.append(time.perf_counter() - began)
     deciles = statistics.quantiles(times, n=10)
@@ -55,7 +60,8 @@ def main(arguments: list[str]) -> int:
     parser.add_config_dir()
     composer = Composer(parser.parse_args(arguments).config_dir)
     with machine_turn(lambda: console.say("Waiting for a study's worker ...")):
-        rows, noise = [_backend_row(composer, name) for name in composer.options("backend")], _noise()
+        rows = [_backend_row(composer, name) for name in composer.options("backend")]
+        noise = _noise()
     rows += [
         [name, "yes", ""] if find_spec(module) else [name, "no", f"Run {cure}."]
         for name, (module, cure) in _TOOLS.items()

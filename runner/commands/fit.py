@@ -6,7 +6,7 @@ import tempfile
 from functools import cache, partial
 from pathlib import Path
 
-from runner.analysis.capacity import Search
+from runner.analysis.capacity import CapacitySearch
 from runner.commands.arguments import Parser
 from runner.config.composer import Composer
 from runner.config.scaling import GrowingCase
@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> int:
     larger = (2 * least, 8 * least, 64 * least, 2**20)  # in steps, since a huge case may take for ever to plan
     if first is not None and all(first == _estimate(growing, size) for size in larger):
         raise UserError(f"{growing.key} does not change the memory that this workload needs. Choose another --axis.")
-    search = Search(budget, partial(_estimate, growing), partial(_run, growing), cache(growing.next_valid))
+    search = CapacitySearch(budget, partial(_estimate, growing), partial(_run, growing), cache(growing.next_valid))
     hopeless = first is not None and first > 2 * budget
     if hopeless or (best := search.find(least)) is None:
         need = search.peaks.get(least, first)

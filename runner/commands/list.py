@@ -11,7 +11,7 @@ from runner.config.composer import Composer
 from runner.config.expansion import Expander
 from runner.config.overrides import GROUPS
 from runner.report import console
-from runner.report.table import Grid
+from runner.report.tables.grid import Grid
 from runner.study import axes
 from runner.support.errors import UserError, suggest
 
@@ -45,7 +45,7 @@ def _sweeps_grid(composer: Composer, names: list[str]) -> Grid:
 
 
 def _chosen_options(composer: Composer, what: str | None) -> dict[str, list[str]]:
-    """The names to list, by group. `what` names a group or an option, and None stands for all."""
+    """The names to list, by group. `what` is a group, an option or an import path, and None stands for all."""
     options = {group: composer.options(group) for group in GROUPS}
     if what is None:
         return options
@@ -53,18 +53,29 @@ def _chosen_options(composer: Composer, what: str | None) -> dict[str, list[str]
         if what in (group, f"{group}s"):
             return {group: options[group]}
     chosen = {group: [what] for group in GROUPS if what in options[group]}
+    if not chosen and "." in what:
+        return {"workload": [what]}
     if not chosen:
         known = {f"{group}s" for group in GROUPS}.union(*options.values())
         raise UserError(f"There is nothing called '{what}'. {suggest(what, known)}")
     return chosen
 
 
+def _allow_import_paths(composer: Composer) -> None:
+    from runner.config.import_paths import allow_import_paths  # late, since a plain `list` need not wait for these
+    from runner.config.revisions import Repository
+
+    allow_import_paths(composer, Repository(composer), [])
+
+
 def main(arguments: list[str]) -> int:
     parser = Parser("list", __doc__)
-    parser.add_argument("what", nargs="?", help="only one group (workloads, backends, sweeps, measures) or one name")
+    parser.add_argument("what", nargs="?", help="one group (workloads, backends, sweeps, measures), or one name")
     parser.add_config_dir()
     args = parser.parse_args(arguments)
     composer = Catalogue(args.config_dir)
+    if args.what and "." in args.what:
+        _allow_import_paths(composer)
     for group, names in _chosen_options(composer, args.what).items():
         if group == "sweep":
             console.show(_sweeps_grid(composer, names))

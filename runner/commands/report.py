@@ -6,9 +6,9 @@ from pathlib import Path
 from runner.commands.arguments import Parser, parse_threshold
 from runner.commands.sources import find_results
 from runner.report import console
+from runner.report.answer.study import answer
 from runner.report.overlay import overlay
-from runner.report.page import write_page
-from runner.report.sentences import answer
+from runner.report.page.render import write_page
 from runner.study.folder import folder_of
 from runner.support import units
 from runner.support.errors import UserError
@@ -21,12 +21,13 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--threshold", default="5%", help="the change between studies that counts (default: 5%%)")
     parser.add_tracking_uri()
     args = parser.parse_intermixed_args(arguments)
-    threshold, first = parse_threshold(args.threshold), Path(args.studies[0])
+    threshold = parse_threshold(args.threshold)
     studies = [find_results(source, args.tracking_uri) for source in args.studies]
     if find_spec("matplotlib") is None:
         raise UserError("report draws with matplotlib. Run pip install matplotlib.")
-    from runner.report.drawing import draw_study
+    from runner.report.images.files import draw_study
 
+    first = Path(args.studies[0])
     own_folder = folder_of(first) if len(studies) == 1 and first.exists() else None
     folder = args.output or own_folder or Path("report")
     several = overlay(studies, threshold) if len(studies) > 1 else None

@@ -16,7 +16,8 @@ from runner.tracking.store import CASE_TAG, PARENT_TAG, database_of, resolve_uri
 
 def _from_mlflow(run: str, uri: str) -> Results:
     try:
-        if (database := database_of(uri)) and not database.exists():
+        database = database_of(uri)
+        if database and not database.exists():
             raise FileNotFoundError("there is no such store")
         client = Client(uri)
         tags = client.get_run(run).data.tags
@@ -27,10 +28,13 @@ def _from_mlflow(run: str, uri: str) -> Results:
             f"Cannot read run {run} from {redact(uri)} ({cause}). Check the id, or give --tracking-uri."
         ) from None
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, RESULTS)).write_bytes(content)
+        path = Path(folder, RESULTS)
+        path.write_bytes(content)
         results = load_results(path)
-    cases = [case for case in results["cases"] if tags.get(CASE_TAG, case["id"]) == case["id"]]
-    return results | {"cases": cases} | ({"planned": 1} if CASE_TAG in tags else {})
+    if CASE_TAG in tags:  # the id is that of one case's run
+        results["cases"] = [case for case in results["cases"] if case["id"] == tags[CASE_TAG]]
+        results["planned"] = 1
+    return results
 
 
 def find_results(source: str, tracking_uri: str | None = None) -> Results:

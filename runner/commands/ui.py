@@ -27,7 +27,8 @@ _START_SECONDS = 120
 
 
 def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted is not None else [*range(_DEFAULT_PORT, _DEFAULT_PORT + 20), 0]:
+    usual_ports = [*range(_DEFAULT_PORT, _DEFAULT_PORT + 20), 0]  # with 0, the system picks one
+    for port in usual_ports if wanted is None else [wanted]:
         with suppress(OSError, OverflowError), socket.create_server(("127.0.0.1", port)) as probe:
             return probe.getsockname()[1]
     raise UserError(f"Port {wanted} is in use or not allowed. Choose another with --port.")
@@ -97,8 +98,8 @@ def _links(uri: str, studies: list[_NamedStudy], base: str) -> list[str]:
         runs = [_run_of(study, client, uri) for study in studies] or [client.latest_run(store.STUDY_TAG)]
         if runs[0] is None:
             return [f"No study has been logged yet, or all were deleted: {base}"]
-        guide = links.Guide(client, base)
-        return guide.to_several(runs, results) if results else guide.to_one(runs[0])
+        printer = links.LinkPrinter(client, base)
+        return printer.to_several(runs, results) if results else printer.to_one(runs[0])
     except UserError:
         raise
     except Exception as error:

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from runner.analysis.revisions import Profiler, gate_findings, gate_shifts
 from runner.execution.profiling import profile_functions
 from runner.report import console
-from runner.report.sentences import remarks
+from runner.report.answer.caveats import remarks
 from runner.report.verdicts import Verdicts
 from runner.revisions.remarks import side_notes, side_warnings
 from runner.study.folder import StudyFolder

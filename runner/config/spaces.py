@@ -22,7 +22,7 @@ _FORMS = "a list such as [1, 2, 4], or a range such as {low: 0.001, high: 0.1, l
 
 @dataclass
 class SearchSection:
-    """As the user wrote it. What they left out is settled once the workload is known."""
+    """The section as the user wrote it. What they left out is settled once the workload is known."""
 
     metric: str
     direction: Direction | None
@@ -33,7 +33,7 @@ class SearchSection:
 
 
 def _known_keys(node: dict[Any, Any], known: Sequence[str], owner: str) -> dict[str, Any]:
-    """Without those that are null."""
+    """The node's values by lower-case key, without those that are null. An unknown key is refused."""
     values = {str(key).strip().lower(): value for key, value in node.items()}
     for key in values:
         if key not in known:
@@ -50,7 +50,8 @@ def read_metric(value: object) -> str:
 
 
 def read_direction(value: object) -> Direction:
-    if (word := str(value).strip().lower()) not in _DIRECTIONS:
+    word = str(value).strip().lower()
+    if word not in _DIRECTIONS:
         raise ValueError(f"search.direction must be minimize or maximize; got {text(value)}.")
     return _DIRECTIONS[word]
 
@@ -63,8 +64,10 @@ def read_count(name: str, value: object, least: int = 1, most: int = MAX_CASES) 
 
 def _span(key: str, node: dict[Any, Any]) -> Span:
     values = _known_keys(node, tuple(Span.__annotations__), f"the range of {key}")
-    for name in ("low", "high", *values.keys() & {"step"}):
-        if not (is_number(value := values.get(name)) and math.isfinite(value)):
+    numbers = ["low", "high", "step"] if "step" in values else ["low", "high"]
+    for name in numbers:
+        value = values.get(name)
+        if not (is_number(value) and math.isfinite(value)):
             got = "" if value is None else f"; got {value!r}"
             raise ValueError(f"the range of {key} needs a number as '{name}'{got}.")
     span = Span(low=values["low"], high=values["high"], log=values.get("log", False), step=values.get("step"))
@@ -82,7 +85,7 @@ def _span(key: str, node: dict[Any, Any]) -> Span:
 
 
 def _entries(node: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """By dotted key. A mapping is a range if it holds a single value, and else a level of keys."""
+    """The space's entries by dotted key. A mapping of only lists and mappings is a level of keys, and not a range."""
     for key, value in node.items():
         if isinstance(value, dict) and value and all(isinstance(item, dict | list) for item in value.values()):
             yield from _entries(value, f"{prefix}{key}.")
@@ -95,7 +98,8 @@ def _space(node: object, full_key: Callable[[str], str]) -> Space:
         raise ValueError(f"search.space must give each key to search {_FORMS}.")
     space: Space = {}
     for name, value in _entries(node):
-        if (key := full_key(name)) in space:
+        key = full_key(name)
+        if key in space:
             raise ValueError(f"{key} stands twice in search.space. Keep one.")
         if isinstance(value, dict):
             space[key] = _span(key, value)
@@ -123,12 +127,12 @@ def read_search(node: object, full_key: Callable[[str], str]) -> SearchSection:
 def probes(space: Space) -> list[Params]:
     """A few points in which every choice and both ends of every range occur. They are checked, but not run."""
 
-    def telling(values: Span | list[object]) -> list[object]:
+    def values_to_check(values: Span | list[object]) -> list[object]:
         if isinstance(values, list):
             return values
         second = [min(values["low"] + values["step"], values["high"])] if values["step"] else []
         return [values["low"], *second, values["high"]]
 
-    columns = {key: telling(values) for key, values in space.items()}
+    columns = {key: values_to_check(values) for key, values in space.items()}
     length = max(map(len, columns.values()))
     return [{key: column[row % len(column)] for key, column in columns.items()} for row in range(length)]

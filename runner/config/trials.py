@@ -29,23 +29,24 @@ def _typed_span(key: str, span: Span, cases: Sequence[Case], usual: object) -> S
 
     `usual` is the key's value in the config, which tells for a field without an annotation.
     """
-    converted = [axes.flatten(case)[key] for case in cases if key in axes.flatten(case)] or [span["low"], span["high"]]
+    converted = [values[key] for values in map(axes.flatten, cases) if key in values] or [span["low"], span["high"]]
     if not all(map(axes.is_number, converted)):
         raise UserError(f"{key} does not take numbers, so it cannot have a range. List its values in search.space.")
     bounds_are_whole = all(float(bound).is_integer() for bound in (span["low"], span["high"], span["step"] or 1))
     is_whole = bounds_are_whole and not any(isinstance(value, float) for value in [*converted, usual])
     kind = int if is_whole else float
-    return Span(
-        low=kind(span["low"]), high=kind(span["high"]), log=span["log"], step=span["step"] and kind(span["step"])
-    )
+    step = None if span["step"] is None else kind(span["step"])
+    return Span(low=kind(span["low"]), high=kind(span["high"]), log=span["log"], step=step)
 
 
 def _direction(section: SearchSection, cases: Sequence[Case]) -> Direction:
-    headlines = (case["presentation"].get("headline", {}).get(section.metric) for case in cases)
-    if direction := section.direction or (
-        "minimize" if section.metric == "time" else next(filter(None, headlines), None)
-    ):
-        return direction
+    if section.direction:
+        return section.direction
+    if section.metric == "time":
+        return "minimize"
+    for case in cases:
+        if declared := case["presentation"].get("headline", {}).get(section.metric):
+            return declared
     raise UserError(
         f"The search does not know whether more {section.metric} is better. Add 'direction: minimize' or "
         "'direction: maximize' below 'search'."
@@ -53,8 +54,9 @@ def _direction(section: SearchSection, cases: Sequence[Case]) -> Direction:
 
 
 def settled_search(composer: Composer, drafts: Sequence[Draft], cases: Sequence[Case]) -> Search:
-    """From the drafts and the cases of its probes."""
-    first, section = drafts[0], drafts[0].sweep.search
+    """The search with its direction, seed and types settled, from the drafts and the cases of its probes."""
+    first = drafts[0]
+    section = first.sweep.search
     if section is None or any(draft.sweep.search != section for draft in drafts):
         raise UserError("A study can hold only one search, and nothing beside it. Run each sweep by itself.")
     config = composer.task_config(first.job.structure)
@@ -92,13 +94,14 @@ class TrialPlanner:
         return bool(self._drafts(values, 1))
 
     def cases(self, values: Params, number: int, swept: Sequence[str]) -> list[Case]:
-        """Those of the trial with this number. A value that the workload refuses skips them."""
+        """The cases of the trial with this number. They are skipped if the workload refuses one of the values."""
         drafts = with_sources(self._drafts(values, number), self._repository)
         unique: dict[str, Case] = {}
         for draft, found in zip(drafts, inspect(drafts), strict=True):
             case = case_of(draft, found, swept, lenient=True)
             unique.setdefault(duplicate_key(case), case)
-        withhold_secrets(cases := list(unique.values()))
+        cases = list(unique.values())
+        withhold_secrets(cases)
         return cases
 
 
@@ -107,6 +110,9 @@ def pinning(source: SearchSource, values: Params, params: Params) -> list[str]:
 
     `params` are those of one of its cases, in which a number that became text has kept its spelling.
     """
-    words = [word for word in source["overrides"] if not _SETS_THE_SEARCH.match(word)]
-    pins = (f"{key}={quoted(params[key] if isinstance(params.get(key), str) else values[key])}" for key in values)
-    return [*(["--multirun"] if source["multirun"] else []), *words, *pins]
+    words = ["--multirun"] if source["multirun"] else []
+    words += [word for word in source["overrides"] if not _SETS_THE_SEARCH.match(word)]
+    for key, drawn in values.items():
+        value = params[key] if isinstance(params.get(key), str) else drawn
+        words.append(f"{key}={quoted(value)}")
+    return words

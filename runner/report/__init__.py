@@ -1,1 +1,1 @@
-"""Tables, plots and the HTML page, all made from a study's results alone."""
+"""The answer, tables, plots and the HTML page, all made from a study's results alone."""

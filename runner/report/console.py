@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from runner.report.table import Grid
+from runner.report.tables.grid import Grid
 from runner.report.wording import Statement, some_of
 from runner.study.schema import GOOD, Record, total_of
 from runner.support import units
@@ -48,16 +48,23 @@ def _widths(grid: Grid) -> list[int]:
 
 def _parts(grid: Grid, width: int) -> list[Grid]:
     """A table with too many columns for the terminal becomes several, since a folded number cannot be read."""
-    first, *others = _widths(grid)
-    needs = [min(own, _FOLDABLE) + 2 for own in others]
-    if sum(needs) + min(first, _FOLDABLE) <= width:
+    widths = _widths(grid)
+    needs = [min(own, _FOLDABLE) + 2 for own in widths]
+    if sum(needs) - 2 <= width:
         return [grid]
-    room, parts = width - min(first, width // 2), [[0]]
-    for column, need in enumerate(needs, 1):
-        if parts[-1][1:] and need + sum(needs[other - 1] for other in parts[-1][1:]) > room:
-            parts.append([0])
+    room = width - min(widths[0], width // 2)  # beside the first column, which each part repeats
+    parts: list[list[int]] = [[]]
+    for column in range(1, len(widths)):
+        used = sum(needs[other] for other in parts[-1])
+        if used and used + needs[column] > room:
+            parts.append([])
         parts[-1].append(column)
-    return [Grid([grid.headers[i] for i in part], [[row[i] for i in part] for row in grid.rows]) for part in parts]
+    return [_only_columns(grid, [0, *part]) for part in parts]
+
+
+def _only_columns(grid: Grid, columns: list[int]) -> Grid:
+    rows = [[row[column] for column in columns] for row in grid.rows]
+    return Grid([grid.headers[column] for column in columns], rows)
 
 
 def _table(grid: Grid, console: Console) -> Table:
@@ -73,9 +80,9 @@ def _table(grid: Grid, console: Console) -> Table:
 
 def show(grid: Grid) -> None:
     console = _console()
-    for number, part in enumerate(_parts(grid, console.width)):
+    for index, part in enumerate(_parts(grid, console.width)):
         say()
-        if grid.title and not number:
+        if grid.title and index == 0:
             say(grid.title, "bold")
         console.print(_table(part, console))
     if grid.note:
@@ -94,8 +101,12 @@ def show_answer(statements: Iterable[Statement]) -> None:
 
 
 class Tally:
+    """Shows how far a study is: on a progress bar, or without one as lines on standard error."""
+
     def __init__(self, total: int, bar: "Progress | None") -> None:
-        self._total, self._done, self._bar = total, 0, bar
+        self._total = total
+        self._done = 0
+        self._bar = bar
         self._task = bar.add_task("", total=total) if bar else None
         self._waited = False
         self._next_line: dict[str, float] = {}  # by the case's name

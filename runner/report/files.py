@@ -5,55 +5,75 @@ import io
 import re
 import time
 from pathlib import Path
+from typing import TypeAlias
 
 from runner.analysis.pairing import with_relative
 from runner.analysis.replicates import summaries
+from runner.analysis.stored_figures import RELATIVE_TIME, StoredFigure, declared_metrics, figures_of
 from runner.study.axes import flatten
 from runner.study.folder import RESULTS, StudyFolder
-from runner.study.schema import Record, Replicates, Results
+from runner.study.schema import Record, Results
 from runner.support.storage import write_json, write_text
 
 _WRITING_SHARE = 0.02  # of a study's time that rewriting its results may take
 _ALWAYS_CHEAP = 20  # records
+_Row: TypeAlias = dict[str, object]
 
 
-def _row(case: Record) -> dict[str, object]:
-    row: dict[str, object] = {key: case[key] for key in ("name", "status", "reason", "verified")}
-    row |= case["params"]
-    for name, timing in {"total": case["total"], **case["phases"]}.items():
-        if timing:
-            low, high = timing["interval_s"] or (None, None)
-            row |= {f"{name}.median_s": timing["median_s"], f"{name}.low_s": low, f"{name}.high_s": high}
-    if relative := case.get("relative"):
-        low, high = relative["interval"] or (None, None)
-        row |= {"relative.ratio": relative["ratio"], "relative.low": low, "relative.high": high}
-        row |= {"relative.to": relative["to"], "relative.paired": relative["paired"]}
-    row |= {"setup_s": case["setup_s"], "first_call_s": case["first_call_s"]}
-    row |= {key: value for key, value in case["memory"].items() if key != "phases"}
-    row |= flatten(case["metrics"], "metrics.")
-    return row | {"node": case["node"], "id": case["id"], "mlflow_run_id": case["mlflow_run_id"]}
+def _figure_cells(figure: StoredFigure, case: Record) -> _Row:
+    cells: _Row = {figure.name: figure.value_in(case)}
+    if figure.interval:
+        cells.update(zip(figure.interval.names, figure.interval_in(case) or (None, None), strict=True))
+    if figure is RELATIVE_TIME:
+        cells |= {"relative.to": case["relative"]["to"], "relative.paired": case["relative"]["paired"]}
+    return cells
 
 
-def _over_seeds(summary: Replicates) -> dict[str, object]:
-    row: dict[str, object] = {"replicates.name": summary["name"], "replicates.count": summary["time_s"]["count"]}
-    for name, mean in {"time_s": summary["time_s"], **summary["metrics"]}.items():
-        low, high = mean["interval"] or (None, None)
-        row |= {f"replicates.{name}.mean": mean["mean"], f"replicates.{name}.low": low, f"replicates.{name}.high": high}
-    return row
+def _case_cells(case: Record, figures: list[StoredFigure]) -> _Row:
+    cells: _Row = {key: case[key] for key in ("name", "status", "reason", "verified")}
+    cells |= case["params"]
+    for figure in figures:
+        if figure.is_in(case):
+            cells |= _figure_cells(figure, case)
+    declared = declared_metrics()
+    cells |= {f"metrics.{name}": value for name, value in case["metrics"].items() if name not in declared}
+    return cells | {"node": case["node"], "id": case["id"], "mlflow_run_id": case["mlflow_run_id"]}
 
 
-def tabulate(results: Results) -> tuple[list[str], list[dict[str, object]]]:
-    """The columns of results.csv, and a row for each case. Replicates all have their summary."""
-    shared = {case_id: _over_seeds(summary) for summary in summaries(results) for case_id in summary["cases"]}
-    for trial in reversed(results["search"]["history"]) if "search" in results else ():
+def _replicate_cells(results: Results) -> dict[str, _Row]:
+    """By the case's id. All replicates of a setting get the same means."""
+    by_case: dict[str, _Row] = {}
+    for summary in summaries(results):
+        cells: _Row = {"replicates.name": summary["name"], "replicates.count": summary["time_s"]["count"]}
+        for name, mean in {"time_s": summary["time_s"], **summary["metrics"]}.items():
+            low, high = mean["interval"] or (None, None)
+            cells |= flatten({"mean": mean["mean"], "low": low, "high": high}, f"replicates.{name}.")
+        by_case |= dict.fromkeys(summary["cases"], cells)
+    return by_case
+
+
+def _trial_cells(results: Results) -> dict[str, _Row]:
+    """By the case's id. A case that several trials share counts for the first."""
+    by_case: dict[str, _Row] = {}
+    trials = results["search"]["history"] if "search" in results else []
+    for trial in trials:
         for case_id in trial["cases"]:
-            shared[case_id] = shared.get(case_id, {}) | {
-                "search.trial": trial["number"],
-                "search.score": trial["score"],
-            }
-    rows = [_row(case) | shared.get(case["id"], {}) for case in results["cases"]]
+            by_case.setdefault(case_id, {"search.trial": trial["number"], "search.score": trial["score"]})
+    return by_case
+
+
+def tabulate(results: Results) -> tuple[list[str], list[_Row]]:
+    """The columns of results.csv, and a row for each case."""
+    figures = figures_of(results["cases"])
+    replicates = _replicate_cells(results)
+    trials = _trial_cells(results)
+    rows = [
+        _case_cells(case, figures) | replicates.get(case["id"], {}) | trials.get(case["id"], {})
+        for case in results["cases"]
+    ]
     fullest_first = sorted(rows, key=len, reverse=True)
-    return list(dict.fromkeys(key for row in fullest_first for key in row)) or ["name"], rows
+    columns = list(dict.fromkeys(key for row in fullest_first for key in row))
+    return columns or ["name"], rows
 
 
 def _as_text(value: object) -> object:
@@ -72,10 +92,12 @@ def _write_csv(path: Path, results: Results) -> None:
 
 class ResultsFiles:
     def __init__(self, study: StudyFolder) -> None:
-        self._study, self._next_write = study, 0.0
+        self._study = study
+        self._next_write = 0.0
 
     def save(self) -> None:
-        began, results = time.monotonic(), with_relative(self._study.results())
+        began = time.monotonic()
+        results = with_relative(self._study.results())
         if replicates := summaries(results):
             results["replicates"] = replicates
         write_json(self._study.folder / RESULTS, results)

@@ -23,7 +23,9 @@ Listener = Callable[[Case, bytes, list[LoggedPoint]], None]
 
 class _Follower:
     def __init__(self, study: StudyFolder, tally: Tally, listener: Listener | None) -> None:
-        self._study, self._tally, self._listener = study, tally, listener
+        self._study = study
+        self._tally = tally
+        self._listener = listener
         self._readers: dict[Path, JournalReader] = {}
         self._latest: dict[str, dict[str, LoggedPoint]] = {}  # by case and curve
         self.stop = threading.Event()
@@ -33,19 +35,22 @@ class _Follower:
         latest |= {point.name: point for point in news}
         shown = list(latest.values())[:_MOST_SHOWN]
         step = f"{case['presentation'].get('step', 'step')} {max(point.step for point in shown):,}"
-        self._tally.curves(case["name"], ", ".join([step, *(f"{point.name} {point.value:.4g}" for point in shown)]))
+        values = [f"{point.name} {point.value:.4g}" for point in shown]
+        self._tally.curves(case["name"], ", ".join([step, *values]))
 
     def _tell(self, case_id: str, reader: JournalReader, news: list[LoggedPoint]) -> None:
-        for case in (case for case in self._study.plan["cases"] if case["id"] == case_id):
-            if news:
-                self._show(case, news)
-            if news and self._listener:
+        case = next((case for case in self._study.plan["cases"] if case["id"] == case_id), None)
+        if case is None:
+            return
+        if news:
+            self._show(case, news)
+            if self._listener:
                 self._listener(case, reader.attempt, news)
-            if reader.is_compiling:
-                self._tally.compiling(case["name"])
+        if reader.is_compiling:
+            self._tally.compiling(case["name"])
 
     def _poll(self) -> None:
-        """A call that has returned is left to its record, so that nothing disturbs the samples that follow it."""
+        """Once a call has returned, its last points wait for the record. Logging them now would disturb the samples."""
         paths = (self._study.folder / JOURNALS).glob("*.tsv")
         self._readers = {path: self._readers.get(path) or JournalReader(path) for path in paths}
         for path, reader in self._readers.items():
@@ -54,7 +59,8 @@ class _Follower:
                 self._tell(path.stem, reader, news)
 
     def run(self) -> None:
-        pause, stopped = float(_POLL_SECONDS), False
+        pause = float(_POLL_SECONDS)
+        stopped = False
         while not stopped:
             stopped = self.stop.wait(pause)
             began = time.monotonic()
@@ -63,7 +69,7 @@ class _Follower:
 
 
 def forget_journals(study: StudyFolder) -> None:
-    """Those of an earlier run that was killed would pass for running cases."""
+    """Remove the journals that a killed run has left, since they would pass for those of running cases."""
     for path in (study.folder / JOURNALS).glob("*.tsv"):
         path.unlink()
 

@@ -8,16 +8,18 @@ from runner.analysis.comparison import Finding
 from runner.analysis.reasons import Gain
 from runner.analysis.seed_comparison import Shift
 from runner.report import console
-from runner.report.seeds import shifts_grid
-from runner.report.table import Grid, markdown_text
-from runner.report.unloaded import listed, not_loaded_text
+from runner.report.answer.unloaded import listed, not_loaded_text
+from runner.report.tables.grid import Grid
+from runner.report.tables.seeds import shifts_grid
 from runner.support import units
+from runner.support.text import markdown_text
 
 Format = Literal["table", "markdown", "json"]
 
 
 def _memory(finding: Finding) -> str:
-    if (verdict := finding.memory.get("verdict", "")) in ("", "same"):
+    verdict = finding.memory.get("verdict", "")
+    if verdict in ("", "same"):
         return verdict
     return f"{verdict}: {units.size(finding.memory['before'])} → {units.size(finding.memory['after'])}"
 
@@ -31,8 +33,10 @@ def _accuracy(finding: Finding) -> list[str]:
 
 
 def other_changes(finding: Finding) -> list[str]:
-    """Those of the memory and the accuracy."""
-    return ([] if _memory(finding) in ("", "same") else [f"memory {_memory(finding)}"]) + _accuracy(finding)
+    """The changes of the memory and the accuracy, in words."""
+    memory = _memory(finding)
+    changes = [] if memory in ("", "same") else [f"memory {memory}"]
+    return changes + _accuracy(finding)
 
 
 def _gain(gain: Gain) -> str:
@@ -104,9 +108,8 @@ class Verdicts:
         return lines
 
     def grid(self) -> Grid:
-        return Grid(
-            ["case", "A", "B", "B/A", "interval", "verdict", "memory", "accuracy"], list(map(_row, self.findings))
-        )
+        headers = ["case", "A", "B", "B/A", "interval", "verdict", "memory", "accuracy"]
+        return Grid(headers, list(map(_row, self.findings)))
 
     def over_seeds(self) -> list[Grid]:
         return [shifts_grid(self.shifts)] if self.shifts else []
@@ -119,24 +122,32 @@ class Verdicts:
                 details.setdefault(text, []).append(finding.name)
         return details
 
+    def _as_json(self) -> str:
+        whole = {
+            "threshold": self.threshold,
+            "regression": bool(self._regressions),
+            "environment_differences": self.environment_differences,
+            "cases": [asdict(finding) | {"regression": finding.regression} for finding in self.findings],
+        }
+        if self.shifts:
+            whole["replicates"] = list(map(asdict, self.shifts))
+        if self.not_loaded is not None:
+            whole |= {"notes": self.notes, "not_loaded": self.not_loaded}
+        return json.dumps(whole, indent=1)
+
+    def _as_markdown(self) -> str:
+        tables = [grid.markdown() for grid in [self.grid(), *self.over_seeds()]]
+        details = [f"{', '.join(names)}: {text}" for text, names in self.details().items()]
+        paragraphs = map(markdown_text, details + self.closing_lines())
+        return "\n\n".join([*tables, *paragraphs])
+
     def show(self, form: Format) -> None:
-        grid, details = self.grid(), self.details()
         if form == "json":
-            whole = {
-                "threshold": self.threshold,
-                "regression": bool(self._regressions),
-                "environment_differences": self.environment_differences,
-                "cases": [asdict(finding) | {"regression": finding.regression} for finding in self.findings],
-            }
-            whole |= {"replicates": list(map(asdict, self.shifts))} if self.shifts else {}
-            if self.not_loaded is not None:
-                whole |= {"notes": self.notes, "not_loaded": self.not_loaded}
-            print(json.dumps(whole, indent=1))
+            print(self._as_json())
         elif form == "markdown":
-            lines = [f"{', '.join(names)}: {text}" for text, names in details.items()] + self.closing_lines()
-            print(*(table.markdown() for table in [grid, *self.over_seeds()]), *map(markdown_text, lines), sep="\n\n")
+            print(self._as_markdown())
         else:
-            for table in [grid, *self.over_seeds()]:
-                console.show(table)
-            console.show_remarks(details.items())
+            for grid in [self.grid(), *self.over_seeds()]:
+                console.show(grid)
+            console.show_remarks(self.details().items())
             console.say("\n".join(self.closing_lines()))

@@ -89,7 +89,9 @@ def _from_optuna(drawn: Any, values: Span | list[object]) -> object:
     return min(max(rounded, low), high)
 
 
-def _told(search: Search, trial: SearchTrial, distributions: dict[str, BaseDistribution]) -> optuna.trial.FrozenTrial:
+def _as_optuna_trial(
+    search: Search, trial: SearchTrial, distributions: dict[str, BaseDistribution]
+) -> optuna.trial.FrozenTrial:
     """A trial without a score counts as the worst. So the sampler avoids what failed, and what is still running."""
     worst = math.inf if search["direction"] == "minimize" else -math.inf
     params = {key: _to_optuna(trial["values"][key], values) for key, values in search["space"].items()}
@@ -100,7 +102,7 @@ def _told(search: Search, trial: SearchTrial, distributions: dict[str, BaseDistr
 def _drawn(search: Search, sampler: optuna.samplers.BaseSampler, told: Sequence[SearchTrial]) -> Iterator[Params]:
     distributions = {key: _distribution(values) for key, values in search["space"].items()}
     study = optuna.create_study(direction=search["direction"], sampler=sampler)
-    study.add_trials([_told(search, trial, distributions) for trial in told])
+    study.add_trials([_as_optuna_trial(search, trial, distributions) for trial in told])
     while True:
         drawn = study.ask(distributions).params
         yield {key: _from_optuna(drawn[key], values) for key, values in search["space"].items()}

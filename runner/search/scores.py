@@ -17,7 +17,7 @@ def _seconds(record: Record, by_id: Mapping[str, Record]) -> float:
 
 
 def _values(results: Results, metric: str) -> dict[str, float | None]:
-    """By id, for the cases that are `ok`."""
+    """The metric of each case that is `ok`, by its id."""
     if metric != TIME or any(TIME in record["metrics"] for record in results["cases"]):
         return {record["id"]: value_of(record, metric) for record in measured(results["cases"])}
     by_id = {record["id"]: record for record in measured(with_relative(results)["cases"])}
@@ -25,15 +25,21 @@ def _values(results: Results, metric: str) -> dict[str, float | None]:
 
 
 def scored(search: Search, results: Results) -> list[SearchTrial]:
-    """A mean over only some replicates would favour the trial whose hardest seed went wrong, so it has no score."""
-    values, history = _values(results, search["metric"]), list[SearchTrial]()
+    """The search's history with its scores.
+
+    A trial needs a value from each of its cases. A mean over only some would favour one whose hardest seed went wrong.
+    """
+    by_id = _values(results, search["metric"])
+    history: list[SearchTrial] = []
     for trial in search["history"]:
-        own = [value for key in trial["cases"] if (value := values.get(key)) is not None]
-        history.append({**trial, "score": fmean(own) if own and len(own) == len(trial["cases"]) else None})
+        values = [value for value in map(by_id.get, trial["cases"]) if value is not None]
+        is_complete = bool(values) and len(values) == len(trial["cases"])
+        history.append({**trial, "score": fmean(values) if is_complete else None})
     return history
 
 
 def lacking_metric(search: Search, results: Results) -> list[str] | None:
     """The metrics that there are, once cases have run well and none of them has the one that is searched."""
-    names = metric_names(cases := measured(results["cases"]))
+    cases = measured(results["cases"])
+    names = metric_names(cases)
     return names if cases and search["metric"] not in names else None

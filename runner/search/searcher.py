@@ -26,7 +26,8 @@ def _share_the_budget(cases: Sequence[Case], earlier: Sequence[Case], trials: in
     for case in cases:
         measure = case["measure"]
         share = max(measure["study_budget"] / (trials * len(cases)), measure["case_budget"])
-        measure["study_budget"], measure["case_budget"] = 0, earlier[0]["measure"]["case_budget"] if earlier else share
+        measure["study_budget"] = 0
+        measure["case_budget"] = earlier[0]["measure"]["case_budget"] if earlier else share
 
 
 def _add_trial(search: Search, planned: list[Case], planner: TrialPlanner, varied: Sequence[str]) -> bool:
@@ -36,9 +37,11 @@ def _add_trial(search: Search, planned: list[Case], planner: TrialPlanner, varie
     """
     from runner.search.sampling import next_point  # Optuna takes a second to import
 
-    if (values := next_point(search, planner.allows)) is None:
+    values = next_point(search, planner.allows)
+    if values is None:
         return False
-    number, known = len(search["history"]) + 1, {duplicate_key(case): case for case in planned}
+    number = len(search["history"]) + 1
+    known = {duplicate_key(case): case for case in planned}
     cases = planner.cases(values, number, varied)
     new = [case for case in cases if duplicate_key(case) not in known]
     _share_the_budget(new, planned, search["trials"])
@@ -50,7 +53,10 @@ def _add_trial(search: Search, planned: list[Case], planner: TrialPlanner, varie
 
 
 def with_first_trial(proposal: Proposal) -> Proposal:
-    """In place of the probes. It runs alone, so that a mistyped metric costs only this one."""
+    """The proposal with the first trial's cases, in place of those that only served to check the space.
+
+    That trial runs alone, so that a mistyped metric costs no more.
+    """
     assert proposal.search and proposal.planner
     cases: list[Case] = []
     if not _add_trial(proposal.search, cases, proposal.planner, proposal.axes):
@@ -70,7 +76,9 @@ class Searcher:
     """`planner` may be missing only if the search has all its trials."""
 
     def __init__(self, study: StudyFolder, planner: TrialPlanner | None, launcher: Launcher | None) -> None:
-        self._study, self._planner, self._cases = study, planner, study.plan["cases"]
+        self._study = study
+        self._planner = planner
+        self._cases = study.plan["cases"]
         self.search = study.plan["summary"]["search"]
         self._at_once = self.search["parallel"] or _at_once(launcher)
 
@@ -78,17 +86,20 @@ class Searcher:
         return self.search["trials"] - len(self.search["history"])
 
     def cases_to_come(self) -> int:
-        """Those that are not planned yet, if each trial has as many as the first."""
+        """How many cases are not planned yet, if each trial has as many as the first."""
         return self._trials_left() * len(self.search["history"][0]["cases"]) if self._planner else 0
 
     def unfinished(self) -> list[int]:
         """The numbers of the trials that lack a record."""
-        return [t["number"] for t in self.search["history"] if not self._study.records.keys() >= set(t["cases"])]
+        finished = self._study.records.keys()
+        return [trial["number"] for trial in self.search["history"] if set(trial["cases"]) - finished]
 
     def score(self) -> None:
         """Bring the scores and the best trial up to date with the records."""
-        self.search["history"], self.search["best"] = scored(self.search, self._study.results()), None
-        for trial, _ in ranked(self.search)[:1]:
+        self.search["history"] = scored(self.search, self._study.results())
+        self.search["best"] = None
+        if standings := ranked(self.search):
+            trial = standings[0].trial
             params = self._study.records[trial["cases"][0]]["params"]
             overrides = pinning(self._study.plan["search_source"], trial["values"], params)
             self.search["best"] = {**trial, "overrides": overrides}
@@ -108,27 +119,33 @@ class Searcher:
         while self._planner and self._trials_left() and len(self._cases) == before:
             refuse_changed_inputs(self._cases[:1])
             raise_if_interrupted()
-            count, varied = min(self._at_once, self._trials_left()), self._study.plan["summary"]["axes"]
+            count = min(self._at_once, self._trials_left())
+            varied = self._study.plan["summary"]["axes"]
             if not all(_add_trial(self.search, self._cases, self._planner, varied) for _ in range(count)):
                 break
             if len(self._cases) == before:  # they have their records already
                 self.score()
-        self.search["ended"] = None if len(self._cases) > before else "space" if self._trials_left() else "trials"
-        return self._cases[before:]
+        new_cases = self._cases[before:]
+        if new_cases:
+            self.search["ended"] = None
+        else:
+            self.search["ended"] = "space" if self._trials_left() else "trials"
+        return new_cases
 
 
 def planner_to_go_on(study: StudyFolder) -> TrialPlanner:
     """The first trial is planned again. If it comes out otherwise, so would the trials that are still to run."""
 
-    def gist(cases: Sequence[Case]) -> list[str]:
+    def what_they_run(cases: Sequence[Case]) -> list[str]:
         keys = ("workload", "backend", "seed", "revision", "python")
         return sorted(axes.text([case.get(key) for key in keys]) for case in cases)
 
-    summary, launch = study.plan["summary"], study.plan["launch"]
+    summary = study.plan["summary"]
+    launch = study.plan["launch"]
     planner = TrialPlanner(Composer(launch["config_dirs"], launch["config_name"]), study.plan["search_source"])
     first = summary["search"]["history"][0]
     stored = [case for case in study.plan["cases"] if case["id"] in first["cases"]]
-    if gist(planner.cases(first["values"], 1, summary["axes"])) != gist(stored):
+    if what_they_run(planner.cases(first["values"], 1, summary["axes"])) != what_they_run(stored):
         raise UserError(
             "The config files or the revision have changed since the search began, so its further trials would not "
             f"be comparable. Put them back (the first values are in {short(study.folder)}/config.yaml), "

@@ -1,1 +1,1 @@
-"""What any layer may use: errors, units, redaction, paths and safe writing."""
+"""What any layer may use: errors, units, intervals, secrets, text, paths and safe writing."""

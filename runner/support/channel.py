@@ -6,7 +6,8 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
-_CHUNK, _MOST_DESCRIPTORS = 1 << 16, 3
+_CHUNK = 2**16
+_MOST_DESCRIPTORS = 3
 
 
 class Channel:
@@ -21,7 +22,8 @@ class Channel:
 
     def is_ready(self, seconds: float, *also: int) -> bool:
         """Whether a message, the channel's end, or something on another descriptor comes within the time."""
-        return bool(select.select([self._socket.fileno(), *also], [], [], seconds)[0])
+        readable, _, _ = select.select([self._socket.fileno(), *also], [], [], seconds)
+        return bool(readable)
 
     def receive(self) -> Any:
         """Raises `EOFError` if the other process has gone."""

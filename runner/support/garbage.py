@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """If the block imports anything, all that exists is taken to live to the end, and is never walked again."""
+    """Pause the collector. If the block imports anything, it later skips all objects that exist by then."""
     modules = len(sys.modules)
     if not gc.isenabled():
         yield

@@ -21,7 +21,7 @@ _PLAIN_VALUE = re.compile(r"[-+\d.,e ]{0,12}|[A-Za-z_-]{1,12}")
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a variable's value is withheld. Only settings that plainly are none, such as a number, are stored."""
+    """Whether a variable's value is withheld. Only what is plainly a setting, such as a number, is stored."""
     if _SECRET_NAME.search(name) or redact(value) != value:
         return True
     return not (_TUNING_NAME.match(name) or _PLAIN_VALUE.fullmatch(value) or os.path.exists(value))
@@ -52,7 +52,9 @@ def reveal(value: Any) -> Any:
         return {key: reveal(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(reveal, value))
-    return _known().get(value, value) if isinstance(value, str) and HIDDEN in value else value
+    if isinstance(value, str) and HIDDEN in value:
+        return _known().get(value, value)
+    return value
 
 
 def conceal(text: str) -> str:

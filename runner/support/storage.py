@@ -11,6 +11,7 @@ from typing import IO, Any
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write to, which takes the place of `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -32,7 +33,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def plain(value: Any) -> Any:
-    """Strict JSON's types: NumPy's become Python's, and what is not finite becomes null."""
+    """The value in strict JSON's types: NumPy's become Python's, and what is not finite becomes None."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, str | int | None):

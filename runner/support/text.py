@@ -6,7 +6,7 @@ import re
 # points that XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~!#$]|(?<!\w)_|_(?!\w)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~!#$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore between letters is safe
 _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?= )")
 # GitHub finds @name, #12 and :smile: after it has read the Markdown, so a backslash does not stop it.
 _REFERENCE_START = re.compile(r"@(?=\w)|#(?=\d)|:(?=[a-z_+][\w+-]*:)")

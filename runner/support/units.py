@@ -11,6 +11,7 @@ MIB = 2**20
 
 
 def unit_for(value: float, units: tuple[tuple[str, float], ...]) -> tuple[str, float]:
+    """The name and size of the largest unit that the value reaches, or else of the smallest."""
     return next((unit for unit in reversed(units) if value >= unit[1]), units[0])
 
 
@@ -18,7 +19,8 @@ def number(value: float) -> str:
     """Three significant digits, and all the whole ones."""
     if value == 0 or not 1e-3 <= abs(value) < 1e12:
         return f"{value:.3g}"
-    return f"{value:,.{0 if isinstance(value, int) else max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+    decimals = 0 if isinstance(value, int) else max(2 - math.floor(math.log10(abs(value))), 0)
+    return f"{value:,.{decimals}f}"
 
 
 def _scaled(value: float | None, units: tuple[tuple[str, float], ...]) -> str:
@@ -49,6 +51,16 @@ def ratio_interval(bounds: list[float] | None, digits: int = 2) -> str:
     return "–".join(f"{bound:.{digits}f}" if 0.5 <= bound < 10 else number(bound) for bound in bounds)
 
 
+def quantity(value: float, unit: str) -> str:
+    """Seconds (`s`) and bytes (`B`) get the multiple that suits them. Any other unit follows the number."""
+    if unit == "s" and value >= 0:
+        return duration(value)
+    if unit == "B" and value >= 0:
+        return size(value)
+    space = "" if unit in ("", "×", "%") else " "
+    return f"{number(value)}{space}{unit}"
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
@@ -58,4 +70,7 @@ def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?b?)|b)?", text.strip().lower())
     if not match or not float(match[1]):
         raise UserError(f"'{text}' is not an amount of memory. Write it like 8GiB or 500MB.")
-    return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** " kmgt".index(match[2] or " "))
+    amount, prefix, suffix = match.groups()
+    base = 1000 if suffix == "b" else 1024
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return int(float(amount) * base**power)

@@ -4,37 +4,37 @@ from collections.abc import Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
-from runner.analysis.comparison import Finding, compare, match
+from runner.analysis.comparison import Finding, compare
+from runner.analysis.matching import match
 from runner.analysis.ranking import rank
+from runner.report.plots.model import spread
 from runner.study.schema import Record, Results, measured
 
 _THRESHOLD = 0.05  # as `compare` has it, unless told otherwise
 
 
-class Choice(NamedTuple):
+class CaseChoice(NamedTuple):
     ids: list[str]
     cut: str  # what was left out, in words; empty if nothing was
 
 
-def best_of(slowdowns: Mapping[str, float], most: int) -> Choice:
-    """By id, each case's time over that of the fastest for its problem. The choice keeps their order."""
+def best_of(slowdowns: Mapping[str, float], most: int) -> CaseChoice:
+    """`slowdowns` has each case's time over that of the fastest for its problem, by id. Their order is kept."""
     ids = list(slowdowns)
     if len(ids) <= most:
-        return Choice(ids, "")
+        return CaseChoice(ids, "")
     winners = [key for key in ids if slowdowns[key] == 1]
     if len(winners) >= most:
-        kept = {winners[round(place * (len(winners) - 1) / (most - 1))] for place in range(most)}
+        kept = set(spread(winners, most))
         how = "spread over the sweep" if winners == ids else "each the fastest for its problem, spread over the sweep"
     else:
-        kept = {
-            *winners,
-            *sorted(set(ids) - set(winners), key=lambda key: (slowdowns[key], key))[: most - len(winners)],
-        }
+        closest_first = sorted(set(ids) - set(winners), key=lambda key: (slowdowns[key], key))
+        kept = {*winners, *closest_first[: most - len(winners)]}
         how = "the fastest and their closest rivals"
-    return Choice([key for key in ids if key in kept], f"{most} of {len(ids):,} timed cases: {how}")
+    return CaseChoice([key for key in ids if key in kept], f"{most} of {len(ids):,} timed cases: {how}")
 
 
-def best_cases(cases: list[Record], most: int) -> Choice:
+def best_cases(cases: list[Record], most: int) -> CaseChoice:
     slowdowns = {case["id"]: 1.0 for case in measured(cases)}
     slowdowns |= {entry.record["id"]: entry.to_best.value for entries in rank(cases) for entry in entries}
     return best_of(slowdowns, most)
@@ -46,27 +46,31 @@ def _urgency(finding: Finding) -> tuple[bool, bool, bool, float]:
 
 
 def partners(studies: Sequence[Results]) -> list[dict[int, str]]:
-    """Cases that `compare` pairs with one of the first study, as ids by study: regressions, then by the change."""
+    """Each case of the first study with those that `compare` pairs with it, as their ids by the study's index.
+
+    Regressions come first, and then the largest changes.
+    """
     first, *others = studies
     groups: dict[str, dict[int, str]] = {}
     urgencies: dict[str, list[tuple[bool, bool, bool, float]]] = {}
     for index, other in enumerate(others, start=1):
-        pairs = match(first["cases"], other["cases"])[0]
+        pairs = match(first["cases"], other["cases"]).pairs
         for (before, after), finding in zip(pairs, compare(first, other, _THRESHOLD), strict=False):
             groups.setdefault(before["id"], {0: before["id"]})[index] = after["id"]
             urgencies.setdefault(before["id"], []).append(_urgency(finding))
     return [groups[key] for key in sorted(groups, key=lambda key: max(urgencies[key]), reverse=True)]
 
 
-def whole_groups(groups: list[list[str]], among: list[str], most: int) -> Choice:
-    """Partners stay together, in the order given. Cases that have none `among` the eligible come last."""
+def whole_groups(groups: list[list[str]], among: list[str], most: int) -> CaseChoice:
+    """Choose from the cases `among`. Partners stay together, in the order given, and those without any come last."""
     eligible = set(among)
-    groups = [kept for group in groups if len(kept := [key for key in group if key in eligible]) > 1]
+    groups = [[key for key in group if key in eligible] for group in groups]
+    groups = [group for group in groups if len(group) > 1]
     alone = eligible.difference(*groups)
     ids: list[str] = []
     for group in [*groups, *([key] for key in among if key in alone)]:
         if ids and len(ids) + len(group) > most:
             how = "partners together, regressions first, then the largest changes" if groups else "none has a partner"
-            return Choice(ids, f"{len(ids)} of {len(among):,} cases: {how}")
+            return CaseChoice(ids, f"{len(ids)} of {len(among):,} cases: {how}")
         ids += group
-    return Choice(ids, "")
+    return CaseChoice(ids, "")

@@ -84,7 +84,8 @@ class Client:
     @importing()  # opening a store imports much of MLflow
     def __init__(self, uri: str) -> None:
         self._home = store.artifact_home(uri) if store.is_database(uri) else None
-        if not (database := store.database_of(uri)):
+        database = store.database_of(uri)
+        if not database:
             uri = without_hidden(uri)
             if store.is_server(uri):
                 _probe_server(uri)
@@ -101,22 +102,31 @@ class Client:
             with FileLock(f"{database}.lock"):
                 store.create_database(database, lambda draft: mlflow.MlflowClient(draft).search_experiments())
                 tables.follow_move(database, store.artifact_home(uri))
-        self._mlflow, client = mlflow, mlflow.MlflowClient(uri)
-        self._api, self._files = Shielded(client, _QUERY_SECONDS), Shielded(client, patience=None)
+        self._mlflow = mlflow
+        client = mlflow.MlflowClient(uri)
+        self._api = Shielded(client, _QUERY_SECONDS)
+        self._files = Shielded(client, patience=None)  # an upload may take any time
+
+    def _create_experiment(self, name: str) -> None:
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        location = None
+        if self._home:
+            tags[tables.HOME_TAG] = str(self._home)
+            location = self._home.as_uri()
+        try:
+            self._api.create_experiment(name, location, tags)
+        except self._mlflow.MlflowException:
+            if self._api.get_experiment_by_name(name) is None:  # or else another study was quicker
+                raise
 
     def experiment(self, name: str) -> str:
-        """A deleted experiment keeps its name, so `name (2)` follows it, and it stays in the bin."""
+        """The experiment's id. A deleted experiment keeps its name, so `name (2)` takes its place."""
         for number in count(1):
             candidate = name if number == 1 else f"{name} ({number})"
-            if (found := self._api.get_experiment_by_name(candidate)) is None:
-                tags = {"mlflow.experimentKind": "custom_model_development"}
-                if self._home:
-                    tags[tables.HOME_TAG] = str(self._home)
-                try:
-                    return self._api.create_experiment(candidate, self._home and self._home.as_uri(), tags)
-                except self._mlflow.MlflowException:  # another study was quicker
-                    if (found := self._api.get_experiment_by_name(candidate)) is None:
-                        raise
+            found = self._api.get_experiment_by_name(candidate)
+            if found is None:
+                self._create_experiment(candidate)
+                found = self._api.get_experiment_by_name(candidate)
             if found.lifecycle_stage == "active":
                 return found.experiment_id
         raise AssertionError
@@ -130,19 +140,19 @@ class Client:
         return True
 
     def _search(self, experiment: str, condition: str) -> list[Any]:
-        runs, token = [], None
-        while True:
-            page = self._api.search_runs([experiment], condition, page_token=token)
+        page = self._api.search_runs([experiment], condition)
+        runs = list(page)
+        while page.token:
+            page = self._api.search_runs([experiment], condition, page_token=page.token)
             runs += page
-            if not (token := page.token):
-                return runs
+        return runs
 
     def find_runs(self, experiment: str, tag: str, value: str) -> list[Any]:
         """`value` must be one of our own ids: MLflow's filters have no way to quote text."""
         return self._search(experiment, f"tags.`{tag}` = '{value}'")
 
     def tag_values(self, experiment: str, tag: str, start: str) -> set[str]:
-        """At least all that begin with `start`. Its signs become wildcards, since they cannot be quoted."""
+        """The tag's values that begin with `start`, and maybe more: signs cannot be quoted, so they match anything."""
         pattern = re.sub(r"[^A-Za-z0-9]", "_", start)
         return {run.data.tags[tag] for run in self._search(experiment, f"tags.`{tag}` LIKE '{pattern}%'")}
 

@@ -4,54 +4,66 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.analysis.ranking import rank
+from runner.analysis.stored_figures import FIGURES, RELATIVE_TIME, StoredFigure, declared_metrics, figures_of
 from runner.study import axes
 from runner.study.curves import steps_of
-from runner.study.schema import Record, Results, Timing, measured, total_of
+from runner.study.schema import Record, Results, measured, total_of
 from runner.support import units
 from runner.tracking.client import Point, finite_or_nan
 from runner.tracking.keys import clean_key
 
 SLOWDOWN = "time_over_fastest"
-RELATIVE = ("relative/ratio", "relative/low", "relative/high")
+_FACTORS = {"s": 1000, "B": 1 / units.MIB}  # to milliseconds and MiB
 _OUR_GROUPS = ("time_ms/", "one_off_ms/", "memory_mib/", "interval_ms/", "samples_ms/")
 
 
-class Place(NamedTuple):
-    """What rests on other cases: the ratio to the baseline, and the standing among rivals."""
+class CaseStanding(NamedTuple):
+    """The values that depend on other cases: the ratio to the baseline, and the standing among rivals."""
 
     points: list[Point]
     tags: dict[str, str]
 
 
-def _timings(case: Record) -> dict[str, Timing]:
-    return {"total": total_of(case)} | {name: t for name, t in case["phases"].items() if name != "total"}
+def _value_points(figure: StoredFigure, case: Record) -> list[Point]:
+    value = figure.value_in(case)
+    return [] if value is None else [Point(figure.mlflow_name, _FACTORS.get(figure.unit, 1) * value)]
 
 
-def headline_points(case: Record) -> Iterator[tuple[str, float]]:
-    for name, timing in _timings(case).items():
-        yield f"time_ms/{name}", 1000 * timing["median_s"]
-    yield "one_off_ms/setup", 1000 * (case["setup_s"] or 0)
-    yield "memory_mib/peak", (case["memory"]["peak_bytes"] or 0) / units.MIB
+def _points_with_interval(figure: StoredFigure, case: Record) -> list[Point]:
+    points = _value_points(figure, case)
+    if figure.interval and (bounds := figure.interval_in(case)):
+        for name, bound in zip(figure.interval.mlflow_names, bounds, strict=True):
+            points.append(Point(name, _FACTORS.get(figure.unit, 1) * bound))
+    return points
+
+
+def study_run_points(case: Record) -> list[Point]:
+    """The case's figures that the study's own run has too."""
+    return [point for figure in figures_of([case]) if figure.on_study_run for point in _value_points(figure, case)]
 
 
 def _measured_points(case: Record) -> Iterator[Point]:
-    yield from (Point(*pair) for pair in headline_points(case))
-    yield Point("one_off_ms/first_call", 1000 * (case["first_call_s"] or 0))
-    for key, value in case["memory"].items():
-        if key.endswith("_bytes") and key != "peak_bytes" and isinstance(value, int):
-            yield Point(f"memory_mib/{key.removesuffix('_bytes')}", value / units.MIB)
-    for name, timing in _timings(case).items():
-        for side, bound in zip(("low", "high"), timing["interval_s"] or (), strict=False):
-            yield Point(f"interval_ms/{name}_{side}", 1000 * bound)
-        yield from (Point(f"samples_ms/{name}", 1000 * s, step) for step, s in enumerate(timing["samples_s"]))
+    for figure in figures_of([case]):
+        yield from _points_with_interval(figure, case)
+    for name, timing in (case["phases"] | {"total": total_of(case)}).items():
+        for step, seconds in enumerate(timing["samples_s"]):
+            yield Point(f"samples_ms/{name}", 1000 * seconds, step)
+
+
+def _declared_names() -> set[str]:
+    names = {SLOWDOWN}
+    for figure in FIGURES:
+        names.add(figure.mlflow_name)
+        names.update(figure.interval.mlflow_names if figure.interval else ())
+    return names
 
 
 def is_reserved(name: str) -> bool:
     """Whether a curve of this name may turn out to clash with one of ours."""
-    return clean_key(name) in (SLOWDOWN, *RELATIVE) or clean_key(name).startswith(_OUR_GROUPS)
+    return clean_key(name) in _declared_names() or clean_key(name).startswith(_OUR_GROUPS)
 
 
-def _own_points(case: Record, name: str) -> list[tuple[float, int]]:
+def _workload_values(case: Record, name: str) -> list[tuple[float, int]]:
     """The values and steps of a workload's curve or metric.
 
     MLflow takes the value at the highest step for the metric. Where that would be wrong, the metric follows the curve.
@@ -70,28 +82,28 @@ def case_points(case: Record) -> Iterator[Point]:
     """A workload's metric that has the name of one of ours becomes `metrics.NAME`, as in results.csv."""
     points = list(_measured_points(case)) if case["status"] == "ok" else []
     yield from points
-    ours = {SLOWDOWN, *RELATIVE, *map(clean_key, {point.key for point in points})}
-    names = dict.fromkeys([*case["metrics"], *case.get("curves", {})])
+    ours = _declared_names().union(map(clean_key, {point.key for point in points}))
+    declared = declared_metrics()
+    names = dict.fromkeys(name for name in [*case["metrics"], *case.get("curves", {})] if name not in declared)
     for name in names:
         key = name
         if clean_key(name) in ours or (name in case.get("logged", {}) and is_reserved(name)):
             while key in names:
                 key = f"metrics.{key}"
-        yield from (Point(key, value, step) for value, step in _own_points(case, name))
+        yield from (Point(key, value, step) for value, step in _workload_values(case, name))
 
 
-def places(results: Results) -> dict[str, Place]:
+def standings(results: Results) -> dict[str, CaseStanding]:
     """By id, for the timed cases."""
-    cases, found = measured(results["cases"]), {}
+    cases = measured(results["cases"])
     names = {case["id"]: case["name"] for case in cases}
+    found = {}
     for case in cases:
-        relative = case["relative"]
-        bounds = zip(RELATIVE[1:], relative["interval"] or (), strict=False)
-        points = [Point(RELATIVE[0], relative["ratio"]), *(Point(*bound) for bound in bounds)]
-        found[case["id"]] = Place(points, {"baseline": names[relative["to"]], "paired": axes.text(relative["paired"])})
-    for entries in rank(cases):
-        for entry in entries if len(entries) > 1 else ():
-            place = found[entry.record["id"]]
-            place.points.append(Point(SLOWDOWN, entry.to_best.value))
-            place.tags["standing"] = entry.standing
+        tags = {"baseline": names[case["relative"]["to"]], "paired": axes.text(case["relative"]["paired"])}
+        found[case["id"]] = CaseStanding(_points_with_interval(RELATIVE_TIME, case), tags)
+    with_rivals = [entry for entries in rank(cases) if len(entries) > 1 for entry in entries]
+    for entry in with_rivals:
+        standing = found[entry.record["id"]]
+        standing.points.append(Point(SLOWDOWN, entry.to_best.value))
+        standing.tags["standing"] = entry.standing
     return found

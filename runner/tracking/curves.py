@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from runner.analysis.quality import Contest, headline_contests, headline_of
+from runner.analysis.quality import MetricRanking, headline_of, headline_rankings
 from runner.analysis.replicates import Setting, axis_beside_seed, settings_of
 from runner.study import axes
 from runner.study.schema import Params, Record, Results, measured
 from runner.tracking.choice import best_cases
 from runner.tracking.client import Point, finite_or_nan
-from runner.tracking.content import RELATIVE, headline_points
+from runner.tracking.content import study_run_points
 
 _MOST_FIGURES = 50
 _MOST_NAMED = 8
@@ -25,7 +25,7 @@ _LARGEST_STEP = 2**53  # that a browser holds exactly
 
 class StepScale(NamedTuple):
     steps: dict[str, int]  # by the text of the axis's value
-    words: str = ""  # where a step is not the value itself
+    words: str = ""  # what a step means, where it is not the value itself
 
 
 class StudyCurves(NamedTuple):
@@ -40,7 +40,7 @@ class StudyCurves(NamedTuple):
 
 
 def _numeric_scale(texts: list[str]) -> StepScale | None:
-    """value = step · unit, for the largest power of ten, up to 1, that makes every step whole."""
+    """`value = step · unit`, where the unit is the largest power of ten, up to 1, that makes every step whole."""
     numbers = [Decimal(text).normalize() for text in texts]
     if not all(number.is_finite() for number in numbers):
         return None
@@ -53,10 +53,8 @@ def _numeric_scale(texts: list[str]) -> StepScale | None:
 
 def _by_place(texts: list[str]) -> StepScale:
     named = ", ".join(f"{place} is {text}" for place, text in enumerate(texts[:_MOST_NAMED]))
-    return StepScale(
-        {text: place for place, text in enumerate(texts)},
-        f"in order: {named}" + (", and so on" if len(texts) > _MOST_NAMED else ""),
-    )
+    more = ", and so on" if len(texts) > _MOST_NAMED else ""
+    return StepScale({text: place for place, text in enumerate(texts)}, f"in order: {named}{more}")
 
 
 def scale_of(axis: str, values: list[object]) -> StepScale | None:
@@ -81,7 +79,7 @@ def _case_points(lines: dict[str, list[Record]], along: str, steps: dict[str, in
     for label, line in lines.items():
         shown = _key_words(label) if uses[_key_words(label)] == 1 else label
         for case in line:
-            for key, value in [*headline_points(case), (RELATIVE[0], case["relative"]["ratio"])]:
+            for key, value, _ in study_run_points(case):
                 yield Point(" ".join(filter(None, [key, along, shown])), value, steps.get(case["id"], 0))
 
 
@@ -93,13 +91,13 @@ def _means(setting: Setting, suffix: str, step: int) -> Iterator[Point]:
                 yield Point(f"interval/{name}_{side} {suffix}".strip(), bound, step)
 
 
-def _best_points(results: Results, contests: list[Contest]) -> list[Point]:
+def _best_points(results: Results, rankings: list[MetricRanking]) -> list[Point]:
     """The best mean of each headline metric over all workloads. For a search's own metric, it is the best score."""
     best: dict[str, float] = {}
-    for contest in contests:
-        better = min if contest.direction == "minimize" else max
-        mean = contest.placings[0].mean["mean"]
-        best[contest.metric] = better(mean, best.get(contest.metric, mean))
+    for ranking in rankings:
+        better = min if ranking.direction == "minimize" else max
+        mean = ranking.entries[0].mean["mean"]
+        best[ranking.metric] = better(mean, best.get(ranking.metric, mean))
     search = results.get("search")
     if search and search["metric"] in best:
         best[search["metric"]] = finite_or_nan(search["best"]["score"] if search["best"] else None)
@@ -108,8 +106,8 @@ def _best_points(results: Results, contests: list[Contest]) -> list[Point]:
 
 def _add_headline_metrics(curves: StudyCurves, results: Results, planned: list[Params]) -> None:
     """The best mean of each headline metric, and each setting's means: along the axis, or under its own name."""
-    contests = headline_contests(results)
-    curves.points.extend(_best_points(results, contests))
+    rankings = headline_rankings(results)
+    curves.points.extend(_best_points(results, rankings))
     settings = settings_of(results)
     keys = [key for key in results["axes"] if key != "seed"]
     x = axis_beside_seed(results, planned) or ""
@@ -122,11 +120,11 @@ def _add_headline_metrics(curves: StudyCurves, results: Results, planned: list[P
             curves.points.extend(_means(setting, suffix, scale.steps[axes.text(setting.params[x])]))
         return
     shown = settings
-    if contests and len(settings) > _MOST_FIGURES:
-        shown = [placing.setting for placing in contests[0].placings]
-    shown_ids = {setting.first["id"] for setting in shown[:_MOST_FIGURES]}
+    if rankings and len(settings) > _MOST_FIGURES:
+        shown = [entry.setting for entry in rankings[0].entries]
+    shown_ids = {setting.id for setting in shown[:_MOST_FIGURES]}
     for setting in settings:
-        points = curves.points if setting.first["id"] in shown_ids else curves.left_out
+        points = curves.points if setting.id in shown_ids else curves.left_out
         points.extend(_means(setting, _key_words(axes.label(setting.params, keys)), 0))
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+from runner.analysis.stored_figures import PEAK_MEMORY, TOTAL_TIME
 from runner.study.schema import Results
 from runner.support import units
-from runner.tracking.choice import Choice, best_of, partners, whole_groups
+from runner.tracking.choice import CaseChoice, best_of, partners, whole_groups
 from runner.tracking.client import Client
 from runner.tracking.content import SLOWDOWN
 from runner.tracking.store import CASE_TAG, PARENT_TAG
@@ -16,15 +17,16 @@ from runner.tracking.store import CASE_TAG, PARENT_TAG
 _MOST_COMPARED = 10  # a column each
 _MOST_LISTED = 100  # ids that fit in a view, which is a tag
 _VIEW_TAG = "mlflow.sharedViewState."
-_TIME = "metrics.`time_ms/total`"
-_NAME, _WIDEST_NAME = "attributes.`Run Name`", 370  # which leaves the time and the status in a window of 1280 pixels
+_TIME = f"metrics.`{TOTAL_TIME.mlflow_name}`"
+_NAME = "attributes.`Run Name`"
+_WIDEST_NAME = 370  # pixels, which leaves room for the time and the status in a window of 1280
 _DATE = {"runDateAndNestInfo": 40}  # it cannot be hidden; this leaves its icon
 _COLUMNS = {  # with their widths
     _TIME: 130,
     "tags.`status`": 85,
     "tags.`reason`": 280,
     f"metrics.`{SLOWDOWN}`": 150,
-    "metrics.`memory_mib/peak`": 150,
+    f"metrics.`{PEAK_MEMORY.mlflow_name}`": 150,
 }
 
 
@@ -52,20 +54,23 @@ def _timed(cases: Iterable[Any]) -> list[Any]:
     return [case for case in cases if case.data.tags.get("status") == "ok"]
 
 
-class Guide:
-    """Gives the lines to print. A run is MLflow's object for a study."""
+class LinkPrinter:
+    """Makes the lines that `ui` prints. Each `run` here is MLflow's object for a study's own run."""
 
     def __init__(self, client: Client, base: str) -> None:
-        self._client, self._base = client, base
+        self._client = client
+        self._base = base
 
     def _cases(self, run: Any) -> dict[str, Any]:
         """The runs of its cases by case id, in the study's order."""
         children = self._client.find_runs(run.info.experiment_id, PARENT_TAG, run.info.run_id)
-        return {child.data.tags[CASE_TAG]: child for child in sorted(children, key=lambda c: c.data.tags[CASE_TAG])}
+        by_case = {child.data.tags[CASE_TAG]: child for child in children}
+        return {case_id: by_case[case_id] for case_id in sorted(by_case)}
 
     def _list(self, experiment: str, condition: str, order: str, cases: Iterable[Any]) -> str:
-        """A link cannot name columns, so it names a view, which we store. Sorted, the list is flat and not a tree."""
-        path, search = f"experiments/{experiment}/runs", {"searchFilter": condition, "orderByKey": order}
+        """A link to a sorted list of runs. A link cannot name columns, so it names a view that is stored for it."""
+        path = f"experiments/{experiment}/runs"
+        search = {"searchFilter": condition, "orderByKey": order}  # unsorted, the runs would be a folded tree
         letters = max((len(case.info.run_name) for case in cases), default=20)
         widths = {_NAME: min(50 + 7 * letters, _WIDEST_NAME), **_DATE, **_COLUMNS}
         columns = {"selectedColumns": list(_COLUMNS), "columnOrder": list(widths), "columnWidths": widths}
@@ -74,14 +79,15 @@ class Guide:
             return _link(self._base, path, viewStateShareKey=key)
         return _link(self._base, path, **search, orderByAsc="true")
 
-    def _comparison(self, runs: Sequence[Any], chosen: Choice) -> Iterator[str]:
+    def _comparison(self, runs: Sequence[Any], chosen: CaseChoice) -> Iterator[str]:
         if len(chosen.ids) > 1:
             experiments = list(dict.fromkeys(run.info.experiment_id for run in runs))
             link = _link(self._base, "compare-runs", runs=_json(chosen.ids), experiments=_json(experiments))
             yield from _entry("Compare", link, chosen.cut)
 
     def _study(self, run: Any, cases: Iterable[Any]) -> Iterator[str]:
-        experiment, run_id = run.info.experiment_id, run.info.run_id
+        experiment = run.info.experiment_id
+        run_id = run.info.run_id
         yield run.info.run_name
         yield from _entry("Study", run_link(self._base, experiment, run_id))
         yield from _entry("Cases", self._list(experiment, f"tags.`{PARENT_TAG}` = '{run_id}'", _TIME, cases))

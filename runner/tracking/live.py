@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from runner.report.plots import spread
+from runner.report.plots.model import spread
 from runner.study.curves import LoggedPoint
 from runner.tracking.client import Point, finite_or_nan
 from runner.tracking.content import is_reserved
@@ -17,7 +17,7 @@ class LiveRun:
     sent: set[Point] = field(default_factory=set)
 
     def choose(self, news: Sequence[LoggedPoint]) -> list[Point]:
-        """Those to send now: evenly spaced ones of each curve, with its latest."""
+        """The points to send now: evenly spaced ones of each curve, with its latest."""
         curves: dict[str, list[Point]] = {}
         for name, step, _, value in news:
             key = f"metrics.{name}" if is_reserved(name) else name

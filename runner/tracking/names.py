@@ -41,5 +41,6 @@ def study_name(study: Summary, label: str) -> str:
 
 def case_name(case: Identity, varied: list[str], label: str, standing: str = "") -> str:
     """Such as `★ before · kernel=simd`."""
-    mark = _MARKS.get(standing or str(case.get("status")), "")
+    status = str(case.get("status"))  # a case that is still running has none
+    mark = _MARKS.get(standing or status, "")
     return f"{mark}{label} · {axes.label(case['params'], varied) or case['name']}"

@@ -10,12 +10,15 @@ from runner.tracking.client import Point
 
 def points(search: Search) -> Iterator[Point]:
     """Two curves, whose steps are the trials' numbers. The second ends at the best score."""
-    for name, entries in ((search["metric"], in_order(search)), (f"best {search['metric']}", best_so_far(search))):
-        yield from (Point(f"search/{name}", score, trial["number"]) for trial, score in entries)
+    for trial, score in in_order(search):
+        yield Point(f"search/{search['metric']}", score, trial["number"])
+    for trial, score in best_so_far(search):
+        yield Point(f"search/best {search['metric']}", score, trial["number"])
 
 
 def tags(search: Search) -> dict[str, str]:
-    """Tags and not params, since a search that goes on may find a better trial."""
-    if not (best := search["best"]):
+    """The best trial. It is in tags, since params cannot change, and a search that goes on may find a better one."""
+    best = search["best"]
+    if best is None:
         return {}
     return {f"best.{key}": axes.text(value) for key, value in {"trial": best["number"], **best["values"]}.items()}

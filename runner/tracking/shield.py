@@ -1,4 +1,4 @@
-"""Calls to a store that Ctrl-C cannot tear, and that cannot keep Ctrl-C waiting.
+"""Calling a store so that Ctrl-C cannot break off a query, and a hanging query cannot hold up Ctrl-C.
 
 An exception raised in the middle of a query leaves its transaction open, and SQLite locked against our next one.
 Python raises it in the main thread alone, so each call runs in another, which can also be left behind if it hangs.
@@ -19,7 +19,8 @@ class Shielded:
     """Stands for `target`. Its methods raise TimeoutError after `patience` seconds, and while an earlier one hangs."""
 
     def __init__(self, target: object, patience: float | None) -> None:
-        self._target, self._patience = target, patience
+        self._target = target
+        self._patience = patience
         self._latest: Future[Any] | None = None
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -29,7 +30,8 @@ class Shielded:
     def _call(self, function: Callable[[], Any]) -> Any:
         if self._latest and self._latest.running():
             raise TimeoutError("it does not answer")
-        future = self._latest = Future()
+        future: Future[Any] = Future()
+        self._latest = future
 
         def work() -> None:
             future.set_running_or_notify_cancel()

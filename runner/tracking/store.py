@@ -11,7 +11,10 @@ from runner.support.errors import UserError
 from runner.support.redaction import escape_secrets, redact, without_hidden
 
 SQLITE = "sqlite:///"
-STUDY_TAG, PARENT_TAG, CASE_TAG, ATTEMPT_TAG = (f"lumibench.{n}" for n in ("study", "parent", "case", "attempt"))
+STUDY_TAG = "lumibench.study"
+PARENT_TAG = "lumibench.parent"
+CASE_TAG = "lumibench.case"
+ATTEMPT_TAG = "lumibench.attempt"
 FILES_MISSING_TAG = "lumibench.files_missing"
 LABEL_KEY = "study"  # a tag of a study's run, and a param of its cases
 
@@ -25,7 +28,7 @@ def _database_url(database: Path, options: str = "") -> str:
 
 
 def _read_url(uri: str) -> tuple[Path, str]:
-    """The file and the options. Users and older studies leave a folder's % or ? unescaped; that folder is meant."""
+    """The database's file and options. A `%` or `?` may belong to a folder's name, if such a folder exists."""
     unescaped = Path(uri.removeprefix(SQLITE)).expanduser()
     with suppress(ModuleNotFoundError):
         from sqlalchemy import make_url
@@ -66,14 +69,14 @@ def is_database(uri: str) -> bool:
 
 
 def artifact_home(uri: str) -> Path:
-    """For a database, which holds no files. Left to itself, MLflow would put them in ./mlruns."""
+    """Where the files of a database's runs go. Left to itself, MLflow would put them in ./mlruns."""
     if database := database_of(uri):
         return database.parent / "mlartifacts"
     return cache_folder().resolve() / "mlartifacts"
 
 
 def create_database(database: Path, create: Callable[[str], object]) -> None:
-    """Under another name first, so that an interruption leaves no half-made store. Hold the store's lock."""
+    """Make it under another name first, so that an interruption leaves no half-made store. Call it under a lock."""
     if not database.exists() or database.stat().st_size == 0:
         draft = database.with_name(f".{database.name}.new")
         for leftover in (draft, draft.with_name(f"{draft.name}-journal")):
@@ -90,7 +93,8 @@ def uri_for_study(stored: str | None, folder: Path, old_folder: str) -> str:
     """The store that a study used: where it is now, and with its credentials if the environment has them."""
     if stored and stored.startswith(SQLITE):
         database, options = _read_url(stored)
-        if (moved := (folder / os.path.relpath(database, old_folder)).resolve()).exists():
+        moved = (folder / os.path.relpath(database, old_folder)).resolve()
+        if moved.exists():
             return _database_url(moved, options)
         return resolve_uri(stored if database.parent.exists() else None)
     given = os.environ.get("MLFLOW_TRACKING_URI", "")

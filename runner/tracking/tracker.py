@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from runner.analysis.pairing import with_relative
+from runner.analysis.stored_figures import RELATIVE_TIME
 from runner.study import axes
 from runner.study.curves import LoggedPoint
 from runner.study.folder import RESULTS, StudyFolder
@@ -33,22 +34,31 @@ _UPLOAD_SECONDS = 30  # that failed uploads may cost a study, before the rest ar
 RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
 
 
+class _ChildRun(NamedTuple):
+    id: str
+    attempt: str | None  # of the record that it holds; None while it is unfinished
+
+
 class Tracker:
     def __init__(self, study: StudyFolder, uri: str, experiment: str) -> None:
-        self._study, self.uri, self._experiment_name = study, uri, experiment
+        self._study = study
+        self.uri = uri
+        self._experiment_name = experiment
         self._summary = study.plan["summary"]
         self._started = datetime.fromisoformat(self._summary["started"]).timestamp()
         self._source = {"mlflow.source.name": self._summary["command"][:500]}
         self._client: Client | None = None
-        self._children: dict[str, tuple[str, str | None]] = {}  # case -> its run, and the attempt that it holds
+        self._children: dict[str, _ChildRun] = {}  # by case
         self._names: dict[str, str] = {}  # by run
         self._live: dict[str, LiveRun] = {}  # by case, while its run holds no attempt
         self._one_at_a_time = threading.Lock()  # `log_live` is called from another thread
-        self.experiment = self.parent = self._label = ""
-        self.in_step = False
-        self._lacking_files: set[str] = set()  # the runs of cases
-        self._placed_before: set[str] = set()  # the runs of cases that an earlier command gave a ratio and a standing
-        self._lost_seconds = 0.0
+        self.experiment = ""  # its id
+        self.parent = ""  # the id of the study's run
+        self._label = ""
+        self.in_step = False  # whether the store has all that it was given
+        self._lacking_files: set[str] = set()  # the runs whose uploads failed
+        self._ranked_before: set[str] = set()  # the runs of cases that an earlier command gave a ratio and a standing
+        self._lost_seconds = 0.0  # on uploads that failed
         self._warned: set[str] = set()
 
     def _warn_once(self, trouble: str, error: Exception) -> None:
@@ -61,6 +71,7 @@ class Tracker:
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
+        """Trouble with the store costs a warning, and no more is logged until `start` succeeds."""
         try:
             yield
         except Exception as error:
@@ -73,7 +84,8 @@ class Tracker:
         self._label = stored_label or names.free_label(
             self._summary, taken=client.tag_values(self.experiment, LABEL_KEY, names.plain_label(self._summary))
         )
-        name, tags = names.study_name(self._summary, self._label), {LABEL_KEY: self._label}
+        name = names.study_name(self._summary, self._label)
+        tags = {LABEL_KEY: self._label}
         if not found:
             tags |= self._source | {STUDY_TAG: self._summary["id"]}
             self.parent = client.create_run(self.experiment, name, self._started, tags)
@@ -84,6 +96,16 @@ class Tracker:
             client.rename(self.parent, name)
             client.log(self.parent, self._started, tags=tags)
 
+    def _find_children(self, client: Client) -> None:
+        for run in client.find_runs(self.experiment, PARENT_TAG, self.parent):
+            attempt = run.data.tags.get(ATTEMPT_TAG) if run.info.status != "RUNNING" else None
+            self._children[run.data.tags[CASE_TAG]] = _ChildRun(run.info.run_id, attempt)
+            self._names[run.info.run_id] = run.info.run_name
+            if RELATIVE_TIME.mlflow_name in run.data.metrics:
+                self._ranked_before.add(run.info.run_id)
+            if FILES_MISSING_TAG in run.data.tags:
+                self._lacking_files.add(run.info.run_id)
+
     def start(self) -> str | None:
         """Find or make the parent run, and log whatever it lacks. Returns its id, if the store was reached."""
         with self._guard():
@@ -93,57 +115,60 @@ class Tracker:
             self.experiment = client.experiment(self._experiment_name)
             self._open_parent(client)
             self._live.clear()
-            for run in client.find_runs(self.experiment, PARENT_TAG, self.parent):
-                attempt = run.data.tags.get(ATTEMPT_TAG) if run.info.status != "RUNNING" else None
-                self._children[run.data.tags[CASE_TAG]] = (run.info.run_id, attempt)
-                self._names[run.info.run_id] = run.info.run_name
-                if content.RELATIVE[0] in run.data.metrics:
-                    self._placed_before.add(run.info.run_id)
-                if FILES_MISSING_TAG in run.data.tags:
-                    self._lacking_files.add(run.info.run_id)
+            self._find_children(client)
             self.in_step = True
         for record in list(self._study.records.values()):
             if record["id"] in self._children or not was_interrupted():  # after Ctrl-C, only end what was begun
                 self.log_case(record)
         return self.parent or None
 
+    def _log_attempt(self, client: Client, record: Record) -> None:
+        """Complete the run that has followed the case live, or else make a new one."""
+        self.in_step = False  # until the run is whole, so that an interrupted one is repaired at the study's end
+        points = list(content.case_points(record))
+        live = self._live.pop(record["id"], None)
+        if live and live.leads_to(points):
+            run = self._children[record["id"]].id
+            points = live.unsent(points)
+        else:
+            run = self._new_child(client, record, record["started"])
+        self._complete_child(client, run, record, points)
+        self._children[record["id"]] = _ChildRun(run, record["attempt"])
+        self.in_step = True
+
     def log_case(self, record: Record) -> None:
         if not (self.in_step and self._client):
             return
         with self._one_at_a_time, self._guard():
-            run, attempt = self._children.get(record["id"], (None, None))
-            if attempt != record["attempt"]:
-                self.in_step = False  # until the run is whole, so that `finish` repairs an interrupted one
-                live = self._live.pop(record["id"], None)
-                points = list(content.case_points(record))
-                if run and live and live.leads_to(points):
-                    points = live.unsent(points)
-                else:
-                    run = self._new_child(self._client, record, record["started"])
-                self._complete_child(self._client, run, record, points)
-                self._children[record["id"]], self.in_step = (run, record["attempt"]), True
-            elif run in self._lacking_files and not was_interrupted():
-                self._complete_files(self._client, run, record)
+            child = self._children.get(record["id"])
+            if child is None or child.attempt != record["attempt"]:
+                self._log_attempt(self._client, record)
+            elif child.id in self._lacking_files and not was_interrupted():
+                self._complete_files(self._client, child.id, record)
+            run = self._children[record["id"]].id
             if record["mlflow_run_id"] != run:
                 self._study.save_record({**record, "mlflow_run_id": run})
 
     def log_live(self, case: Case, attempt: bytes, news: list[LoggedPoint]) -> None:
-        """The points that a running case has just logged. Its record completes the same run."""
+        """Log the points that a running case has just logged. Its record completes the same run."""
         with self._one_at_a_time, self._guard():
-            if not (self.in_step and (client := self._client)) or case["id"] in self._study.records:
+            client = self._client
+            case_id = case["id"]
+            if not (self.in_step and client) or case_id in self._study.records:
                 return
             params = {}
-            if case["id"] not in self._live or self._live[case["id"]].attempt != attempt:
-                self._children[case["id"]] = (self._new_child(client, case, time.time() - news[-1].seconds), None)
-                self._live[case["id"]] = LiveRun(attempt)
+            if case_id not in self._live or self._live[case_id].attempt != attempt:
+                run = self._new_child(client, case, started=time.time() - news[-1].seconds)
+                self._children[case_id] = _ChildRun(run, attempt=None)
+                self._live[case_id] = LiveRun(attempt)
                 params = self._params(case)
                 if case["threads"] is None:  # its node decides, and MLflow lets no param change
                     params.pop("backend.threads", None)
-            client.log(self._children[case["id"]][0], time.time(), self._live[case["id"]].choose(news), params)
+            client.log(self._children[case_id].id, time.time(), self._live[case_id].choose(news), params)
 
     def _case_files(self, record: Record) -> list[Path]:
-        names = _CASE_FILES if record["status"] in GOOD else ["worker.log"]
-        return [self._study.case_folder(record) / name for name in names]
+        files = _CASE_FILES if record["status"] in GOOD else ["worker.log"]
+        return [self._study.case_folder(record) / file for file in files]
 
     def _upload(self, client: Client, run: str, paths: Iterable[Path]) -> bool:
         """Whether all arrived. Files often go to another server than the numbers, so a failure stops nothing else."""
@@ -169,9 +194,9 @@ class Tracker:
         return {LABEL_KEY: self._label} | {key: axes.text(value) for key, value in case["params"].items()}
 
     def _new_child(self, client: Client, case: Identity, started: float) -> str:
-        """It replaces the run of an earlier attempt."""
+        """Make a run for the case, in place of that of an earlier attempt."""
         if earlier := self._children.pop(case["id"], None):
-            client.delete(earlier[0])
+            client.delete(earlier.id)
         tags = self._source | {"mlflow.parentRunId": self.parent, PARENT_TAG: self.parent, CASE_TAG: case["id"]}
         name = names.case_name(case, self._summary["axes"], self._label)
         run = client.create_run(self.experiment, name, started, tags)
@@ -208,25 +233,27 @@ class Tracker:
             tags |= search.tags(found)
         client.revise(self.parent, points, shared, tags, curves.left_out, curves.goes_along_an_axis)
 
-    def _log_places(self, client: Client, results: Results) -> None:
-        places = content.places(results)
+    def _log_standings(self, client: Client, results: Results) -> None:
+        standings = content.standings(results)
         for case in results["cases"]:
-            run, standing = self._children[case["id"]][0], ""
-            if place := places.get(case["id"]):
-                if run in self._placed_before:
-                    client.revise(run, place.points, {}, place.tags)
-                else:
-                    client.log(run, case["finished"], place.points, tags=place.tags)
-                standing = place.tags.get("standing", "")
-            if (name := names.case_name(case, results["axes"], self._label, standing)) != self._names[run]:
+            run = self._children[case["id"]].id
+            points, tags = standings.get(case["id"], ([], {}))
+            if run in self._ranked_before:
+                client.revise(run, points, {}, tags)
+            elif points:
+                client.log(run, case["finished"], points, tags=tags)
+            name = names.case_name(case, results["axes"], self._label, tags.get("standing", ""))
+            if name != self._names[run]:
                 client.rename(run, name)
 
     def finish(self, status: RunStatus) -> None:
         for record in list(self._study.records.values()):
-            is_new = record["id"] not in self._children and status != "KILLED"  # it ended as another met fail_fast
-            if is_new or record["id"] in self._live:
+            # Under fail_fast, a case may have ended together with the one that stopped the study.
+            is_unlogged = record["id"] not in self._children and status != "KILLED"
+            if is_unlogged or record["id"] in self._live:
                 self.log_case(record)
-        if not (self.in_step and (client := self._client)):
+        client = self._client
+        if not (self.in_step and client):
             return
         with self._guard():
             if status == "KILLED":  # at once, since a second Ctrl-C may follow
@@ -237,7 +264,7 @@ class Tracker:
             results = with_relative(self._study.results())
             self._log_study(client, results)
             if status != "KILLED":
-                self._log_places(client, results)
+                self._log_standings(client, results)
             self._upload(client, self.parent, (self._study.folder / name for name in _STUDY_FILES))
             client.set_status(self.parent, status)
 

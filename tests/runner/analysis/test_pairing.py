@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from runner.analysis.comparison import time_verdict
 from runner.analysis.pairing import LOOKS, Pairing
 from runner.analysis.phases import parts_of_the_median
 from runner.analysis.ranking import rank
 from runner.analysis.revisions import decided
+from runner.analysis.verdicts import time_verdict
 from runner.execution.cases import LEAST_SETS
 from runner.study.settings import MEASURE
 
@@ -77,12 +77,13 @@ def gate(rng, factor, most_sets):
     a, b = simulate(rng, [1, factor], most_sets)
     for sets in [*(look for look in LOOKS if LEAST_SETS <= look < most_sets), most_sets]:
         pair = [record("a", a[:sets], threshold=0.02, revision={}), record("b", b[:sets], threshold=0.02)]
-        if decided(pair, comparisons=1):
+        if decided(pair, "left", comparisons=1):
             break
     return Pairing([]).ratio(*pair).ratio, sets
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, None), (1.05, "slower")])
+@pytest.mark.slow
 def test_early_stopping_keeps_the_coverage_and_has_the_power(factor, verdict):
     rng = np.random.default_rng(0)
     ratios, sets = zip(*(gate(rng, factor, most_sets=50) for _ in range(1500)), strict=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runner.analysis import stats
-from runner.analysis.comparison import time_verdict
+from runner.analysis.verdicts import time_verdict
 from runner.support import intervals, units
 
 

@@ -87,10 +87,11 @@ def test_compare_says_what_to_run_and_what_differs(call, saved, shell):
         assert cause in call("compare", a, name, code=2)
 
 
-def test_compare_catches_a_real_slowdown(shell, call, study):
+def test_compare_catches_a_real_slowdown(call, study, monkeypatch):
     arguments = (*QUIET, *MINE, "workload=acting", "workload.sleep=0.02", "measure.processes=4")
     study(*arguments, name="a")
-    shell.study(*arguments, name="b", env={"SLOWDOWN": "4"})
+    monkeypatch.setenv("SLOWDOWN", "4")
+    study(*arguments, name="b")
     assert "slower" in call("compare", "a", "b", code=1)
 
 

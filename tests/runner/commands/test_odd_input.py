@@ -8,19 +8,22 @@ from functools import partial
 
 import pytest
 from helpers import MINE, QUIET
+from omegaconf import OmegaConf
 
 from runner.commands.catalogue import Catalogue
 from runner.commands.system_errors import explain_os_error
 from runner.config.composer import Composer
+from runner.config.overrides import parse
 
 DEEP = 400
 
 
-@pytest.mark.parametrize("name", ["0.5", "nan", "inf", "1e3", "true"])
-def test_a_sweep_may_have_a_name_that_reads_as_a_number(shell, call, name):
-    shell.write(f"my_conf/sweep/{name}.yaml", "# @package sweep\ncross:\n  dim: [10, 20]\n")
-    assert "2 would run" in call(*MINE, "workload=vector_sum", f"sweep={name}", "dry_run=true")
-    assert "vector_sum" in call("list", name, *MINE)
+def test_a_sweep_may_have_a_name_that_reads_as_a_number(shell, call):
+    names = ["0.5", "nan", "inf", "1e3", "true"]
+    assert [parse(f"sweep={name}").value() for name in names] == names
+    shell.write("my_conf/sweep/0.5.yaml", "cross:\n  dim: [10, 20]\n")
+    assert "2 would run" in call(*MINE, "workload=vector_sum", "sweep=0.5", "dry_run=true")
+    assert "It fits: vector_sum" in call(*MINE, "workload=qgan", "sweep=0.5", code=2)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +85,18 @@ def test_list_composes_nothing_and_says_what_hydra_would(call, shell, monkeypatc
     call("list")
     assert composed == []
 
-    quick = [call("list", name, *MINE) for name in ("mine", "late", "wide")]
-    monkeypatch.setattr(Catalogue, "_content", lambda *arguments: None)
-    assert quick == [call("list", name, *MINE) for name in ("mine", "late", "wide")]
+    quick = Catalogue(["my_conf"])
+    hydra = Composer(["my_conf"])
+    for choice in ("measure=mine", "measure=late", "workload=wide", "sweep=mine", "backend=mine", "workload=mine"):
+        group = choice.partition("=")[0]
+        ours, theirs = (OmegaConf.to_container(each.compose((choice,))[group], resolve=True) for each in (quick, hydra))
+        assert list(ours.items()) == list(theirs.items())
+
+
+def test_list_shows_the_fields_of_a_function(call, shell):
+    shell.write("lab.py", "def fit(phase, size: int = 123):\n    pass\n")
+    assert "workload.size 123" in " ".join(call("list", "lab.fit").split())
+    assert "fot" in call("list", "lab.fot", code=2)
 
 
 def test_list_obeys_a_primary_config_of_the_users_own(call, shell):

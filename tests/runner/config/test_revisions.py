@@ -13,7 +13,7 @@ from helpers import QUIET, ROOT, column
 from runner.analysis.revisions import histories
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
-from runner.report.history import history_chart
+from runner.report.plots.history import history_chart
 
 SOURCE = """
 import time
@@ -108,8 +108,9 @@ def test_a_range_is_a_history_that_names_its_step(call, shell, repository):
     (history,) = histories(shell.results())
     assert [[gap["id"] for gap in step.skipped] for step in history.steps][-1] == [cases[2]["id"]]
     assert [[mark.x for mark in line.marks] for line in history_chart([history]).panels[0].lines] == [[0, 1], [3]]
-    assert f"{slow} is " in output and "Nap <longer>" in output
-    assert "Nap &lt;longer&gt;" in (shell.folder / "study/plots/history.svg").read_text()
+    candidates = f"{cases[2]['params']['revision']} or {slow} is "
+    assert candidates in output and "Nap <longer>" not in output
+    assert candidates in (shell.folder / "study/plots/history.svg").read_text()
 
 
 def test_a_package_on_the_path_comes_from_the_revision_too(shell, repository):

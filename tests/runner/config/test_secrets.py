@@ -15,7 +15,9 @@ def stored(shell):
     )
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", ["basic", *(pytest.param(name, marks=pytest.mark.slow) for name in ("joblib", "submitit_local"))]
+)
 def test_workers_get_secrets_that_no_file_holds(shell, launcher):
     if launcher != "basic":
         pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
@@ -25,15 +27,32 @@ def test_workers_get_secrets_that_no_file_holds(shell, launcher):
     assert "SLOWDOWN=2" in shell.results()["command"]
 
 
-def test_resume_asks_for_secrets_again(shell):
-    shell.study(*SPYING, code=1)
+def test_resume_asks_for_secrets_again(shell, call, study, monkeypatch):
+    study(*SPYING, code=1)
     shell.write("mended", "")
-    assert "workload.address" in shell.run("resume", "study", code=2)
-    assert "hydra.job.env_set.LOGIN may be a secret" in shell.run("resume", "study", SECRETS[1], code=2)
+    assert "workload.address" in call("resume", "study", code=2)
+    assert "hydra.job.env_set.LOGIN may be a secret" in call("resume", "study", SECRETS[1], code=2)
     assert shell.results()["cases"][0]["status"] == "failed"
-    shell.run("resume", "study", SECRETS[1], env={"LOGIN": "hunter3"})
+    monkeypatch.setenv("LOGIN", "hunter3")
+    call("resume", "study", SECRETS[1])
     assert (shell.folder / "seen").read_text() == "hunter3 https://ada:swordfish@example.org/x 2"
     assert "swordfish" not in stored(shell)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "Server=example.org;UID=ada;PWD=swordfish",
+        "mssql+pyodbc:///?odbc_connect=UID%3Dada%3BPWD%3Dswordfish",
+        "https://ada:swordfish://x@example.org/?accessToken=swordfish",
+    ],
+)
+def test_any_form_of_a_secret_reaches_the_worker_and_no_file(shell, call, address):
+    override = f"workload.address='{address}'"
+    output = call(*SPYING, override, "hydra.run.dir=study", code=1)
+    assert (shell.folder / "seen").read_text() == f"hunter2 {address} 2"
+    assert "swordfish" not in stored(shell) + output
+    assert "workload.address" in call("resume", "study", code=2)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_full_disk_leaves_earlier_results_readable(shell):
 
 
 def test_a_plot_that_cannot_be_drawn_costs_only_the_plots(call, shell, monkeypatch):
-    monkeypatch.setattr("runner.report.gallery.study_charts", lambda results: 1 / 0)
+    monkeypatch.setattr("runner.report.plots.gallery.study_charts", lambda results: 1 / 0)
     output = call(*ACTING, *QUIET, "plots=true", "hydra.sweep.dir=study")
     assert "Could not draw the plots (ZeroDivisionError" in output
     assert shell.results()["complete"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from studies import saved, trainings
 
-from runner.report.annotations import arrow_field, scale_bar
+from runner.report.plots.annotations import arrow_field, scale_bar
 from runner.study.pictures import encode_pictures
 from workloads import Arrows, Drawing, Scaled
 

@@ -5,9 +5,12 @@ from studies import COSTS, kernels_by_size, saved
 
 from benchmarks.simulated import simulated_study
 from runner.analysis.ranking import rank
-from runner.report import console, table
+from runner.analysis.revisions import histories
+from runner.report import console
+from runner.report.answer.study import answer
 from runner.report.overlay import labels, overlay
-from runner.report.sentences import answer
+from runner.report.tables.cases import summary
+from runner.report.tables.history import steps_grid
 
 
 def texts(results):
@@ -72,6 +75,31 @@ def test_failures_come_first_and_a_cut_is_said():
     assert found[3].text.startswith("5 more reasons")
 
 
+def test_a_step_after_untimed_revisions_names_them_all_and_blames_no_subject():
+    results = simulated_study(
+        [{"revision": name} for name in "abcde"], lambda row: 1 + (row["revision"] > "a"), "revision"
+    )
+    for case in results["cases"]:
+        case["revision"] = {"subject": "Mend the build"}
+    for case in results["cases"][1:3]:
+        failed(case, "it cannot be built")
+    step, aside = texts(results | {"not_loaded": ["run.sh"]})[1:]
+    assert re.fullmatch(r"b, c or d is \d+% slower than a \(.*×\); b and c could not be timed.", step)
+    assert "run.sh" in aside
+    ((name, *_, subject),) = steps_grid(histories(results))[0].rows
+    assert (re.findall("revision=(.)", name), subject) == (["b", "c", "d"], "b and c could not be timed")
+
+
+def test_a_function_may_win_with_the_remark_that_it_has_no_check(call, tmp_path):
+    results = kernels_by_size({"tuned": 1, "simd": 2}, sizes=1)
+    for case in results["cases"]:
+        case |= {"verified": False, "is_function": True}
+    fastest, aside = texts(results)
+    assert fastest.startswith("Fastest: qgan kernel=tuned")
+    assert aside == "No check has verified these answers."
+    assert aside in call("best", saved(tmp_path, results))
+
+
 def test_an_overlay_tells_regressions_before_gains():
     after = kernels_by_size(COSTS | {"simd": 13.2, "sequential": 3}, sizes=2) | {"name": "new"}
     failed(after["cases"][-1], "it raised")
@@ -102,7 +130,7 @@ def test_studies_get_short_distinct_labels(names, expected):
 
 def test_the_main_jobs_table_fits_100_columns(capsys):
     rows = [{"workload.heads": heads} for heads in (1, 2, 4, 8)]
-    console.show(table.summary(simulated_study(rows, lambda row: 1e-3 * row["workload.heads"], "workload.heads")))
+    console.show(summary(simulated_study(rows, lambda row: 1e-3 * row["workload.heads"], "workload.heads")))
     lines = capsys.readouterr().out.splitlines()
     assert {"forward", "backward", "relative", "verified"} <= set(lines[1].split())
     assert max(map(len, lines)) <= 100

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from studies import saved, trainings
 
-from runner.analysis.quality import headline_contests, seconds_of, unbeaten
+from runner.analysis.quality import headline_rankings, unbeaten
 from runner.report import console
+from runner.report.answer.study import answer
 from runner.report.files import tabulate
-from runner.report.gallery import gallery
-from runner.report.seeds import over_seeds
-from runner.report.sentences import answer
-from runner.report.table import summary
+from runner.report.plots.gallery import gallery
+from runner.report.tables.cases import summary
+from runner.report.tables.seeds import over_seeds
 
 LOSSES = {0.01: [2.0, 2.2, 2.1], 0.1: [0.2, 0.22, 0.21], 0.3: [0.9, 1.0, 1.1]}
 SECONDS = {0.01: 3, 0.1: 2, 0.3: 1}
@@ -48,10 +48,10 @@ def test_the_answer_says_what_it_rests_on(losses, words):
 @given(st.lists(st.tuples(st.integers(1, 50), st.integers(-9, 9)), min_size=1, max_size=8))
 def test_the_front_is_what_nothing_beats_on_both(points):
     study = trainings({n: [float(p[1])] for n, p in enumerate(points)}, {n: p[0] for n, p in enumerate(points)})
-    found = headline_contests(study)[0]
-    every = [(seconds_of(placing.setting), placing.mean["mean"]) for placing in found.placings]
+    found = headline_rankings(study)[0]
+    every = [(entry.setting.seconds, entry.mean["mean"]) for entry in found.entries]
     expected = [a for a in every if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in every)]
-    assert [(seconds_of(placing.setting), placing.mean["mean"]) for placing in unbeaten(found)] == sorted(expected)
+    assert [(entry.setting.seconds, entry.mean["mean"]) for entry in unbeaten(found)] == sorted(expected)
 
 
 def test_summaries_are_added_to_the_rows():

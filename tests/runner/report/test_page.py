@@ -8,9 +8,9 @@ from helpers import MINE, QUIET
 from studies import kernels_by_size, saved
 
 from benchmarks.simulated import simulated_study
-from runner.report.gallery import gallery
-from runner.report.page import write_page
-from runner.report.sentences import answer
+from runner.report.answer.study import answer
+from runner.report.page.render import write_page
+from runner.report.plots.gallery import gallery
 from runner.support import units
 
 PHONE = {"width": 390, "height": 740}
@@ -52,6 +52,7 @@ def cases_table(page):
     return page.locator(".section", has=page.get_by_role("heading", name="Cases")).locator(".table")
 
 
+@pytest.mark.slow
 def test_an_overlay_leads_with_a_real_regression_in_compares_own_figures(shell, call, page, study):
     arguments = (*QUIET, *MINE, "workload=acting", "workload.sleep=0.01", "measure.processes=4")
     study(*arguments, name="old")
@@ -72,6 +73,7 @@ def test_an_overlay_leads_with_a_real_regression_in_compares_own_figures(shell, 
 
 
 @pytest.mark.parametrize("size", [PHONE, {"width": 1920, "height": 1000}], ids=["phone", "desk"])
+@pytest.mark.slow
 def test_70_cases_open_with_the_answer_and_its_plot(sizes, page, size):
     results, address = sizes
     requests = []
@@ -85,6 +87,7 @@ def test_70_cases_open_with_the_answer_and_its_plot(sizes, page, size):
     assert [url for url in requests if not url.startswith("data:")] == [address]
 
 
+@pytest.mark.slow
 def test_it_reads_without_scripts(sizes, browser):
     with browser.new_page(java_script_enabled=False, viewport=PHONE) as page:
         page.goto(sizes[1])
@@ -94,6 +97,7 @@ def test_it_reads_without_scripts(sizes, browser):
         assert page.get_by_role("rowheader", name="qgan depth=1 kernel=simd").first.is_visible()
 
 
+@pytest.mark.slow
 def test_tables_sort_by_value_and_filter_inside_a_sandbox(sizes, page, tmp_path):
     """The frame is set up as MLflow's is."""
     results, address = sizes
@@ -111,6 +115,7 @@ def test_tables_sort_by_value_and_filter_inside_a_sandbox(sizes, page, tmp_path)
     assert "6 of 70 rows" in table.inner_text()
 
 
+@pytest.mark.slow
 def test_a_table_says_that_it_scrolls_and_keeps_its_names_in_view(sizes, page):
     page.set_viewport_size(PHONE)
     page.goto(sizes[1])
@@ -124,6 +129,7 @@ def test_a_table_says_that_it_scrolls_and_keeps_its_names_in_view(sizes, page):
 
 
 @pytest.mark.parametrize("touch", [False, True], ids=["hover", "tap"])
+@pytest.mark.slow
 def test_a_mark_tells_its_values(sizes, browser, touch):
     results, address = sizes
     slowest = max(results["cases"], key=lambda case: case["relative"]["ratio"])
@@ -139,6 +145,7 @@ def test_a_mark_tells_its_values(sizes, browser, touch):
 
 
 @pytest.mark.parametrize("x", [None, "workload.kernel", "workload.depth"])
+@pytest.mark.slow
 def test_users_text_stays_text_and_in_its_place(page, tmp_path, x):
     values = [HOSTILE, "日本語のカーネル", "a" * 400 + "1" + "a" * 400, "a" * 400 + "2" + "a" * 400]
     rows = [{"workload.kernel": value, "workload.depth": depth} for value in values for depth in (1, 2)]

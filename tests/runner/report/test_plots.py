@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from studies import kernels_by_size, saved
 
 from benchmarks.simulated import simulated_study
-from runner.report.figures import plot_figure
-from runner.report.fonts import make_legible
-from runner.report.gallery import gallery
+from runner.report.images.fonts import make_legible
+from runner.report.images.layout import plot_figure
 from runner.report.overlay import overlay
-from runner.report.pictures import sheet
-from runner.report.scales import number_axis, value_scale
+from runner.report.plots.gallery import gallery
+from runner.report.plots.pictures import picture_sheet
+from runner.report.plots.scales import number_axis, value_scale
 from runner.study.pictures import encode_pictures
 
 MAGNITUDES = st.floats(1e-30, 1e30)
@@ -93,7 +93,7 @@ def test_pictures_are_shared_between_backends():
 def test_a_small_difference_is_black(error, dark):
     true, noise = np.random.default_rng(0).normal(size=(2, 16, 32)).view(complex)
     images = {"recovered": true + error * noise, "true": true, "difference": np.abs(error * noise)}
-    strip = sheet({"pictures": encode_pictures(images)}).strips[-1]
+    strip = picture_sheet({"pictures": encode_pictures(images)}).strips[-1]
     assert strip.images[0]["name"].startswith("difference")
     assert (strip.pixels(strip.images[0]).mean() < 5) == dark
 

@@ -116,6 +116,7 @@ def test_a_search_for_time_pairs_its_trials_and_shares_the_budget(shell, call):
     assert (other["measure"]["study_budget"], other["measure"]["case_budget"]) == (0, 24 / 20)
 
 
+@pytest.mark.slow
 def test_joblib_runs_trials_in_batches(shell, call):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     hunt(shell, HUNT.format(3).replace("-5", "0"))

@@ -3,7 +3,7 @@ from xml.dom.minidom import parseString
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -25,6 +25,7 @@ def test_only_control_characters_are_spelt_out():
 
 @settings(max_examples=300)
 @given(st.text("a1 \\`*_[]()<>|&~!#$@:;-+.=\x1b"))
+@example("lib/__init__.py")
 def test_markdown_shows_the_text_as_it_is(text):
     """A CommonMark parser finds nothing in it but plain text."""
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown_text(f"{text} end"))
@@ -36,6 +37,7 @@ def test_markdown_shows_the_text_as_it_is(text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("lib/__init__.py a_b", r"lib/\_\_init\_\_.py a_b"),
         ("$a$", r"\$a\$"),
         ("thanks @name, fixes #12 :tada:", r"thanks @&#8203;name, fixes \#&#8203;12 :&#8203;tada:"),
         ("- 1. at 10:00:01, -0.5", r"\- 1. at 10:00:01, -0.5"),

@@ -70,6 +70,7 @@ def history_lengths(shell):
     return {key: len(client.get_metric_history(run, key)) for key in client.get_run(run).data.metrics}
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_after_a_failed_case_has_run_again(shell, call):
     """It has the best loss, it becomes the baseline, and it adds a second curve."""
     shell.write("my_conf/sweep/mine.yaml", "x: x\ncases: [{x: 0.5, pause: 0.2}, {x: 3}, {x: 2}, {x: 2, pause: 0.2}]")
@@ -90,6 +91,7 @@ def test_after_a_failed_case_has_run_again(shell, call):
     assert history_lengths(shell) == lengths
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_after_an_interrupted_study_is_resumed(shell, call, monkeypatch):
     log_case = Tracker.log_case
 
@@ -108,6 +110,7 @@ def test_after_an_interrupted_study_is_resumed(shell, call, monkeypatch):
     assert metrics["interval/loss_low by x"] == worst["interval"][0]
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_after_a_search_that_goes_on_and_turns_round(shell, call):
     """A trial's score is a mean over two settings, so it is not the best setting's loss."""
     search = "search: {metric: loss, direction: maximize, trials: 2, space: {pause: [0, 0.001, 0.002]}}"
@@ -141,6 +144,7 @@ def test_a_live_run_is_kept_only_if_the_record_can_complete_it():
     assert not live.leads_to([Point("loss", 1.0, step) for step in range(3)])
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_ui_takes_a_results_file_and_says_that_a_study_was_deleted(shell, call, monkeypatch):
     monkeypatch.setattr(ui, "_serve", lambda uri, port, base, lines: print(*lines))
     call(*STUDY, "workload.label='\x1b[31m $a$'", "-m", "workload.x=1,2")

@@ -29,6 +29,7 @@ class Napping:
 SWEEP = "cases: [{kernel: brief}, {kernel: long}, {kernel: broken}]\n"
 
 
+@pytest.mark.slow
 def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by_side(shell, call, page):
     def look(name):
         if folder := os.environ.get("LUMIBENCH_SCREENSHOTS"):

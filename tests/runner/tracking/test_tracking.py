@@ -46,13 +46,13 @@ def file_names(client, run):
     return {item.path for item in client.list_artifacts(run)}
 
 
-def test_the_main_job(shell):
+def test_the_main_job(shell, call):
     output = shell.run("workload=qgan", "sweep=heads", "measure.samples=3", "measure.processes=2")
     (folder,) = shell.folder.glob("multirun/*")
     results, client = shell.results(folder), mlflow_client(shell.folder)
     assert all(text in output for text in ("95% interval", "MiB", "yes", folder.name, f"ui multirun/{folder.name}"))
     assert "http" not in output  # nothing serves the store yet, so no address would be right
-    assert (results["schema_version"], results["environment"]["usable_cores"] > 0) == (2, True)
+    assert (results["schema_version"], results["environment"]["usable_cores"] > 0) == (3, True)
     for case, heads in zip(results["cases"], (1, 2, 4, 8), strict=True):
         assert (case["params"]["workload.heads"], case["verified"], case["metrics"]["states"]) == (heads, True, 8855)
         for phase in (case["phases"]["forward"], case["phases"]["backward"]):
@@ -76,13 +76,14 @@ def test_the_main_job(shell):
     assert last.data.metrics["time_ms/total"] == pytest.approx(1000 * results["cases"][-1]["total"]["median_s"])
     assert len(client.get_metric_history(last.info.run_id, "samples_ms/forward")) == 6
     assert [item.path for item in client.list_artifacts(last.info.run_id)] == ["pictures.png"]
-    assert "0 regressions" in shell.run("compare", parent, last.info.run_id)
+    assert "0 regressions" in call("compare", parent, last.info.run_id)
 
 
-def test_users_text_stays_text_and_odd_keys_are_cleaned(shell):
+@pytest.mark.usefixtures("ready_store")
+def test_users_text_stays_text_and_odd_keys_are_cleaned(shell, call):
     label, experiment = '=1+1 <script>alert(1)</script> [/red] $\\x$ "a|b"', "it's <b>mine</b> 100%"
     shell.write("my_conf/sweep/texts.yaml", f"cross:\n  label: ['{label}', _plain]\n")
-    output = shell.run(*ACTING, "sweep=texts", f'tracking.experiment="{experiment}"', "hydra.run.dir=study")
+    output = call(*ACTING, "sweep=texts", f'tracking.experiment="{experiment}"', "hydra.run.dir=study")
     page = (shell.folder / "study/report.html").read_text()
     assert label in output
     assert "<script>" not in page
@@ -99,6 +100,7 @@ def test_users_text_stays_text_and_odd_keys_are_cleaned(shell):
     assert [point.step for point in client.get_metric_history(run.info.run_id, "curve")] == [0, 1, 2]
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_namesakes_are_told_apart_and_other_stores_are_named(shell, call, refused):
     sweep = (*ACTING, "plots=false", "-m", "workload.size=1,2")
     name = "it's a long 100% name"
@@ -126,6 +128,7 @@ def test_namesakes_are_told_apart_and_other_stores_are_named(shell, call, refuse
     assert re.search(r"different MLflow stores.*/mlflow\.db and .*/other\.db", refused("ui", f"a/{name}", "elsewhere"))
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_a_description_has_failures_first_and_says_what_it_leaves_out(shell, call):
     sleeps = [number / 10_000 for number in range(13)]
     points = [*({"sleep": sleep} for sleep in sleeps), {"act": "raises"}]
@@ -143,6 +146,7 @@ def test_a_description_has_failures_first_and_says_what_it_leaves_out(shell, cal
     assert sorted(point.step for point in curve) == list(range(13))
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_every_saved_case_is_logged_after_fail_fast(shell, call):
     sweep = ("-m", "workload.act=raises", "workload.size=1,2", "fail_fast=true", "hydra.sweep.dir=study")
     assert "not usable" not in call(*ACTING, "plots=false", *sweep, code=1)
@@ -178,6 +182,7 @@ def test_a_cut_keeps_winners_ends_and_partners_and_is_said():
     assert (ids, cut.split(":")[0]) == (["a1", "a2"], "2 of 5 cases")
 
 
+@pytest.mark.slow
 def test_any_folder_name_a_move_and_a_deleted_experiment(shell, tmp_path, call, study):
     shell.folder = shell.folder.rename(tmp_path / "my%20study %25?a=b#é")
     old = study(*ACTING, "plots=false")
@@ -199,6 +204,7 @@ def test_any_folder_name_a_move_and_a_deleted_experiment(shell, tmp_path, call, 
     assert len(child_runs(client, shell.results())) == 1
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_names_that_mlflow_would_merge_are_all_kept(shell, study):
     names = ["share>0.5", "share<0.5", "share_0.5", "time_ms/total", "time_over_fastest", "x" * 300, "x" * 301]
     source = f"""
@@ -220,6 +226,7 @@ class Named(Acting):
 
 @pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg"])
 @pytest.mark.parametrize("silent", [False, True])
+@pytest.mark.slow
 def test_a_server_that_is_down_costs_seconds_and_no_secret_is_stored(shell, scheme, silent):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         uri = f"{scheme}://ada:{PASSWORD}@127.0.0.1:{listener.getsockname()[1] if silent else free_port()}"
@@ -244,6 +251,7 @@ def test_a_missing_library_is_named_and_costs_only_the_logging(shell, missing, o
     assert re.findall(r"pip\s+install\s+([^)]+)", output) == advice
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell, call):
     shell.write("mlartifacts", "a file, where a folder is needed")
     arguments = (*ACTING, "plots=false", "profile=true", "-m", "workload.size=1,2", "hydra.sweep.dir=study")
@@ -266,6 +274,7 @@ def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell, call):
     assert "pip install boto3" in " ".join(output.split())
 
 
+@pytest.mark.usefixtures("ready_store")
 def test_ctrl_c_inside_a_query_ends_the_run_as_killed(shell):
     """The signal comes while a query has a row left to fetch, and so holds SQLite's lock."""
     source = """
@@ -315,6 +324,7 @@ def postgres():
             subprocess.run([programs / "pg_ctl", "stop", "-D", "data", "-m", "immediate"], **options)
 
 
+@pytest.mark.slow
 def test_postgresql_keeps_its_files_in_our_cache_and_its_password_is_asked_for_again(shell, postgres, tmp_path):
     uri, cache = f"postgresql://ada:{PASSWORD}@{postgres}", {"XDG_CACHE_HOME": str(tmp_path / "cache")}
     before = set(os.listdir(shell.folder))
@@ -331,6 +341,7 @@ def test_postgresql_keeps_its_files_in_our_cache_and_its_password_is_asked_for_a
     assert_no_secret(shell, output)
 
 
+@pytest.mark.slow
 def test_a_real_server_is_filled_later_and_by_a_multirun_and_cannot_hold_up_ctrl_c(shell, tmp_path):
     port = free_port()
     uri = f"http://127.0.0.1:{port}"

@@ -1,0 +1,1 @@
+"""Plots and pictures as PNG and SVG files, drawn by matplotlib."""

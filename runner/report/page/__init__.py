@@ -1,0 +1,1 @@
+"""report.html, and the excerpt of it that a notebook shows."""

@@ -1,0 +1,117 @@
+"""The report: one HTML file that needs nothing beside it, and reads without its script."""
+
+import base64
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.analysis.revisions import histories
+from runner.report.answer.caveats import remarks
+from runner.report.answer.search import best_trial_command
+from runner.report.answer.study import answer, status_counts
+from runner.report.overlay import Overlay
+from runner.report.page import shapes
+from runner.report.plots import annotations
+from runner.report.plots.model import RowPlot
+from runner.report.tables.cases import memory, page_summary, pivots
+from runner.report.tables.grid import Grid
+from runner.report.tables.history import steps_grid
+from runner.report.tables.search import trials_grid
+from runner.report.tables.seeds import over_seeds
+from runner.report.wording import short_names, shorten
+from runner.study import axes
+from runner.study.schema import GOOD, Results
+from runner.support import units
+from runner.support.storage import write_text
+from runner.support.text import printable
+from workloads.base import Host
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+    from runner.report.plots.gallery import Gallery
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def _environments(studies: list[Results]) -> Grid:
+    facts = [axes.flatten(study["environment"]) | {"started": study["started"]} for study in studies]
+    keys = dict.fromkeys(key for fact in facts for key, value in fact.items() if value is not None)
+
+    def text(key: str, value: object) -> str:
+        if key == "memory_bytes" and isinstance(value, int):
+            return units.size(value)
+        return "" if value is None else axes.text(value)
+
+    rows = [[key.removesuffix("_bytes"), *(text(key, fact.get(key)) for fact in facts)] for key in keys]
+    return Grid(["fact", *(study["name"] for study in studies)], rows, "Environment")
+
+
+def _data_uri(pixels: Host) -> str:
+    from runner.report.plots.pictures import png  # which needs matplotlib, as all pictures do
+
+    return f"data:image/png;base64,{base64.b64encode(png(pixels)).decode()}"
+
+
+def _svg_uri(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode(errors='replace')).decode()}"
+
+
+def templates() -> "Environment":
+    from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        bytecode_cache=FileSystemBytecodeCache(),  # in the temporary folder; compiling takes longer than a page
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+    environment.globals |= {"shapes": shapes, "annotations": annotations}
+    environment.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri, "svg_uri": _svg_uri}
+    environment.tests["rows"] = lambda plot: isinstance(plot, RowPlot)
+    return environment
+
+
+def _about_one_study(results: Results) -> dict[str, Any]:
+    found = histories(results)
+    return {
+        "studies": [results],
+        "answer": answer(results),
+        "tallies": [status_counts(results)],
+        "comparisons": [],
+        "summary": page_summary(results, ranked=not found),
+        "grids": [*trials_grid(results), *steps_grid(found)],
+        "best_trial": best_trial_command(results),
+    }
+
+
+def _about_several_studies(overlay: Overlay) -> dict[str, Any]:
+    return {
+        "studies": overlay.studies,
+        "answer": overlay.answer(),
+        "tallies": [comparison.tally() for comparison in overlay.comparisons],
+        "comparisons": overlay.comparisons,
+        "summary": page_summary(overlay.results, ranked=False),
+        "grids": [],
+        "best_trial": None,
+    }
+
+
+def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay: Overlay | None = None) -> None:
+    """With an overlay, `results` are those of all its studies together."""
+    cases = results["cases"]
+    content = _about_several_studies(overlay) if overlay else _about_one_study(results)
+    content["grids"] += [*pivots(results), *memory(results)]
+    template = templates().get_template("page.html")
+    page = template.render(
+        **content,
+        title=results["title"],
+        gallery=gallery,
+        over_seeds=over_seeds(results),
+        row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
+        remarks=remarks(cases),
+        logs=[case for case in cases if case["status"] not in GOOD and case.get("log_tail")],
+        environment=_environments(content["studies"]),
+    )
+    write_text(path, printable(page) + "\n")

@@ -1,0 +1,1 @@
+"""The results as grids of text, which the terminal, the page and MLflow each lay out in their own way."""
