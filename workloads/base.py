@@ -24,13 +24,19 @@ _MOST_NAMED = 6
 
 
 class _Untimed:
-    """A trial's `phase` that times nothing and keeps no curves."""
+    """A trial's `phase` that times nothing, and keeps no curves and no state."""
 
     def __call__(self, name: str) -> AbstractContextManager[None]:
         return nullcontext()
 
     def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
         pass
+
+    def save(self, state: object) -> None:
+        pass
+
+    def restore(self) -> Any:
+        return None
 
 
 untimed: Phase = _Untimed()

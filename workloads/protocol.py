@@ -32,6 +32,15 @@ class Phase(Protocol):
         iteration; by default it follows the curve's last one, from 0. The point also gets the trial's time so far.
         """
 
+    def save(self, state: object) -> None:
+        """Keep any state that can be pickled, outside the timing. Only `measure=once` saves."""
+
+    def restore(self) -> Any:
+        """The last saved state if the case has started again, and else None.
+
+        The case's `rng`, the global generators, the times and the curves go back to that save too.
+        """
+
 
 # One timed call, which returns its outputs by name. Each call must start from the same state.
 Trial: TypeAlias = Callable[[Phase], Mapping[str, Array] | None]
@@ -127,11 +136,12 @@ class Hooks(Protocol):
     def notes(self) -> Sequence[str]:
         """Remarks for the record, such as what was assumed about a file."""
 
-    def resolved(self) -> Mapping[str, object]:
+    def resolved(self, backend: Backend) -> Mapping[str, object]:
         """The values that fields really take, by name, where those may differ from the given ones.
 
         For example, `solver="auto"` resolves to the solver that was picked. Cases that are equal once resolved do
         the same work, so the answer says that, and names none of them as the winner over the others.
+        The backend is not open yet.
         """
 
     def unsupported(self, backend: Backend) -> str | None:

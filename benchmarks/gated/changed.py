@@ -34,6 +34,12 @@ class _LongerPhases:
     def log(self, name: str, value: SupportsFloat, step: int | None = None) -> None:
         self._phase.log(name, value, step)
 
+    def save(self, state: object) -> None:
+        self._phase.save(state)
+
+    def restore(self) -> object:
+        return self._phase.restore()
+
 
 class _Lengthened:
     def __init__(self, trial: Trial) -> None:
