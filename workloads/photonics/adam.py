@@ -26,17 +26,17 @@ class Adam:
         self._backend = backend
         self.mean = backend.xp.zeros_like(weights)
         self.square = backend.xp.zeros_like(weights)
-        self._steps = 0
+        self.steps = 0
 
     def reset(self) -> None:
         self.mean[...] = 0
         self.square[...] = 0
-        self._steps = 0
+        self.steps = 0
 
     def step(self, grad: Array) -> None:
-        self._steps += 1
+        self.steps += 1
         beta_1, beta_2 = self._betas
-        self._move(grad, self.learning_rate / (1 - beta_1**self._steps), 1 / (1 - beta_2**self._steps))
+        self._move(grad, self.learning_rate / (1 - beta_1**self.steps), 1 / (1 - beta_2**self.steps))
 
     def _move(self, grad: Array, length: float, unbias: float) -> None:
         """`length` is `rate / (1 - β₁ᵗ)`, and `unbias` is `1 / (1 - β₂ᵗ)`."""

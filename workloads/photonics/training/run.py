@@ -1,20 +1,32 @@
 """A training run: the trial. Only the iterations are timed; the scores for its curves are taken between them."""
 
 import copy
+import math
 from itertools import pairwise
+from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from backends import Backend
+from backends import Array, Backend
 from workloads.base import Host, Phase
 from workloads.photonics.check.gan import Audit
 from workloads.photonics.training.data import RealImages
 from workloads.photonics.training.scores import score, score_real
-from workloads.photonics.training.trainers import Trainer
+from workloads.photonics.training.trainers import Trainer, TrainerState
 
 SAMPLES = 256
-CHECKPOINTS = 30
+STRETCHES = 30  # of iterations; the samples are scored after each
+SECONDS_BETWEEN_SAVES = 2.0
+_WORK_FOR_A_SAVE = 100  # times its own cost, at least, so that slow disks do not make saving dear
+
+
+class SavedRun(NamedTuple):
+    iteration: int  # the next one to take
+    totals: list[Host]  # of the losses, since its stretch began
+    trainer: TrainerState
+    audits: dict[int, Audit]
 
 
 class Run:
@@ -37,11 +49,36 @@ class Run:
     def _restart(self) -> None:
         self.trainer.restart(copy.deepcopy(self._rng))
 
-    def _train(self, first: int, end: int) -> list[float]:
+    def _save(self, phase: Phase, iteration: int, totals: list[Array]) -> None:
+        began = monotonic()
+        on_host = [np.array(self._backend.to_numpy(total)) for total in totals]
+        phase.save(SavedRun(iteration, on_host, self.trainer.state(), self.audits))
+        cost = monotonic() - began
+        self._next_save = monotonic() + max(SECONDS_BETWEEN_SAVES, _WORK_FOR_A_SAVE * cost)
+
+    def _begin(self, phase: Phase) -> SavedRun | None:
+        """Go to the start, or to the last save. A `phase` of the user's own may know nothing of saves."""
+        self._restart()
+        self.audits = {0: Audit(), self.trainer.recipe.iterations - 1: Audit()}
+        can_save = hasattr(phase, "save")
+        self._next_save = monotonic() + SECONDS_BETWEEN_SAVES if can_save else math.inf
+        saved: SavedRun | None = phase.restore() if can_save else None
+        if saved:
+            self.trainer.go_on_from(saved.trainer)
+            self.audits = saved.audits
+        return saved
+
+    def _train(self, phase: Phase, first: int, end: int, saved: SavedRun | None) -> list[float]:
         """The mean losses of these iterations. They add up on the device, which is waited for only at the end."""
         trainer = self.trainer
-        totals = [0.0] * len(self.trainer.loss_names)
-        for iteration in range(first, end):
+        start = first
+        totals = [0.0] * len(trainer.loss_names)
+        if saved and saved.iteration > first:
+            start = saved.iteration
+            totals = [self._backend.asarray(total) for total in saved.totals]
+        for iteration in range(start, end):
+            if iteration > start and monotonic() >= self._next_save:
+                self._save(phase, iteration, totals)
             trainer.audit = self.audits.get(iteration)
             totals = [total + loss for total, loss in zip(totals, trainer.iterate(iteration), strict=True)]
         trainer.audit = None
@@ -56,15 +93,19 @@ class Run:
 
     def __call__(self, phase: Phase) -> dict[str, Host]:
         iterations = self.trainer.recipe.iterations
-        self._restart()
-        self.audits = {0: Audit(), iterations - 1: Audit()}
-        checkpoints = sorted({iterations * part // CHECKPOINTS for part in range(CHECKPOINTS + 1)})
+        saved = self._begin(phase)
+        bounds = sorted({iterations * part // STRETCHES for part in range(STRETCHES + 1)})
         # The matrices are too small to share out, and BLAS's waiting threads would take the simulator's cores.
         with self._thread_pools.limit(limits=1, user_api="blas"):
-            self._score_samples(phase, 0)
-            for first, end in pairwise(checkpoints):
+            if not saved:
+                self._score_samples(phase, 0)
+            for first, end in pairwise(bounds):
+                if saved and end <= saved.iteration:
+                    continue
+                if monotonic() >= self._next_save:
+                    self._save(phase, first, [])
                 with phase("train"):
-                    losses = self._train(first, end)
+                    losses = self._train(phase, first, end, saved)
                 for name, loss in zip(self.trainer.loss_names, losses, strict=True):
                     phase.log(name, loss, end)
                 outputs = self._score_samples(phase, end)

@@ -1,6 +1,6 @@
 """An iteration of each loss. While a trainer's `audit` is set, it records every step there for the check."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ REAL_LABEL = 0.9  # below 1, so that the discriminator does not grow too sure
 # The standard deviation of the noise on the images that the discriminator learns from. Real backgrounds are exactly 0.
 # Without noise it fixes on that, and can drive the generator to a few bright pixels, from which there is no way back.
 NOISE = 0.2
+
+
+class TrainerState(NamedTuple):
+    """All that a trainer needs to go on between two iterations, on the host."""
+
+    rng: dict[str, Any]
+    optimisers: list[tuple[AdamState, int]]  # each with the number of steps that it has taken
 
 
 class Trainer:
@@ -38,10 +45,22 @@ class Trainer:
         self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
         self.real = backend.zeros((layout.batch, self._real_images.shape[1]), layout.dtype)
         self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
+        self._optimisers = [self._adam]
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._start_from(self._adam, rng.normal(0, np.pi, self.generator.weights.shape))
+
+    def state(self) -> TrainerState:
+        optimisers = [(self._state(adam), adam.steps) for adam in self._optimisers]
+        return TrainerState(dict(self._rng.bit_generator.state), optimisers)
+
+    def go_on_from(self, state: TrainerState) -> None:
+        self._rng.bit_generator.state = state.rng
+        for adam, (arrays, steps) in zip(self._optimisers, state.optimisers, strict=True):
+            for saved, array in zip(arrays, (adam.weights, adam.mean, adam.square), strict=True):
+                self._backend.upload(saved, array)
+            adam.steps = steps
 
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
@@ -125,6 +144,7 @@ class AdversarialTrainer(Trainer):
         weights = self.discriminator.weights
         rate = recipe.discriminator_rate
         self._discriminator_adam = adam_class(kernel, backend)(weights, rate, backend, self.betas)
+        self._optimisers.append(self._discriminator_adam)
         self._labels = backend.asarray(np.repeat([[REAL_LABEL], [0]], self._batch, axis=0), dtype)
         self._wanted = self._labels[: self._batch]
         self.noise = backend.zeros((2 * self._batch, generator.image_map.pixels), dtype)

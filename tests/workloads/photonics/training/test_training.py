@@ -32,7 +32,7 @@ def few_samples(monkeypatch):
 @LOSSES
 @pytest.mark.slow
 def test_the_defaults_learn_a_zero(loss, monkeypatch):
-    monkeypatch.setattr(run, "CHECKPOINTS", 2)
+    monkeypatch.setattr(run, "STRETCHES", 2)
     workload, curves = QGANTraining(loss=loss), Curves()
     trial = workload.prepare(cpu_backend(threads=1), np.random.default_rng(0))
     metrics = workload.metrics(trial(curves), trial)
