@@ -57,7 +57,7 @@ def _predicted(workload: object, hook: str, backend: Backend) -> int | None:
 def _presentation(workload: object, backend: Backend) -> "Presentation":
     """What the workload and the backend declare. Those of an earlier revision may declare nothing."""
     presentation = cast("Presentation", dict(getattr(workload, "presentation", {})))
-    if resolved := call_hook(workload, "resolved"):
+    if resolved := call_hook(workload, "resolved", backend=backend):
         presentation["resolved"] = redact(plain(resolved))
     if planner_field := getattr(backend, "planner_field", None):
         presentation["planner_field"] = planner_field
