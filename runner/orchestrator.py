@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _drawing(what: str) -> Iterator[None]:
-    """Data that cannot be drawn must not cost the remaining cases, or the report."""
+    """Turn a failure to draw into a warning, so that the remaining cases still run and the report is written."""
     try:
         yield
     except OSError:
@@ -66,9 +66,11 @@ class Orchestrator:
         launcher: Launcher | None,
         planner: TrialPlanner | None = None,
     ) -> None:
-        """`planner` is for a search that has trials left."""
+        """Only a search that has trials left needs a `planner`."""
         self._searcher = Searcher(study, planner, launcher) if "search" in study.plan["summary"] else None
-        self._study, self._launcher, self._options = study, launcher, study.plan["options"]
+        self._study = study
+        self._launcher = launcher
+        self._options = study.plan["options"]
         self._files = ResultsFiles(study)
         self._tracker = _tracker(study, tracking_uri) if tracking_uri else None
         self._draws = self._options["plots"] and find_spec("matplotlib") is not None
@@ -76,7 +78,7 @@ class Orchestrator:
             warn("matplotlib is not installed, so there will be no plots. Install it, or set plots=false.")
 
     def _turn(self, tally: console.Tally, activity: str) -> AbstractContextManager[None]:
-        """Our own heavy work takes turns too, or it would disturb another study's timing."""
+        """Take the timing lock for the runner's own heavy work, which would otherwise disturb another study."""
         tally.activity(activity)
         takes_turns = self._study.plan["cases"][0]["measure"]["lock"]
         return machine_turn(lambda: tally.activity("waiting for another study")) if takes_turns else nullcontext()
@@ -85,7 +87,8 @@ class Orchestrator:
         if self._launcher:
             return launched(self._study, self._study.missing(), self._launcher)
         cases = self._study.plan["cases"]
-        return closing(run_cases(self._study, cases, tally.activity, partial(decided, comparisons=len(cases) // 2)))
+        judge = partial(decided, comparisons=len(cases) // 2)  # a gate has two cases for each comparison
+        return closing(run_cases(self._study, cases, tally.activity, judge))
 
     def _store_run_id(self, run_id: str | None) -> None:
         if run_id and run_id != self._study.plan["summary"]["mlflow_run_id"]:
@@ -102,20 +105,25 @@ class Orchestrator:
             self._tracker.log_case(record)
 
     def _run_missing(self, tally: console.Tally, opens_mlflow: bool) -> bool:
-        """Whether the study may go on. Jobs are submitted before MLflow is opened, so that a refusal comes at once."""
+        """Run the cases that have no record. Returns False if `fail_fast` has stopped the study.
+
+        A launcher's jobs are submitted before MLflow is opened, so that a refusal by Slurm comes at once.
+        """
         forget_journals(self._study)
         with self._records(tally) as records, ExitStack() as stack:
             if self._tracker and opens_mlflow:
                 with self._turn(tally, "opening MLflow"):
                     self._store_run_id(self._tracker.start())
-            stack.enter_context(following(self._study, tally, self._tracker.log_live if self._tracker else None))
+            listener = self._tracker.log_live if self._tracker else None
+            stack.enter_context(following(self._study, tally, listener))
             tally.activity("the launcher's jobs are running" if self._launcher else "")
             for record in records:
                 refuse_unproven(self._study, record)
                 tally.finished(record)
                 self._files.save_if_cheap()
-                with self._turn(tally, "logging") if self._tracker or self._draws else nullcontext():
-                    self._publish(record)
+                if self._tracker or self._draws:
+                    with self._turn(tally, "logging"):
+                        self._publish(record)
                 if self._options["fail_fast"] and record["status"] not in GOOD:
                     return False
         return True
@@ -140,19 +148,20 @@ class Orchestrator:
 
     def _run(self, tally: console.Tally) -> None:
         self._files.save()
-        has_run = bool(self._study.missing())  # else the repository may be gone by now
+        runs_cases = bool(self._study.missing())  # a finished study must resume even if its repository is gone
         if self._searcher:
             self._search(self._searcher, tally)
         else:
             self._run_missing(tally, opens_mlflow=True)
         raise_if_interrupted()
-        if has_run and "side" in self._study.plan["cases"][0]:
+        if runs_cases and "side" in self._study.plan["cases"][0]:
             self._study.plan["summary"]["not_loaded"] = files_not_loaded(self._study)
             self._study.save_plan()
 
     def _write_report(self) -> None:
         self._files.save()
-        results, plots = with_relative(self._study.results()), None
+        results = with_relative(self._study.results())
+        plots = None
         if self._draws and any(case["status"] == "ok" or case.get("curves") for case in results["cases"]):
             from runner.report.images.files import draw_study
 
@@ -178,9 +187,12 @@ class Orchestrator:
         show_outcome(self._study, self._tracker.directions() if self._tracker else None)
 
     def run(self) -> None:
+        """Run the study. However it ends, its files, its report and MLflow are brought up to date."""
         status: RunStatus = "FAILED"
         cut_short = False
-        to_run = len(self._study.missing()) + (self._searcher.cases_to_come() if self._searcher else 0)
+        to_run = len(self._study.missing())
+        if self._searcher:
+            to_run += self._searcher.cases_to_come()
         try:
             with console.progress(to_run) as tally, ExitStack() as turn:
                 try:
@@ -188,14 +200,15 @@ class Orchestrator:
                     turn.enter_context(self._turn(tally, "drawing and logging"))
                     status = "FINISHED" if succeeded(self._study) else "FAILED"
                 except (KeyboardInterrupt, UserError) as error:
-                    status, cut_short = "FAILED" if isinstance(error, UserError) else "KILLED", True
+                    status = "FAILED" if isinstance(error, UserError) else "KILLED"
+                    cut_short = True
                     raise
                 finally:
                     self._finish(status, cut_short)
         except KeyboardInterrupt:
             self._show_outcome()
             raise
-        if "gate" not in self._study.plan:  # its verdict follows
+        if "gate" not in self._study.plan:  # a gate shows its verdict instead
             self._show_outcome()
 
 
@@ -209,8 +222,9 @@ def start(proposal: Proposal, arguments: Sequence[str]) -> StudyFolder | None:
         if not on_cluster(proposal.launcher):  # there the workers decide, since only they see their nodes
             skip_what_cannot_run_here(proposal.cases, right_now=proposal.options["dry_run"])
         if proposal.options["dry_run"]:
-            for line in intent(proposal.search) if proposal.search else ():
-                console.say(line)
+            if proposal.search:
+                for line in intent(proposal.search):
+                    console.say(line)
             show_plan(proposal.cases)
             return None
         check_launcher(proposal.launcher, Path(proposal.folder or ".").expanduser().resolve())

@@ -40,7 +40,10 @@ def _import_path(workload: Callable[..., object]) -> str:
 
 
 def _config_of(workload: type) -> list[str]:
-    """Words that name a YAML file for the class, so that its cases bear its name alone. `resume` needs the file."""
+    """Write a YAML file for the class, and return the arguments that choose it.
+
+    Its cases are then named after the class, without its module. The file stays in the cache, since `resume` needs it.
+    """
     name = workload.__name__
     fields: dict[str, object] = {"_target_": _import_path(workload)}
     for field in inspect.signature(workload).parameters.values():
@@ -81,7 +84,8 @@ def _named_files(words: Sequence[str]) -> Iterator[Path]:
         yield folder_of(Path(words[1])) / PLAN
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", action="append", nargs="?", dest="folders")
-    for folder in filter(None, parser.parse_known_args([w for w in words if w != "-c"])[0].folders or ()):
+    known, _ = parser.parse_known_args([word for word in words if word != "-c"])  # -c would be taken for -cd or -cp
+    for folder in filter(None, known.folders or ()):
         for pattern in ("*.[yY]*[lL]", "*/*.[yY]*[lL]", "*/*/*.[yY]*[lL]"):
             yield from Path(folder).glob(pattern)
 
@@ -95,7 +99,10 @@ def _names_in_main(words: Sequence[str]) -> set[str]:
 
 
 def _store(name: str, folder: Path) -> None:
-    """A failure is stored in the definition's place: the name may stand in a file that this study does not use."""
+    """Pickle a definition of `__main__`, or store why that fails.
+
+    A failure is no error yet, since the name may come from a config file that this study does not use.
+    """
     import cloudpickle
 
     try:
@@ -106,7 +113,7 @@ def _store(name: str, folder: Path) -> None:
 
 @contextmanager
 def pickled(words: Sequence[str]) -> Iterator[dict[str, str]]:
-    """Variables by which workers find what the study names in `__main__`, with the globals that it uses.
+    """Pickle the definitions that the study names in `__main__`, and give the variable by which workers find them.
 
     The files lie in the working directory, which a cluster's nodes share, and only while the study runs.
     """

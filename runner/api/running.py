@@ -29,7 +29,7 @@ _TWO_WORDS = re.compile(r"[^\s'\"\[{(]+\s+(-|[+~]*[\w./]+=)")
 
 
 def _environment() -> dict[str, str]:
-    """With the folders that the caller has put on `sys.path`, a script's own among them.
+    """The child's environment. Its PYTHONPATH gains the folders that the caller has put on `sys.path`.
 
     The installation's folders are left out, or a worker in another interpreter would see their libraries.
     """
@@ -42,11 +42,12 @@ def _environment() -> dict[str, str]:
         return not (is_library or is_python or folder in (ROOT, Path.cwd()))
 
     added = [entry for entry in sys.path if isinstance(entry, str) and is_added(Path(entry).resolve())]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys([*given, *added])))}
+    folders = [folder for folder in dict.fromkeys([*given, *added]) if folder]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
 
 
 def _outlet(stream: TextIO | None) -> TextIO | int:
-    """A terminal is written to directly, so that it gets the progress bar. A notebook's streams are no files."""
+    """Where the child writes. A terminal is given to it directly, for the progress bar. All else needs a pipe."""
     with suppress(AttributeError, OSError, ValueError):
         if stream and stream.isatty() and os.isatty(stream.fileno()):
             stream.flush()
@@ -58,15 +59,18 @@ def _relay(pipes: dict[IO[bytes], TextIO | None]) -> None:
     """Pass what the child prints on to these streams, until it has closed its own."""
     with selectors.DefaultSelector() as selector:
         for pipe, stream in pipes.items():
-            selector.register(pipe, selectors.EVENT_READ, (codecs.getincrementaldecoder("utf-8")("replace"), stream))
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            selector.register(pipe, selectors.EVENT_READ, (decoder, stream))
         while selector.get_map():
             for key, _ in selector.select():
                 decoder, stream = key.data
-                if not (chunk := os.read(key.fd, 2**16)):
+                chunk = os.read(key.fd, 2**16)
+                if not chunk:
                     selector.unregister(key.fileobj)
                 elif stream:
                     encoding = getattr(stream, "encoding", None) or "utf-8"
-                    stream.write(decoder.decode(chunk).encode(encoding, "replace").decode(encoding))
+                    text = decoder.decode(chunk)
+                    stream.write(text.encode(encoding, "replace").decode(encoding))
                     stream.flush()
 
 
@@ -84,12 +88,15 @@ def _wait_for(child: subprocess.Popen[bytes], streams: tuple[TextIO | None, Text
 
 
 def _reply_to(words: list[str], quiet: bool) -> Reply:
-    streams = (None if quiet else sys.stdout, None if quiet else sys.stderr)
+    streams = (None, None) if quiet else (sys.stdout, sys.stderr)
     with ExitStack() as stack:
         exchange = Path(stack.enter_context(tempfile.TemporaryDirectory()), "exchange.json")
         exchange.write_text(json.dumps(words))
-        environment = _environment() | stack.enter_context(pickled(words)) | {"PYTHONIOENCODING": "utf-8:replace"}
-        command, (out, err) = python_command("runner.commands.embedded", str(exchange)), map(_outlet, streams)
+        environment = _environment()
+        environment |= stack.enter_context(pickled(words))
+        environment["PYTHONIOENCODING"] = "utf-8:replace"
+        command = python_command("runner.commands.embedded", str(exchange))
+        out, err = map(_outlet, streams)
         child = stack.enter_context(process_group(command, env=environment, stdout=out, stderr=err))
         _wait_for(child, streams)
         if child.returncode:
@@ -111,9 +118,12 @@ def run(*words: str | os.PathLike[str] | Callable[..., object], quiet: bool = Fa
         study = runner.run(fit, "--multirun", "workload.size=1000,100000")
     """
     texts = as_words(words)
-    if joined := next((text for text in texts if _TWO_WORDS.match(text) and not os.path.exists(text)), None):
-        first = joined.split()[0].partition("=")[0]
-        raise UserError(f"The argument that starts with {first} holds several words. Give each as its own argument.")
+    for text in texts:
+        if _TWO_WORDS.match(text) and not os.path.exists(text):
+            first = text.split()[0].partition("=")[0]
+            raise UserError(
+                f"The argument that starts with {first} holds several words. Give each as its own argument."
+            )
     reply = _reply_to(texts, quiet)
     if reply["error"]:
         raise UserError(reply["error"])

@@ -25,7 +25,8 @@ class Study:
     """
 
     def __init__(self, folder: Path, results: Results) -> None:
-        self.folder, self.results = folder, results
+        self.folder = folder
+        self.results = results
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each case, with the columns of results.csv."""

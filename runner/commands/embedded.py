@@ -1,4 +1,7 @@
-"""The process in which `runner.run` has a study run. Its argument is a file with the words, and gets the reply."""
+"""The child process that runs a study for `runner.run`.
+
+Its one argument is a file that holds the command line. It overwrites that file with its reply.
+"""
 
 import json
 import sys

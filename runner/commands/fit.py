@@ -21,14 +21,19 @@ from runner.support.paths import config_flags, program
 
 
 def _estimate(growing: GrowingCase, size: int) -> float | None:
-    return case["estimate_bytes"] if (case := growing.case(size)) else math.inf
+    """The predicted peak in bytes. It is None if the workload makes no estimate, and infinite for an invalid size."""
+    case = growing.case(size)
+    return case["estimate_bytes"] if case else math.inf
 
 
 def _run(growing: GrowingCase, size: int) -> float:
-    if isinstance(proposal := growing.proposal(size), UserError):
+    """Run the case, and return its peak in bytes. That is infinite if the size is invalid or memory runs out."""
+    proposal = growing.proposal(size)
+    if isinstance(proposal, UserError):
         return math.inf
     predicted = units.size(proposal.cases[0]["estimate_bytes"])
-    console.say(f"Running {growing.override(size)}" + (f", predicted to need {predicted}" if predicted else ""))
+    prediction = f", predicted to need {predicted}" if predicted else ""
+    console.say(f"Running {growing.override(size)}{prediction}")
     with tempfile.TemporaryDirectory() as folder, secrets.shared(proposal.secrets):
         skip_what_cannot_run_here(proposal.cases)
         (record,) = run_cases(RecordFolder(Path(folder)), proposal.cases)
@@ -40,10 +45,12 @@ def _run(growing: GrowingCase, size: int) -> float:
 
 
 def _least(growing: GrowingCase) -> int:
+    """The least valid size. If none is found, it is the field's present value."""
     if least := growing.next_valid(1):
         return least
-    if isinstance(error := growing.proposal(growing.default), UserError):
-        raise error
+    proposal = growing.proposal(growing.default)
+    if isinstance(proposal, UserError):
+        raise proposal
     return growing.default
 
 
@@ -63,7 +70,8 @@ def main(arguments: list[str]) -> int:
         raise UserError(f"{growing.key} does not change the memory that this workload needs. Choose another --axis.")
     search = CapacitySearch(budget, partial(_estimate, growing), partial(_run, growing), cache(growing.next_valid))
     hopeless = first is not None and first > 2 * budget
-    if hopeless or (best := search.find(least)) is None:
+    best = None if hopeless else search.find(least)
+    if best is None:
         need = search.peaks.get(least, first)
         amount = units.size(need) if need and need < math.inf else "more"
         smallest = growing.override(least)
@@ -71,8 +79,9 @@ def main(arguments: list[str]) -> int:
         return 1
     peak = units.size(search.peaks[best])
     console.say(f"\n{growing.override(best)} fits in {units.size(budget)}: its peak is {peak}.", "bold")
-    if isinstance(reason := growing.proposal(best + 1), UserError):
-        console.say(f"The next value is not valid: {reason}")
+    next_proposal = growing.proposal(best + 1)
+    if isinstance(next_proposal, UserError):
+        console.say(f"The next value is not valid: {next_proposal}")
     console.say(
         f"  {program()} {shlex.join([*config_flags(args.config_dir), *args.overrides, growing.override(best)])}"
     )

@@ -44,7 +44,8 @@ def main(arguments: list[str]) -> int:
         raise UserError("gate sets the key revision itself. Drop that override, or run a plain --multirun.")
     if args.budget is not None and not 0 <= args.budget <= 1e8:
         raise UserError(f"--budget must be a number of seconds, from 0; got {args.budget:g}.")
-    study_s, case_s = (0, _SECONDS_A_PAIR / 2) if args.budget is None else (args.budget, 0)
+    study_s = 0 if args.budget is None else args.budget
+    case_s = _SECONDS_A_PAIR / 2 if args.budget is None else 0
     settings = [
         f"++measure.threshold={threshold}",
         f"++measure.study_budget={study_s}",
@@ -52,7 +53,8 @@ def main(arguments: list[str]) -> int:
     ]
     proposal = make_plan(Composer(args.config_dir), [*settings, *args.overrides], args.multirun, against=args.revision)
     proposal.gate = Gate(revision=args.revision, threshold=threshold, format=args.format, strict=args.strict)
-    with redirect_stdout(sys.stdout if proposal.options["dry_run"] else sys.stderr):  # so that verdicts can be piped
+    # Standard output gets only the verdict, so that it can be piped. A dry run prints its plan there instead.
+    with redirect_stdout(sys.stdout if proposal.options["dry_run"] else sys.stderr):
         study = start(proposal, ["gate", *arguments])
     if study is None:
         return 0

@@ -34,7 +34,8 @@ def _tracking_uri(study: StudyFolder, given: str | None) -> str | None:
     if not plan["tracking"]["enabled"]:
         return None
     uri = uri_for_study(plan["tracking"]["uri"], study.folder, plan["folder"]) if given is None else resolve_uri(given)
-    plan["tracking"]["uri"], plan["folder"] = redact(uri), str(study.folder)
+    plan["tracking"]["uri"] = redact(uri)
+    plan["folder"] = str(study.folder)
     return uri
 
 
@@ -50,11 +51,13 @@ def _pair_name(study: StudyFolder, case: Case) -> str:
 
 
 def _cases_to_run(study: StudyFolder) -> list[Case]:
-    """A search that is under way keeps its failed trials, since the later ones were chosen knowing of them.
+    """The cases that are missing or went wrong.
 
-    A case without a node never ran to its end: its job was lost.
+    A search that is under way keeps its failed trials, since the later ones were chosen knowing of them. It repeats
+    only those whose job was lost. Their records name no node.
     """
-    cases, search = study.plan["cases"], study.plan["summary"].get("search")
+    cases = study.plan["cases"]
+    search = study.plan["summary"].get("search")
     if search and not search["ended"] and measured(list(study.records.values())):
         return [case for case in cases if case["id"] not in study.records or not study.records[case["id"]]["node"]]
     unfinished = [case for case in cases if _is_unfinished(study, case)]
@@ -83,7 +86,7 @@ def _go_on(study: StudyFolder, uri: str | None, launcher: Launcher | None, again
 
 
 def resumed(arguments: list[str]) -> tuple[StudyFolder, int]:
-    """The study, and the exit code."""
+    """Resume the study that the arguments name. Returns it, and the exit code."""
     parser = Parser("resume", __doc__)
     parser.add_argument("study", type=Path, help="the study's folder")
     parser.add_argument("overrides", nargs="*", help=f"new values for {CHANGEABLE}")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _parser() -> Parser:
-    """Hydra's flags. Its own parser takes no flag between overrides, and fails on Python 3.14."""
+    """A parser for Hydra's flags. Hydra's own takes no flag between overrides, and fails on Python 3.14."""
     parser = Parser("", None)
     parser.add_argument("overrides", nargs="*", help="key=value")
     parser.add_config_dir()
@@ -37,14 +37,17 @@ def _parser() -> Parser:
 
 
 def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Namespace) -> None:
+    """Answer --cfg, --info, --hydra-help or --shell-completion."""
     from runner.config.composer import short_errors
     from runner.config.overrides import line_of, parse
     from runner.config.planning import preferred_options
 
-    args.overrides = [line_of(parse(word)) for word in args.overrides] if args.cfg else args.overrides
+    if args.cfg:
+        args.overrides = [line_of(parse(word)) for word in args.overrides]
     if args.cfg in ("job", "all"):
         args.overrides += preferred_options(composer, args.overrides)
-    hydra, name = composer.hydra, composer.config_name
+    hydra = composer.hydra
+    name = composer.config_name
     with short_errors():
         if args.cfg:
             hydra.show_cfg(name, args.overrides, args.cfg, args.package, args.resolve)
@@ -60,7 +63,7 @@ def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Name
 
 
 def _head_start(proposal: "Proposal") -> AbstractContextManager[None]:
-    """For a study whose first worker is forked here, from a parent that needs no secret."""
+    """Start the first worker's parent early, if that worker will be forked on this machine and needs no secret."""
     from runner.execution.parents import starting_ahead
     from runner.execution.progress import for_this_node
 
@@ -71,7 +74,7 @@ def _head_start(proposal: "Proposal") -> AbstractContextManager[None]:
 
 
 def study_of(arguments: list[str]) -> "StudyFolder | None":
-    """Run the study that these words ask for. Nothing, if they only ask a question."""
+    """Run the study that these words ask for. Returns None if they only ask a question, as --help does."""
     if asks_for_help(arguments):
         print(usage())
         return None
@@ -87,7 +90,8 @@ def study_of(arguments: list[str]) -> "StudyFolder | None":
         from runner.config.composer import Composer
         from runner.config.planning import make_plan
 
-    composer = Composer([*args.config_dir, *filter(None, [args.config_path])], args.config_name)
+    folders = [*args.config_dir, args.config_path] if args.config_path else args.config_dir
+    composer = Composer(folders, args.config_name)
     if args.cfg or args.info or args.hydra_help or args.shell_completion:
         _answer_with_hydra(composer, parser, args)
         return None
@@ -102,7 +106,8 @@ def study_of(arguments: list[str]) -> "StudyFolder | None":
 
 
 def main(arguments: list[str]) -> int:
-    if (study := study_of(arguments)) is None:
+    study = study_of(arguments)
+    if study is None:
         return 0
     from runner.orchestrator import succeeded
 

@@ -45,7 +45,10 @@ def _notes_on_sides(study: StudyFolder) -> list[str]:
 
 
 def give_verdict(study: StudyFolder, profiles: bool) -> int:
-    """Only the verdict goes to standard output. `profiles` allows a profiled pass here. Returns the exit code."""
+    """Print the verdict, and return the exit code. Only the verdict goes to standard output.
+
+    With `profiles`, slower cases are profiled on this machine, to name the functions that have slowed down.
+    """
     gate = study.plan["gate"]
     results = study.results()
     commit = next(case["revision"]["commit"] for case in study.plan["cases"] if "revision" in case)

@@ -1,4 +1,4 @@
-"""From inspected drafts to cases: what is refused, what is skipped, and how each is run again."""
+"""Turning inspected drafts into cases. A draft with a fault either stops the study or becomes a skipped case."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from backends.machine import usable_cpus
 from runner.config.checking import measure_settings, options_in
-from runner.config.expansion import PARTS, Draft
+from runner.config.drafts import PARTS, Draft
 from runner.config.overrides import SOURCE_KEYS, line_of, quoted
 from runner.execution.proving import reason_unproven
 from runner.revisions.remarks import benchmark_notes
@@ -21,22 +21,30 @@ from workloads.base import parse_shape
 
 
 def _agrees(asked: object, settled: object) -> bool:
-    if isinstance(settled, str) and re.fullmatch(r"\d+(x\d+)+", settled) and isinstance(asked, str | int | list):
+    """Whether a field kept the size that was asked for. Only shapes and numbers are compared."""
+    is_shape = isinstance(settled, str) and re.fullmatch(r"\d+(x\d+)+", settled)
+    if is_shape and isinstance(asked, str | int | list):
+        dimensions = str(settled).count("x") + 1
         with suppress(ValueError):
-            return parse_shape(asked, settled.count("x") + 1) == parse_shape(settled, settled.count("x") + 1)
-    return asked == settled or not (axes.is_number(asked) and axes.is_number(settled))
+            return parse_shape(asked, dimensions) == parse_shape(str(settled), dimensions)
+    if axes.is_number(asked) and axes.is_number(settled):
+        return asked == settled
+    return True
 
 
-def _overruled(draft: Draft, params: Params) -> str | None:
-    """An input file sets sizes. That must not quietly replace a size that was asked for."""
+def _conflict_with_input(draft: Draft, params: Params) -> str | None:
+    """An input file sets sizes. If it has replaced one that the user asked for, this says so."""
     file = params.get("workload.input")
-    for key, value in draft.given.items() if file else ():
+    if not file:
+        return None
+    for key, value in draft.given.items():
         if not _agrees(value, params.get(key)):
             return f"The shapes in {file} set {key}={params[key]}, but {value} was asked for. Drop that override."
     return None
 
 
 def _params(draft: Draft, found: Inspection, swept: Sequence[str], seed: int) -> Params:
+    """The values that identify a case: the fields of its workload and backend, the seed, and other swept keys."""
     params: Params = {part: draft.choices[part] for part in PARTS}
     for part in PARTS:
         given = {key: value for key, value in draft.node(part).items() if key != TARGET}
@@ -47,13 +55,18 @@ def _params(draft: Draft, found: Inspection, swept: Sequence[str], seed: int) ->
 
 
 def _overrides(draft: Draft, params: Params) -> list[str]:
-    """The words that run this case alone."""
+    """The command-line overrides that run this case alone."""
     words = [f"{part}={draft.choices[part]}" for part in PARTS]
     for key, value in draft.from_sweep.items():
-        if value is not None and key not in SOURCE_KEYS:  # a number that became text must keep its spelling
-            words.append(f"{key}={quoted(params[key] if isinstance(params.get(key), str) else value)}")
+        if value is None or key in SOURCE_KEYS:
+            continue
+        is_text = isinstance(params.get(key), str)  # a number that became text must keep its spelling
+        words.append(f"{key}={quoted(params[key] if is_text else value)}")
     words += [f"{key}={quoted(draft.config[key])}" for key in SOURCE_KEYS if draft.config.get(key)]
-    return words + [line_of(o) for o in draft.typed if o.key_or_group.split(".")[0] in (*PARTS, "seed", "build")]
+    for override in draft.typed:
+        if override.key_or_group.split(".")[0] in (*PARTS, "seed", "build"):
+            words.append(line_of(override))
+    return words
 
 
 def _fault(draft: Draft, found: Inspection) -> str | None:
@@ -64,17 +77,21 @@ def _fault(draft: Draft, found: Inspection) -> str | None:
 
 
 def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool = False) -> Case:
-    """It has no id or name yet. If `lenient`, a wrong value skips the case, and does not stop the study."""
+    """The case, still without an id or a name. If `lenient`, a wrong value skips it instead of stopping the study."""
     if fault := _fault(draft, found):
         if not (lenient or draft.in_history):
-            raise (NotImportable if found.get("lacking") else UserError)(fault)
-        found = {**found, "conflict": fault}  # one broken commit must not cost a history
-    config, options = draft.config, options_in(draft.config)
+            if found.get("lacking"):
+                raise NotImportable(fault)
+            raise UserError(fault)
+        found = {**found, "conflict": fault}  # one broken commit must not stop a whole range
+    options = options_in(draft.config)
     params = _params(draft, found, swept, options["seed"])
-    conflict = found.get("conflict") or _overruled(draft, params)
+    conflict = found.get("conflict") or _conflict_with_input(draft, params)
     threads = params.get("backend.threads")
     all_threads = draft.node("backend").get("threads") is None and threads == usable_cpus()
-    workload, backend = (found.get("arguments", {}).get(part) or to_json(draft.node(part)) for part in PARTS)
+    arguments = found.get("arguments", {})
+    workload = arguments.get("workload") or to_json(draft.node("workload"))
+    backend = arguments.get("backend") or to_json(draft.node("backend"))
     case: Case = {
         "id": "",
         "name": "",
@@ -88,7 +105,7 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
         "seed": options["seed"],
         "profile": options["profile"],
         "save_outputs": options["save_outputs"],
-        "measure": measure_settings(config.get("measure")),
+        "measure": measure_settings(draft.config.get("measure")),
         "python": draft.python,
         "variables": draft.variables,
         "threads": threads if isinstance(threads, int) and not all_threads else None,
@@ -113,12 +130,15 @@ def case_of(draft: Draft, found: Inspection, swept: Sequence[str], lenient: bool
 
 
 def duplicate_key(case: Case) -> str:
-    """Equal for cases that come out equal, which stand once in a study."""
+    """Cases with the same key are duplicates, and a study keeps only the first."""
     return axes.text([case["params"], case["conflict"]])
 
 
 def _refuse_unproven(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> None:
-    """As far as importing the workloads shows. A range may need a build if none of its commits can be imported."""
+    """Refuse sides that cannot be compared, as far as importing their workloads shows.
+
+    That includes a range of which no commit can be imported. The caller may then try again with a build.
+    """
     pairs = [(draft, found) for draft, found in zip(drafts, inspections, strict=True) if not draft.inspected_as]
     history = [found for draft, found in pairs if draft.in_history]
     if history and all(found.get("lacking") for found in history):
@@ -132,15 +152,19 @@ def unique_cases(drafts: Sequence[Draft], inspections: Sequence[Inspection], swe
     unique: dict[str, Case] = {}
     for draft, found in zip(drafts, inspections, strict=True):
         case = case_of(draft, found, swept)
-        if not ("unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1):
+        is_dropped = "unsupported" in found and draft.sweep.drop_unsupported and len(drafts) > 1
+        if not is_dropped:
             unique.setdefault(duplicate_key(case), case)
     _refuse_unproven(drafts, inspections)
     cases = list(unique.values())
+    if not cases:
+        raise UserError(inspections[-1]["unsupported"])
     if all(case["conflict"] for case in cases):
-        raise UserError(cases[0]["conflict"] if cases else found["unsupported"])
+        raise UserError(cases[0]["conflict"])
     return cases
 
 
 def name_cases(cases: Sequence[Case], varied: Sequence[str], first_number: int = 0) -> None:
     for number, case in enumerate(cases, first_number):
-        case["id"], case["name"] = f"{number:05}", axes.case_name(case["params"], varied)
+        case["id"] = f"{number:05}"
+        case["name"] = axes.case_name(case["params"], varied)

@@ -1,10 +1,10 @@
-"""Having values checked: the runner's own settings here, and workloads and backends by building them."""
+"""Checking a config's values. The runner's settings have ranges; a workload or a backend is checked by building it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import TypeVar
 
-from runner.config.expansion import PARTS, Draft, foreign_code
+from runner.config.drafts import PARTS, Draft, foreign_code
 from runner.execution.lock import machine_turn
 from runner.execution.parents import WorkerContext
 from runner.execution.workers import WorkerEnded, temporary_worker
@@ -45,12 +45,16 @@ def tracking_settings(values: object, spellings: Spellings) -> Tracking:
 
 
 def _candidate(draft: Draft) -> Candidate:
-    workload, backend = (to_json(draft.node(part)) for part in PARTS)
-    return Candidate(workload=workload, backend=backend, spellings=draft.spellings, is_import_path=draft.is_import_path)
+    return Candidate(
+        workload=to_json(draft.node("workload")),
+        backend=to_json(draft.node("backend")),
+        spellings=draft.spellings,
+        is_import_path=draft.is_import_path,
+    )
 
 
 def _ask(context: WorkerContext, candidates: list[Candidate]) -> list[Inspection]:
-    """The user's own classes may import anything, so a worker looks at them, as it does at any other source."""
+    """Built-in classes are inspected in this process. The user's code, a revision or another Python needs a worker."""
     task = InspectTask(do="inspect", candidates=candidates)
     targets = {str(candidate[part].get(TARGET)) for candidate in candidates for part in PARTS}
     foreign = sorted({name for one in candidates for name in foreign_code(one["workload"], one["backend"])})
@@ -65,7 +69,7 @@ def _ask(context: WorkerContext, candidates: list[Candidate]) -> list[Inspection
 
 
 def _convert_here(context: WorkerContext, candidates: list[Candidate]) -> None:
-    """Another interpreter may lack pydantic, so it gets the values as ours can convert them, with no build."""
+    """Convert the candidates' values in our interpreter, since theirs may lack pydantic. Nothing is built for this."""
     side = context.side and context.side.copy()
     if side:
         side["compiled"] = "own"
@@ -76,13 +80,15 @@ def _convert_here(context: WorkerContext, candidates: list[Candidate]) -> None:
 
 
 def _build(draft: Draft) -> None:
-    """A build keeps the cores busy, so it waits for other studies as a set does."""
+    """Build the draft's side, if it needs that. A build keeps the cores busy, so it takes the timing lock."""
     if draft.side and draft.side["compiled"] == "built":
-        with machine_turn() if measure_settings(draft.config.get("measure"))["lock"] else nullcontext():
+        takes_lock = measure_settings(draft.config.get("measure"))["lock"]
+        with machine_turn() if takes_lock else nullcontext():
             draft.context.sources()
 
 
 def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
+    """Inspect drafts that share their interpreter and their side."""
     first = drafts[0]
     candidates = list(map(_candidate, drafts))
     try:
@@ -95,7 +101,7 @@ def _inspect_alike(drafts: Sequence[Draft]) -> list[Inspection]:
 
 
 def inspect(drafts: Sequence[Draft]) -> list[Inspection]:
-    """Each draft's classes, built on its own side in its own interpreter."""
+    """Build each draft's workload and backend, with its own revision and interpreter, and return what that shows."""
     found = {id(draft): Inspection(error=draft.fault) for draft in drafts if draft.fault}
     alike: dict[str, list[Draft]] = {}
     for draft in drafts:

@@ -1,4 +1,4 @@
-"""Hydra's composition and its launchers, with its errors put shortly.
+"""The bridge to Hydra: composing configs, calling its launchers, and shortening its errors.
 
 This is the one module that reaches into Hydra's private parts, hence the pin to Hydra 1.3.
 """
@@ -51,6 +51,7 @@ _SUFFIXES = (".yaml", ".yml", ".YAML", ".YML")
 
 @contextmanager
 def short_errors() -> Iterator[None]:
+    """Turn an error of Hydra or OmegaConf into a `UserError` with its first few lines."""
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
@@ -87,16 +88,19 @@ class _FolderSource(FileConfigSource):
         return ConfigResult(self.provider, self.full_path(), file.config, header)
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        entries = Path(self.path, config_path).iterdir()
-        kinds = {entry: ObjectType.GROUP if entry.is_dir() else ObjectType.CONFIG for entry in entries}
-        usable = (entry for entry in kinds if entry.is_dir() or entry.suffix in _SUFFIXES)
-        return sorted({entry.stem for entry in usable if results_filter in (None, kinds[entry])} - {"__pycache__"})
+        names = set()
+        for entry in Path(self.path, config_path).iterdir():
+            kind = ObjectType.GROUP if entry.is_dir() else ObjectType.CONFIG
+            is_usable = entry.is_dir() or entry.suffix in _SUFFIXES
+            if is_usable and results_filter in (None, kind):
+                names.add(entry.stem)
+        return sorted(names - {"__pycache__"})
 
 
 class _ImportedSource(ConfigSource):
     """The configs of workloads that were named by their import path."""
 
-    nodes: ClassVar[dict[str, Params]] = {}  # by that path
+    nodes: ClassVar[dict[str, Params]] = {}  # by import path
 
     @staticmethod
     def scheme() -> str:
@@ -124,7 +128,7 @@ class _ImportedSource(ConfigSource):
 
 
 def _as_literal(value: Any) -> Any:
-    """A default such as "${HOME}" is text, and no interpolation."""
+    """Escape interpolations, so that a function's default such as "${HOME}" stays plain text."""
     if isinstance(value, dict):
         return {key: _as_literal(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -133,6 +137,7 @@ def _as_literal(value: Any) -> Any:
 
 
 def _thread_counts() -> list[int]:
+    """The powers of two up to the number of usable cores, and that number itself."""
     return sorted({2**i for i in range(usable_cpus().bit_length())} | {usable_cpus()})
 
 
@@ -141,6 +146,8 @@ def _call_with_number(job: Callable[[int], None], _: DictConfig) -> None:
 
 
 class Composer:
+    """Composes configs from the built-in files and the user's own folders."""
+
     def __init__(self, config_dirs: Sequence[str] = (), config_name: str | None = None) -> None:
         """Files in `config_dirs` win over the built-in ones of the same name."""
         version.setbase("1.3")
@@ -157,14 +164,17 @@ class Composer:
         search_path.prepend("import-paths", "imported://", SearchPathQuery("schema"))
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("lumibench", search_path)
-        self.config_dirs, self.config_name = list(config_dirs), config_name or "config"
+        self.config_dirs = list(config_dirs)
+        self.config_name = config_name or "config"
         self._loader: Any = self.hydra.config_loader
         self.compose = cache(self._compose)
         self.options: Callable[[str], list[str]] = cache(self._loader.get_group_options)
-        # Gives the fields of a function or a class. Without one, an import path has none, which suits a launcher.
+        # Gives the fields of a workload that is named by its import path. `allow_import_paths` sets it for planning.
+        # A launcher needs no fields, so it keeps this default.
         self.defaults_of: Callable[[str], Params] = lambda target: {}
 
     def with_folders(self, config_dirs: Sequence[str]) -> "Composer":
+        """A composer for other config folders. What this one has read so far stays known."""
         spellings = dict(_FolderSource.spellings)
         nodes = dict(_ImportedSource.nodes)
         other = Composer(config_dirs, self.config_name)
@@ -173,15 +183,21 @@ class Composer:
         return other
 
     def is_group(self, override: Override) -> bool:
-        return not isinstance(override.value(), dict) and bool(self.options(override.key_or_group.replace(".", "_")))
+        """Whether the override chooses an option of a config group, as `backend=fftw` does."""
+        if isinstance(override.value(), dict):
+            return False
+        return bool(self.options(override.key_or_group.replace(".", "_")))
 
     def is_structure(self, override: Override) -> bool:
         """Whether Hydra needs it to compose: it chooses a group's option, or sets one of Hydra's or a sweep's keys."""
         return self.is_group(override) or override.key_or_group.startswith(("hydra.", "sweep."))
 
     def path_of(self, group: str, name: str) -> Path | None:
-        sources = (source for source in self._loader.get_sources() if isinstance(source, _FolderSource))
-        return next(filter(None, (source.find(f"{group}/{name}") for source in sources)), None)
+        for source in self._loader.get_sources():
+            path = source.find(f"{group}/{name}") if isinstance(source, _FolderSource) else None
+            if path:
+                return path
+        return None
 
     def file(self, group: str, name: str) -> YamlFile | None:
         path = self.path_of(group, name)
@@ -197,7 +213,7 @@ class Composer:
 
     @staticmethod
     def spellings() -> list[Spellings]:
-        """Of the files composed so far, in the order in which they were read."""
+        """The spellings of each file that has been composed so far, in the order of reading."""
         return list(_FolderSource.spellings.values())
 
     def _import_or_refuse(self, group: str, name: str) -> None:
@@ -213,7 +229,8 @@ class Composer:
 
     def _refuse_unknown_options(self, lines: Sequence[str]) -> None:
         for override in filter(self.is_group, map(parse, lines)):
-            group, name = override.key_or_group, override.value()
+            group = override.key_or_group
+            name = override.value()
             if isinstance(name, list) or override.is_delete():
                 continue
             if self._loader.repository.config_exists(f"{group}/{name}"):
@@ -231,19 +248,22 @@ class Composer:
         try:
             with short_errors():
                 config = self._loader.load_configuration(self.config_name, words, RunMode.RUN)
-        except UserError as error:  # a config file may name a sweeper that is not installed
-            raise (UserError(_NO_SWEEPERS) if "hydra/sweeper" in str(error) else error) from None
+        except UserError as error:
+            if "hydra/sweeper" in str(error):  # a config file names a sweeper that is not installed
+                raise UserError(_NO_SWEEPERS) from None
+            raise
         if config.hydra.sweeper.get("params") or "BasicSweeper" not in config.hydra.sweeper._target_:
             raise UserError(_NO_SWEEPERS)
         HydraConfig.instance().set_config(copy.deepcopy(config))
         return config
 
     def task_config(self, lines: tuple[str, ...]) -> DictConfig:
-        """A copy that may be changed, without Hydra's own node."""
+        """A copy of the composed config that may be changed. It leaves out Hydra's own node."""
         config = self.compose(lines)
         task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         OmegaConf.set_struct(task, True)
-        if OmegaConf.is_dict(mapping := OmegaConf.select(task, OPEN_MAPPING, throw_on_resolution_failure=False)):
+        mapping = OmegaConf.select(task, OPEN_MAPPING, throw_on_resolution_failure=False)
+        if OmegaConf.is_dict(mapping):
             OmegaConf.set_struct(mapping, False)
         return task
 
@@ -253,7 +273,7 @@ class Composer:
             ConfigLoaderImpl._apply_overrides_to_config(overrides, config)
 
     def launcher(self, lines: Sequence[str]) -> Launcher | None:
-        """The launcher's settings, or nothing for Hydra's basic one, which runs cases on the spot."""
+        """The launcher's settings, or None for Hydra's basic one, with which the runner runs the cases itself."""
         node = self.compose(tuple(lines)).hydra.launcher
         with short_errors():
             settings: Any = OmegaConf.to_container(node, resolve=True)

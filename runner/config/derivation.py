@@ -17,7 +17,7 @@ _SCRATCH = "_expression_"
 
 
 def has_key(config: DictConfig, key: str) -> bool:
-    """Whatever its value, and without resolving it. A list has any key, and so has the open mapping."""
+    """Whether the config has the key, without resolving its value. Any key within a list or `arguments` counts."""
     if key.startswith(f"{OPEN_MAPPING}."):
         return OmegaConf.is_dict(OmegaConf.select(config, OPEN_MAPPING, throw_on_resolution_failure=False))
     *path, last = key.split(".")
@@ -26,12 +26,13 @@ def has_key(config: DictConfig, key: str) -> bool:
         if not isinstance(node, DictConfig) or part not in node:
             return OmegaConf.is_list(node)
         node = node[part]
-    # `in` alone denies a key whose value is still ???
-    return last in node.keys() if isinstance(node, DictConfig) else OmegaConf.is_list(node)  # noqa: SIM118
+    if not isinstance(node, DictConfig):
+        return OmegaConf.is_list(node)
+    return last in node.keys()  # noqa: SIM118  (`in node` would deny a key whose value is still ???)
 
 
 def work_out(sweep: Sweep, source: str, config: DictConfig, choices: Mapping[str, str], known: Params) -> Any:
-    """`known` has values that stand before the config's."""
+    """Evaluate one of the sweep's expressions. A value in `known` wins over the config's."""
 
     def look_up(name: str) -> Any:
         if name in GROUPS:
@@ -42,8 +43,9 @@ def work_out(sweep: Sweep, source: str, config: DictConfig, choices: Mapping[str
             raise ValueError(f"there is no field {full_key(name)}")
         return OmegaConf.select(config, full_key(name), throw_on_missing=True)
 
-    # As a child of the case's config, the text has its ${...} resolved there.
-    arithmetic = str(OmegaConf.create({_SCRATCH: source}, parent=config)[_SCRATCH]) if "${" in source else source
+    arithmetic = source
+    if "${" in source:  # as a child of the case's config, the text has its ${...} resolved with that case's values
+        arithmetic = str(OmegaConf.create({_SCRATCH: source}, parent=config)[_SCRATCH])
     try:
         return evaluate(arithmetic, look_up)
     except InterpolationToMissingValueError:
@@ -57,13 +59,16 @@ def derive(sweep: Sweep, keys: list[str], config: DictConfig, choices: Mapping[s
     earlier = {key: OmegaConf.select(config, key, throw_on_resolution_failure=False) for key in keys}
     for key in keys:
         OmegaConf.update(config, key, MISSING, merge=False)
-    while waiting := [key for key in keys if key in earlier]:
+    waiting = list(keys)
+    while waiting:
+        done = set()
         for key in waiting:
             with suppress(MissingMandatoryValue, InterpolationToMissingValueError):
                 value = work_out(sweep, sweep.derive[key], config, choices, {key: earlier[key]})
                 OmegaConf.update(config, key, value, merge=False)
-                del earlier[key]
-        if len(earlier) == len(waiting):
+                done.add(key)
+        waiting = [key for key in waiting if key not in done]
+        if not done:
             raise UserError(
                 f"sweep={sweep.name}: under 'derive', {' and '.join(waiting)} cannot be worked out: they form a "
                 "circle, or need a value that is missing. Give one of them a value."

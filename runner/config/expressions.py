@@ -5,6 +5,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+
+def _power(base: float, exponent: float) -> float:
+    """A huge power is taken in floating point, where it overflows at once instead of filling the memory."""
+    if abs(exponent) <= 64 and abs(base) < 2**64:
+        return base**exponent
+    return float(base) ** exponent
+
+
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -12,7 +20,7 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: lambda a, b: a**b if abs(b) <= 64 and abs(a) < 2**64 else float(a) ** b,
+    ast.Pow: _power,
     ast.USub: operator.neg,
     ast.Not: operator.not_,
     ast.Lt: operator.lt,
@@ -26,7 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "abs": abs,
 
 
 def evaluate(source: str, look_up: Callable[[str], Any]) -> Any:
-    """Raises `ValueError` for what cannot be worked out."""
+    """The expression's value. `look_up` gives the value of a name. A bad expression raises `ValueError`."""
 
     def value(node: ast.AST) -> Any:
         match node:
@@ -40,8 +48,10 @@ def evaluate(source: str, look_up: Callable[[str], Any]) -> Any:
                     return _OPERATIONS[type(op)](*operands)
             case ast.UnaryOp(op, operand) if type(op) in _OPERATIONS:
                 return _OPERATIONS[type(op)](value(operand))
-            case ast.BoolOp(op, parts):
-                return (all if isinstance(op, ast.And) else any)(map(value, parts))
+            case ast.BoolOp(ast.And(), parts):
+                return all(map(value, parts))
+            case ast.BoolOp(ast.Or(), parts):
+                return any(map(value, parts))
             case ast.Compare(left, ops, rest) if all(type(op) in _OPERATIONS for op in ops):
                 sides = [value(side) for side in (left, *rest)]
                 return all(_OPERATIONS[type(op)](a, b) for op, a, b in zip(ops, sides, sides[1:], strict=False))

@@ -33,7 +33,7 @@ def _sources_in_sweep(sweep_node: object, workload: str) -> Params:
 
 
 def _first_context(composer: Composer, repository: Repository, words: Sequence[str], workload: str) -> WorkerContext:
-    """That of the study's first case in the working tree, as far as it can be known without the workload's fields."""
+    """The context of the study's first case in the working tree, as far as it is known without the workload."""
     jobs = jobs_of(words, True, composer.options)
     others = [override for override in jobs[0] if override.key_or_group.partition(".")[0] != "workload"]
     structure = tuple(map(line_of, filter(composer.is_structure, others)))
@@ -42,16 +42,18 @@ def _first_context(composer: Composer, repository: Repository, words: Sequence[s
     values |= _sources_in_sweep(config.get("sweep"), workload)
     values |= {override.key_or_group: override.value() for override in others}
     variables: dict[str, str] = {}
-    with suppress(OmegaConfBaseException):  # one may be made of the workload's fields
+    with suppress(OmegaConfBaseException):  # a variable may refer to the workload's fields, which are unknown yet
         variables = variables_of(config, composer.compose(structure).hydra, 0)
-    context = WorkerContext(variables, find_interpreter(str(values["python"])) if values["python"] else None)
-    typed = [override.value() for job in jobs for override in job if override.key_or_group == "revision"]
-    if repository.against or values["revision"] or any(typed):
+    python = find_interpreter(str(values["python"])) if values["python"] else None
+    context = WorkerContext(variables, python)
+    revisions = [override.value() for job in jobs for override in job if override.key_or_group == "revision"]
+    if repository.against or values["revision"] or any(revisions):
         return context._replace(side=repository.side(context, build_choice(values["build"]), [], []))
     return context
 
 
 def _describe(composer: Composer, repository: Repository, words: Sequence[str], target: str) -> Params:
+    """Ask a worker for the fields of a function or a class, with their defaults."""
     context = _first_context(composer, repository, words, target)
     try:
         with temporary_worker(context) as worker:

@@ -1,4 +1,4 @@
-"""From a proposal to a study on disk."""
+"""Creating a study's folder, its plan and its config.yaml from a proposal."""
 
 import re
 import shlex
@@ -35,7 +35,7 @@ def _folder(proposal: Proposal, started: datetime) -> Path:
 
 
 def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | None) -> StudyFolder:
-    """Makes the folder. `arguments` are the command line's words."""
+    """Make the study's folder and its plan, which is not saved yet. `arguments` are those of the command line."""
     started = datetime.now().astimezone()
     folder = _folder(proposal, started).resolve()
     words = without_secrets(arguments, proposal.secrets)
@@ -73,7 +73,10 @@ def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | 
 
 
 def write_config(study: StudyFolder, proposal: Proposal) -> None:
-    """config.yaml: the first case's config, then what sets each case apart. A search's trials are in results.json."""
+    """Write config.yaml, with the first case's config and the values that set each case apart.
+
+    A search lists no cases there. Its trials are in results.json.
+    """
     rows = [] if proposal.search else [case["params"] for case in proposal.cases]
     keys = axes.varying(rows, proposal.axes)
     cases = [{key: params[key] for key in keys if key in params} for params in rows]

@@ -9,7 +9,8 @@ from omegaconf import DictConfig
 from runner.config.cases import case_of, name_cases, unique_cases
 from runner.config.checking import options_in, tracking_settings
 from runner.config.composer import Composer, short_errors
-from runner.config.expansion import PARTS, Draft, foreign_code, multirun_axes
+from runner.config.drafts import PARTS, Draft, foreign_code
+from runner.config.expansion import multirun_axes
 from runner.config.overrides import ENV_SET, SOURCE_KEYS
 from runner.config.preferences import DraftMaker, preferences_of
 from runner.config.trials import TrialPlanner, settled_search
@@ -23,8 +24,8 @@ from runner.support.errors import NotImportable, UserError
 from runner.support.redaction import redact
 
 NEW_FOLDER = "multirun"  # as hydra.run.dir, it stands for a new folder below it
-_OF_THE_STUDY = re.compile(r"dry_run|fail_fast|plots|tracking\..*")
-_NOT_OF_A_TRIAL = re.compile(r"\+*(hydra\.(run|sweep)\.dir=|hydra[./]launcher|dry_run=)")
+_KEYS_OF_WHOLE_STUDY = re.compile(r"dry_run|fail_fast|plots|tracking\..*")
+_OVERRIDES_NOT_FOR_TRIALS = re.compile(r"\+*(hydra\.(run|sweep)\.dir=|hydra[./]launcher|dry_run=)")
 
 
 @dataclass
@@ -38,18 +39,18 @@ class Proposal:
     options: Options
     tracking: Tracking
     launch: Launch
-    launcher: Launcher | None  # its settings, unless cases run on the spot
+    launcher: Launcher | None  # the launcher's settings, or None if the runner runs the cases itself
     folder: str | None  # if the user named one
-    config: Params  # the first case's
-    secrets: dict[str, str]  # by their stand-ins in the cases
+    config: Params  # that of the first case
+    secrets: dict[str, str]  # the real values, by the stand-ins that the cases hold
     warnings: list[str]
-    search: Search | None = None  # with it, the cases are only its probes, until a trial takes their place
-    planner: TrialPlanner | None = None  # of the search's trials
+    search: Search | None = None  # in a search, `cases` are only its probes until the first trial replaces them
+    planner: TrialPlanner | None = None  # makes the cases of the search's trials
     gate: Gate | None = None
 
 
 def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
-    """A history's revisions, or the sweep's own axis, or else the numeric key with the most values."""
+    """The plots' horizontal axis: a range's revisions, the sweep's `x`, or the numeric key with the most values."""
     if first.in_history and "revision" in varied:
         return "revision"
     if first.sweep.x in varied:
@@ -59,22 +60,28 @@ def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
     return max(candidates, key=lambda key: axes.distinct(rows, [key]), default=None)
 
 
+def _options_chosen(drafts: Sequence[Draft], group: str) -> str:
+    return ",".join(dict.fromkeys(str(draft.choices[group]) for draft in drafts))
+
+
 def _title(drafts: Sequence[Draft], varied: list[str]) -> str:
-    workloads, sweeps = (
-        ",".join(dict.fromkeys(str(draft.choices[group]) for draft in drafts)) for group in ("workload", "sweep")
-    )
-    by = sweeps if sweeps not in ("none", "None") else ", ".join(axes.short(k) for k in varied if k != "workload")
+    workloads = _options_chosen(drafts, "workload")
+    by = _options_chosen(drafts, "sweep")
+    if by in ("none", "None"):
+        by = ", ".join(axes.short(key) for key in varied if key != "workload")
     return f"{workloads} by {by}" if by else workloads
 
 
 def _named_folder(hydra: DictConfig, multirun: bool) -> str | None:
-    """Either of Hydra's two keys will do. If both are set, the mode's own counts."""
+    """Either hydra.run.dir or hydra.sweep.dir names the folder. If both are set, a multirun takes the second."""
     with short_errors():
         named = [str(node.dir) for node in (hydra.run, hydra.sweep) if node.dir != NEW_FOLDER]
-    return named[-1 if multirun else 0] if named else None
+    if not named:
+        return None
+    return named[-1] if multirun else named[0]
 
 
-def _ignored(hydra: DictConfig) -> list[str]:
+def _hydra_warnings(hydra: DictConfig) -> list[str]:
     warnings = []
     if hydra.callbacks:
         warnings.append("hydra.callbacks are not supported, and will not be called. Read results.json afterwards.")
@@ -83,7 +90,7 @@ def _ignored(hydra: DictConfig) -> list[str]:
     return warnings
 
 
-def _unrevised(drafts: Sequence[Draft]) -> list[str]:
+def _revision_warnings(drafts: Sequence[Draft]) -> list[str]:
     """In any repository but lumibench's own, a revision does not change the built-in workloads."""
     for draft in drafts:
         built_in = not foreign_code(*map(draft.node, PARTS))
@@ -96,20 +103,23 @@ def _unrevised(drafts: Sequence[Draft]) -> list[str]:
 def _swept(drafts: Sequence[Draft], overrides: Sequence[str]) -> list[str]:
     swept = list(dict.fromkeys([key for draft in drafts for key in draft.sweep.axes] + multirun_axes(overrides)))
     swept += [key for key in SOURCE_KEYS if key not in swept and any(draft.config.get(key) for draft in drafts)]
-    if key := next(filter(_OF_THE_STUDY.fullmatch, swept), None):
-        raise UserError(f"{key} holds for the whole study, so it cannot be swept. Give it one value.")
+    for key in swept:
+        if _KEYS_OF_WHOLE_STUDY.fullmatch(key):
+            raise UserError(f"{key} holds for the whole study, so it cannot be swept. Give it one value.")
     return swept
 
 
 def preferred_options(composer: Composer, overrides: Sequence[str]) -> list[str]:
-    """The words for what one workload would choose itself. None if the study cannot be planned."""
+    """Overrides for the measure and the backend that the workload prefers. There are none if planning fails."""
     maker = DraftMaker(composer, overrides, multirun=False, against=None)
     try:
         preferences = preferences_of(maker, maker.drafts({}))
     except UserError:
-        composer.compose(tuple(word for word in overrides if word.startswith("workload=")))  # it may be the cause
+        # If the workload's name is the cause, this raises our own message, which is clearer than Hydra's.
+        composer.compose(tuple(word for word in overrides if word.startswith("workload=")))
         return []
-    return [f"{group}={name}" for chosen in list(preferences.values())[:1] for group, name in chosen.items()]
+    chosen = next(iter(preferences.values()), {})
+    return [f"{group}={name}" for group, name in chosen.items()]
 
 
 def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Proposal:
@@ -120,12 +130,14 @@ def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Pro
     swept = _swept(drafts, overrides)
     if preferences := preferences_of(maker, drafts):
         drafts = maker.drafts(preferences)
-    first, found = drafts[0], maker.inspect(drafts)
-    search = planner = None
+    first = drafts[0]
+    found = maker.inspect(drafts)
+    search = None
+    planner = None
     if any(draft.sweep.search for draft in drafts):
-        cases = [case_of(*pair, swept) for pair in zip(drafts, found, strict=True)]
+        cases = [case_of(draft, inspection, swept) for draft, inspection in zip(drafts, found, strict=True)]
         search = settled_search(composer, drafts, cases)
-        words = [word for word in overrides if not _NOT_OF_A_TRIAL.match(word)]
+        words = [word for word in overrides if not _OVERRIDES_NOT_FOR_TRIALS.match(word)]
         planner = TrialPlanner(composer, SearchSource(overrides=words, multirun=multirun, preferences=preferences))
     else:
         cases = unique_cases(drafts, found, swept)
@@ -152,7 +164,7 @@ def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Pro
         folder=_named_folder(hydra, multirun),
         config=first.config,
         secrets=withhold_secrets(cases),
-        warnings=_ignored(hydra) + _unrevised(drafts),
+        warnings=_hydra_warnings(hydra) + _revision_warnings(drafts),
         search=search,
         planner=planner,
     )
@@ -161,7 +173,10 @@ def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Pro
 def make_plan(
     composer: Composer, overrides: Sequence[str], multirun: bool = False, against: str | None = None
 ) -> Proposal:
-    """With `against`, each case stands twice: at that revision, and in the working tree."""
+    """Plan a study. With `against`, each case is planned twice: at that revision, and in the working tree.
+
+    If the user's code cannot be imported from its files as they are, planning is tried once more with a build.
+    """
     forget_repositories()
     maker = DraftMaker(composer, overrides, multirun, against)
     try:

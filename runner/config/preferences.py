@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from runner.config.checking import inspect
 from runner.config.composer import Composer
-from runner.config.expansion import PARTS, Draft, Expander, Preferences
+from runner.config.drafts import PARTS, Draft
+from runner.config.expansion import Expander, Preferences
 from runner.config.import_paths import allow_import_paths
 from runner.config.revision_drafts import with_sources
 from runner.config.revisions import Repository
@@ -48,17 +49,22 @@ def _known(composer: Composer, workload: str, group: str, name: str) -> str:
 
 def _runnable(drafts: Sequence[Draft], inspections: Sequence[Inspection]) -> int:
     """How many of these cases, which share a backend, can run here."""
-    pairs = zip(drafts, inspections, strict=True)
-    usable = [pair for pair in pairs if not {"unsupported", "unavailable", "error"} & pair[1].keys()]
-    if usable and usable[0][1]["on_gpu"]:  # its library may be installed where there is no device
-        draft, found = usable[0]
-        if probe(found["arguments"]["backend"], draft.context)["status"] != "ok":
-            return 0
+    obstacles = {"unsupported", "unavailable", "error"}
+    usable = [(draft, found) for draft, found in zip(drafts, inspections, strict=True) if obstacles.isdisjoint(found)]
+    if not usable:
+        return 0
+    draft, found = usable[0]
+    # A GPU library may be installed on a machine that has no GPU.
+    if found["on_gpu"] and probe(found["arguments"]["backend"], draft.context)["status"] != "ok":
+        return 0
     return len(usable)
 
 
 def _backend(workload: str, order: Sequence[str], maker: DraftMaker) -> str:
-    """The first that runs all of the workload's cases, or else the most. If none runs any, the first says why."""
+    """The first backend that runs all of the workload's cases, or else the one that runs most.
+
+    If none runs any, it is the first, whose skipped cases will then tell the user why.
+    """
     counts = {}
     for name in order:
         try:
@@ -73,13 +79,15 @@ def _backend(workload: str, order: Sequence[str], maker: DraftMaker) -> str:
 
 
 def preferences_of(maker: DraftMaker, drafts: Sequence[Draft]) -> Preferences:
-    """`drafts` were made with none, since only a workload that has been built can tell its own.
+    """Ask each workload what it prefers. `drafts` were made without preferences, since these come from building them.
 
     One choice holds for all the cases of a workload, so that they stay comparable.
     """
-    composer, preferences = maker.composer, Preferences()
+    composer = maker.composer
+    preferences = Preferences()
     for draft, inspection in zip(drafts, maker.inspect(drafts), strict=True):
-        workload, presentation = draft.choices["workload"], inspection.get("presentation", {})
+        workload = draft.choices["workload"]
+        presentation = inspection.get("presentation", {})
         chosen = preferences.setdefault(workload, {})
         if "measure" in draft.open_groups and "measure" in presentation:
             chosen["measure"] = _known(composer, workload, "measure", presentation["measure"])

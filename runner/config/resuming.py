@@ -18,20 +18,21 @@ CHANGEABLE = "measure.timeout, measure.lock, plots, fail_fast, tracking.*, hydra
 
 @dataclass
 class UnstoredValues:
-    """What the overrides give that no plan may hold."""
+    """Values among the overrides that may be secret, and so stay out of the plan."""
 
     tracking_uri: str | None = None
     secrets: dict[str, str] = field(default_factory=dict)  # by config key
 
 
 def launcher_of(launch: Launch) -> Launcher | None:
-    if launch["launcher"] == "basic":  # which needs none of the config files, should they be gone
+    if launch["launcher"] == "basic":  # this one needs no config files, which may be gone by now
         return None
     return Composer(launch["config_dirs"], launch["config_name"]).launcher(launch["overrides"])
 
 
-def _amend_search(plan: Plan, name: str, value: object) -> None:
-    if not (search := plan["summary"].get("search")):
+def _change_search(plan: Plan, name: str, value: object) -> None:
+    search = plan["summary"].get("search")
+    if not search:
         raise UserError(f"This study is no search, so it has no sweep.search.{name}. Drop that override.")
     try:
         if name == "metric":
@@ -51,12 +52,14 @@ def _amend_search(plan: Plan, name: str, value: object) -> None:
 
 
 def apply_overrides(plan: Plan, lines: Sequence[str]) -> UnstoredValues:
-    """Change the plan, in ways that leave its results comparable."""
-    unstored, launch = UnstoredValues(), plan["launch"]
+    """Change the plan in place. Only overrides that leave its results comparable are allowed."""
+    unstored = UnstoredValues()
+    launch = plan["launch"]
     withheld = {key for case in plan["cases"] for key in stand_ins(case)}
     for line in lines:
         override = parse(line)
-        key, value = override.key_or_group, override.value()
+        key = override.key_or_group
+        value = override.value()
         group, _, name = key.partition(".")
         if key in withheld:
             unstored.secrets[key] = str(value)
@@ -66,16 +69,18 @@ def apply_overrides(plan: Plan, lines: Sequence[str]) -> UnstoredValues:
             if "search_source" in plan:
                 plan["search_source"]["overrides"].append(f"++{key}={quoted(value)}")
         elif key.startswith("sweep.search."):
-            _amend_search(plan, key.removeprefix("sweep.search."), value)
+            _change_search(plan, key.removeprefix("sweep.search."), value)
         elif key in ("plots", "fail_fast"):
             plan["options"] = options_in({**plan["options"], key: value})
         elif key == "tracking.uri":
-            unstored.tracking_uri, plan["tracking"]["enabled"] = str(value or ""), True
+            unstored.tracking_uri = str(value or "")
+            plan["tracking"]["enabled"] = True
         elif group == "tracking":
             plan["tracking"] = tracking_settings({**plan["tracking"], name: value}, spellings_of([override]))
         elif key == "hydra/launcher":
             kept = [word for word in launch["overrides"] if not word.lstrip("+").startswith((key, "hydra.launcher"))]
-            launch["launcher"], launch["overrides"] = str(value), [*kept, line]
+            launch["launcher"] = str(value)
+            launch["overrides"] = [*kept, line]
         elif key.startswith("hydra.launcher."):
             launch["overrides"].append(line)
         else:
@@ -83,14 +88,23 @@ def apply_overrides(plan: Plan, lines: Sequence[str]) -> UnstoredValues:
     return unstored
 
 
+def _real_value(key: str, stand_in: str, given: dict[str, str]) -> str:
+    if key.startswith(ENV_SET):
+        value = given.get(key, os.environ.get(key.rpartition(".")[2]))
+        if value is not None:
+            return value
+        what = "may be a secret"
+    else:
+        if key in given and redact(given[key]) == stand_in:
+            return given[key]
+        what = f"is {stand_in} with its credentials"
+    raise UserError(f"{key} {what}, so it was not stored. Give it again, as \"{key}='VALUE'\".")
+
+
 def secrets_for(cases: Sequence[Case], given: dict[str, str]) -> dict[str, str]:
     """The real value of each stand-in in these cases. A variable may also come from the environment."""
     secrets = {}
-    for key, stand_in in (item for case in cases for item in stand_ins(case).items()):
-        is_variable = key.startswith(ENV_SET)
-        value = given.get(key, os.environ.get(key.rpartition(".")[2]) if is_variable else None)
-        if value is None or not (is_variable or redact(value) == stand_in):
-            what = "may be a secret" if is_variable else f"is {stand_in} with its credentials"
-            raise UserError(f"{key} {what}, so it was not stored. Give it again, as \"{key}='VALUE'\".")
-        secrets[stand_in] = value
+    for case in cases:
+        for key, stand_in in stand_ins(case).items():
+            secrets[stand_in] = _real_value(key, stand_in, given)
     return secrets

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from runner.config.expansion import PARTS, Draft, Expander, foreign_code
+from runner.config.drafts import PARTS, Draft, foreign_code
+from runner.config.expansion import Expander
 from runner.config.overrides import check_count
 from runner.config.revisions import Build, Repository, build_choice, find_interpreter, is_range
 from runner.revisions.benchmarks import borrowed_for
@@ -15,7 +16,7 @@ from runner.support.errors import UserError
 
 
 def _text(draft: Draft, key: str) -> str | None:
-    """As it was typed, since a sweep file's hash may have been read as a number."""
+    """The key's value as it was typed. A commit's hash in a sweep file may have been read as a number."""
     value = draft.config.get(key)
     if value is None or isinstance(value, str):
         return value
@@ -41,6 +42,7 @@ def _benchmark(draft: Draft, revision: Revision, repository: Repository) -> list
 
 
 def _redrafted(draft: Draft, revision: Revision, repository: Repository) -> Draft:
+    """The draft with the revision's own config. If that fails, the draft carries the reason as its fault."""
     try:
         draft = Expander(repository.composer_at(revision)).redraft(draft)
         return replace(draft, benchmark=_benchmark(draft, revision, repository))
@@ -49,7 +51,7 @@ def _redrafted(draft: Draft, revision: Revision, repository: Repository) -> Draf
 
 
 def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[Draft]:
-    """A dry run reads only the two ends of a range. The commits between them are taken to be like the last."""
+    """A draft for each revision. A dry run reads only a range's two ends, and takes the rest to be like the last."""
     revisions = repository.revisions(text)
     names = list(revisions)
     ends = list(dict.fromkeys([names[0], names[-1]]))
@@ -58,16 +60,21 @@ def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[D
         config = draft.config | {"revision": name}
         return replace(draft, config=config, revision=revisions[name], in_history=is_range(text))
 
-    read = counted(ends if draft.config.get("dry_run") is True else names, "Reading revisions")
-    drafts = {name: _redrafted(at(name), revisions[name], repository) for name in read}
-    for name in ends if _build_of(draft) == "auto" else ():
-        repository.check_need_to_build(draft.context, revisions[name])
+    to_read = ends if draft.config.get("dry_run") is True else names
+    drafts = {name: _redrafted(at(name), revisions[name], repository) for name in counted(to_read, "Reading revisions")}
+    if _build_of(draft) == "auto":
+        for name in ends:
+            repository.check_need_to_build(draft.context, revisions[name])
     for name in names:
         yield drafts.get(name) or replace(at(name), inspected_as=drafts[names[-1]])
 
 
 def _give_sides(drafts: Sequence[Draft], repository: Repository) -> None:
-    """All of a revision's cases borrow the same files. The working tree's side lists those of all revisions."""
+    """Set each draft's side.
+
+    All cases of a revision borrow the same files from the working tree. The working tree's own side lists the files
+    that any revision borrows.
+    """
     borrowed: dict[str | None, set[str]] = {}
     for draft in drafts:
         for commit in (draft.commit, None):
@@ -88,13 +95,14 @@ def with_sources(drafts: Sequence[Draft], repository: Repository) -> list[Draft]
         python = _text(draft, "python")
         revision = _text(draft, "revision")
         if "build" in draft.given:
-            _build_of(draft)
+            _build_of(draft)  # refuses a bad value, even where no revision uses it
         if repository.against and revision:
             raise UserError("gate sets the key revision itself. Take it out of the config.")
         if python:
             draft = replace(draft, config=draft.config | {"python": python}, python=find_interpreter(python))
-        if text := repository.against or revision:
-            sourced += _at_revisions(draft, text, repository)
+        named = repository.against or revision
+        if named:
+            sourced += _at_revisions(draft, named, repository)
         if not revision:
             sourced.append(replace(draft, config=draft.config | {"revision": None}))
         check_count(len(sourced))

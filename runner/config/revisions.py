@@ -31,7 +31,7 @@ def is_range(text: str) -> bool:
 
 
 def find_interpreter(name: str) -> str:
-    """Its absolute path. Links are not followed, since a virtual environment's Python is one."""
+    """The interpreter's absolute path. Links are not followed, since a virtual environment's Python is one."""
     if found := shutil.which(os.path.expanduser(name)):
         return os.path.abspath(found)
     raise UserError(f"python={name} is not a program. Give an interpreter's path, such as env/bin/python.")
@@ -79,14 +79,19 @@ class Repository:
         raise UserError(f"There is no revision '{name}' in {self._top}. {cure}.")
 
     def _described(self, *log_options: str) -> dict[str, Revision]:
-        """By their short hashes, from the oldest on."""
+        """The commits that `git log` lists with these options, oldest first, by their short hashes."""
         listed = git(self._top, "log", "--no-show-signature", "--reverse", "--format=%h %H %s", *log_options, "--")
-        rows = ([*line.split(" ", 2), ""] for line in listed.split("\n") if line)
-        return {row[0]: Revision(repository=str(self._top), commit=row[1], subject=row[2]) for row in rows}
+        revisions = {}
+        for line in filter(None, listed.split("\n")):
+            short_hash, _, rest = line.partition(" ")
+            commit, _, subject = rest.partition(" ")
+            revisions[short_hash] = Revision(repository=str(self._top), commit=commit, subject=subject)
+        return revisions
 
     def _resolve(self, text: str) -> dict[str, Revision]:
         if not is_range(text):
-            return {text: self._described("-1", self._commit(text)).popitem()[1]}
+            _, revision = self._described("-1", self._commit(text)).popitem()
+            return {text: revision}
         if "..." in text:
             raise UserError(f"revision={text} has three dots. Write A..B for the commits from A to B.")
         first, last = (self._commit(name or "HEAD") for name in text.split("..", 1))
@@ -101,32 +106,38 @@ class Repository:
         return self._described("-1", first) | later
 
     def revisions(self, text: str) -> dict[str, Revision]:
-        """By their names in the study. `A..B` is A and each later commit along B's first parents."""
+        """The revisions that the text names, by their names in the study.
+
+        The range `A..B` is A and each later commit along B's first parents.
+        """
         if text not in self._revisions:
             self._revisions[text] = self._resolve(text)
         return self._revisions[text]
 
     def _name_of(self, path: Path) -> str | None:
-        """From the top of the repository, if it lies there."""
+        """The path from the top of the repository, or None if it lies outside."""
         return path.relative_to(self._top).as_posix() if path.is_relative_to(self._top) else None
 
     def composer_at(self, revision: Revision) -> Composer:
-        """The revision's config folders come first, and the working tree's supply the files that it lacks.
+        """A composer that reads the revision's config folders first, and the working tree's for files that they lack.
 
         In lumibench's own checkout, the built-in config is the revision's too.
         """
         files = self.tree.contents(revision["commit"]).files
         given = [Path(folder).resolve() for folder in self._composer.config_dirs]
         built_in = self._top / "conf" if self.tree.is_lumibench else CONF
-        names = [self._name_of(folder) for folder in (*given, built_in)]
-        held = [name for name in names if name and below(name, files)]
+        given_names = [self._name_of(folder) for folder in given]
+        built_in_name = self._name_of(built_in)
+        held = [name for name in (*given_names, built_in_name) if name and below(name, files)]
         configs = {name: files[name] for name in files if name.lower().endswith((".yaml", ".yml"))}
         key = key_of(held, configs)  # the commits of a history mostly share their config
         if key not in self._composers:
-            moved = {name: checkout_of(self.tree, revision["commit"]) / name for name in held}
-            own = [moved[name] for name in names[:-1] if name in moved]
-            own_built_in = [moved[name] for name in names[-1:] if name in moved]
-            self._composers[key] = self._composer.with_folders(list(map(str, [*own, *given, *own_built_in])))
+            exported = {name: checkout_of(self.tree, revision["commit"]) / name for name in held}
+            folders = [exported[name] for name in given_names if name in exported]
+            folders += given
+            if built_in_name in exported:
+                folders.append(exported[built_in_name])
+            self._composers[key] = self._composer.with_folders(list(map(str, folders)))
         return self._composers[key]
 
     def borrowed_config(self, revision: Revision, group: str, option: str) -> list[str]:
@@ -147,20 +158,22 @@ class Repository:
             print(f"The project is built for each side, since {reason}.", file=sys.stderr)
 
     def check_need_to_build(self, context: WorkerContext, revision: Revision) -> None:
-        """Under build=auto, one revision that needs a build has all sides built."""
+        """Note whether this revision needs a build. Under build=auto, all sides are then built."""
         layout = self.layout(context)
         if layout.projects:
             folder = checkout_of(self.tree, revision["commit"])
             self._build_because(layout.reason_to_build(folder, self.tree.contents(revision["commit"]).files))
 
     def resort_to_building(self, fault: str) -> bool:
-        """For when the files as they are have turned out not to work. Returns whether a build is left to try."""
-        is_left = self._could_build and not self._reason_to_build
-        if is_left:
-            self._build_because(f"its files do not run as they are ({fault.partition('. ')[0].rstrip('.')})")
-        return is_left
+        """Switch to building, after the files have failed to run as they are. Returns False if that cannot help."""
+        if not self._could_build or self._reason_to_build:
+            return False
+        first_sentence = fault.partition(". ")[0].rstrip(".")
+        self._build_because(f"its files do not run as they are ({first_sentence})")
+        return True
 
     def side(self, context: WorkerContext, build: Build, benchmark: Sequence[str], configs: Sequence[str]) -> Side:
+        """Describe a side for the plan. This decides where its compiled code comes from."""
         layout = self.layout(context)
         side = Side(repository=str(self._top), compiled="own", benchmark=sorted(benchmark), configs=list(configs))
         if build is False:

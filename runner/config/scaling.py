@@ -9,7 +9,8 @@ from omegaconf import MISSING
 
 from runner.config.checking import inspect
 from runner.config.composer import Composer
-from runner.config.expansion import Draft, Expander
+from runner.config.drafts import Draft
+from runner.config.expansion import Expander
 from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import OPEN_MAPPING
 from runner.config.planning import Proposal, make_plan
@@ -20,14 +21,18 @@ from runner.study.schema import Case, Params
 from runner.support.errors import UserError
 
 _ONE_CALL = ("measure=quick", "measure.samples=1")
-# A gap in the valid values is crossed if it is at most four times as long as all before it, within these bounds.
-_SHORTEST_SEARCH, _LONGEST_SEARCH = 2**12, 2**15
-_SLOWEST_SCREENING = 8  # seconds for a batch of sizes, after which no longer one is begun
+# Some fields allow only certain values. The search for the next valid one looks four times as far as the present
+# size, but at least and at most this far.
+_SHORTEST_SEARCH = 2**12
+_LONGEST_SEARCH = 2**15
+_SLOWEST_SCREENING = 8  # seconds; after a batch of sizes that takes longer, the search gives up
 
 
 class GrowingCase:
     def __init__(self, composer: Composer, overrides: list[str], key: str) -> None:
-        self._composer, self._overrides, self.key = composer, overrides, key
+        self._composer = composer
+        self._overrides = overrides
+        self.key = key
         self._repository = Repository(composer)
         allow_import_paths(composer, self._repository, overrides)
         draft, *others = self._drafts(overrides)
@@ -36,16 +41,16 @@ class GrowingCase:
         settled = inspect([draft])[0].get("fields", {}).get("workload", {})
         values = flatten(draft.node("workload") | settled, "workload.")
         is_required = (composer.imported(draft.choices["workload"]) or {}).get(key.removeprefix("workload.")) == MISSING
-        if is_required or key.startswith(
-            f"{OPEN_MAPPING}."
-        ):  # it may have no value yet, or only its function's default
+        is_open = key.startswith(f"{OPEN_MAPPING}.")
+        if is_required or is_open:  # such a field may have no value yet, or only its function's default
             values.setdefault(key, 1)
         usable = [name for name, value in values.items() if re.fullmatch(r"\d+(x\d+)*", str(value))]
         if key not in usable:
             raise UserError(
                 f"--axis {key} is not a whole-number field of this workload. Choose from: {', '.join(usable)}."
             )
-        *self._leading, _ = sides = str(values[key]).split("x")
+        sides = str(values[key]).split("x")
+        self._leading = sides[:-1]  # all sides of a shape but the last; a number has none
         self.default = int(sides[-1])
         self.proposal = cache(self._proposal)
         self._valid: dict[int, bool] = {}
@@ -55,7 +60,10 @@ class GrowingCase:
         return with_sources(drafts, self._repository)
 
     def _value(self, size: int) -> int | str:
-        return "x".join([*self._leading[:-1], str(size), str(size)]) if self._leading else size
+        """A number is the size itself. A shape gets the size as its last two sides."""
+        if not self._leading:
+            return size
+        return "x".join([*self._leading[:-1], str(size), str(size)])
 
     def override(self, size: int) -> str:
         return f"{self.key}={self._value(size)}"
@@ -71,14 +79,26 @@ class GrowingCase:
             return error
 
     def case(self, size: int) -> Case | None:
-        return None if isinstance(found := self.proposal(size), UserError) else found.cases[0]
+        proposal = self.proposal(size)
+        return None if isinstance(proposal, UserError) else proposal.cases[0]
 
     def _resized(self, draft: Draft, size: int) -> Draft:
         def with_value(node: Params, path: list[str]) -> Params:
             inner = node.get(path[0])
-            return node | {path[0]: with_value(inner, path[1:]) if isinstance(inner, dict) else self._value(size)}
+            if isinstance(inner, dict):
+                return node | {path[0]: with_value(inner, path[1:])}
+            return node | {path[0]: self._value(size)}
 
         return replace(draft, config=with_value(draft.config, self.key.split(".")))
+
+    def _screen(self, draft: Draft, sizes: range) -> None:
+        """Find out which of these sizes are valid, with one inspection for all that are not known yet."""
+        unknown = [size for size in sizes if size not in self._valid]
+        if not unknown:
+            return
+        inspections = inspect([self._resized(draft, size) for size in unknown])
+        for size, found in zip(unknown, inspections, strict=True):
+            self._valid[size] = "error" not in found and "conflict" not in found
 
     def next_valid(self, size: int) -> int | None:
         """The least valid size from this one on. Many are screened at once, as planning each would take long."""
@@ -88,16 +108,18 @@ class GrowingCase:
             (draft,) = self._drafts(self._words(size))
         except UserError:  # a sweep's `where` rules it out
             return None
-        start, length = size + 1, 16
+        start = size + 1
+        length = 16
         end = start + min(max(4 * size, _SHORTEST_SEARCH), _LONGEST_SEARCH)
-        while sizes := range(start, min(start + length, end)):
-            unknown = [size for size in sizes if size not in self._valid]
+        while start < end:
+            sizes = range(start, min(start + length, end))
             began = time.monotonic()
-            found = inspect([self._resized(draft, size) for size in unknown]) if unknown else []
-            self._valid |= {s: not {"error", "conflict"} & f.keys() for s, f in zip(unknown, found, strict=True)}
-            if candidate := next((size for size in sizes if self._valid[size]), None):
-                return candidate if self.case(candidate) else None
+            self._screen(draft, sizes)
+            for candidate in sizes:
+                if self._valid[candidate]:
+                    return candidate if self.case(candidate) else None
             if time.monotonic() - began > _SLOWEST_SCREENING:
                 break
-            start, length = sizes.stop, 8 * length
+            start = sizes.stop
+            length *= 8
         return None

@@ -4,21 +4,32 @@ from contextlib import suppress
 
 from runner.study.messages import Spellings
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _read_as(text: str) -> bool | float | None:
-    for read in (lambda: _BOOLEANS[text.lower()], lambda: int(text), lambda: int(text, 0), lambda: float(text)):
-        with suppress(KeyError, ValueError):
-            return read()
+    """The boolean or the number that YAML or Hydra may make of the text."""
+    if text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return int(text, 0)  # such as 0x1F
+    with suppress(ValueError):
+        return float(text)
     return None
 
 
 def note_spelling(spellings: Spellings, key: str, text: str) -> None:
-    if (value := _read_as(text)) is not None:
-        known = spellings.setdefault(key.strip().rpartition(".")[2], {}).setdefault(str(value), [])
-        if text not in known:
-            known.append(text)
+    """Remember the text under the key's last part, and under the value that it is read as."""
+    value = _read_as(text)
+    if value is None:
+        return
+    name = key.strip().rpartition(".")[2]
+    by_value = spellings.setdefault(name, {})
+    known = by_value.setdefault(str(value), [])
+    if text not in known:
+        known.append(text)
 
 
 def merged(*tables: Spellings) -> Spellings:

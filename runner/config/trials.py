@@ -8,7 +8,8 @@ from omegaconf import OmegaConf
 from runner.config.cases import case_of, duplicate_key
 from runner.config.checking import inspect
 from runner.config.composer import Composer
-from runner.config.expansion import Draft, Expander
+from runner.config.drafts import Draft
+from runner.config.expansion import Expander
 from runner.config.import_paths import allow_import_paths
 from runner.config.overrides import quoted
 from runner.config.revision_drafts import with_sources

@@ -14,7 +14,7 @@ from runner.support.secrets import is_secret, variable_stand_in
 
 
 def variables_of(config: DictConfig, hydra: DictConfig, job: int) -> dict[str, str]:
-    """Resolved with the case's own values. What `env_copy` names, a worker inherits anyway."""
+    """A case's variables, resolved with its own values. Those in `env_copy` are left out, as workers inherit them."""
     names = [str(name) for name in hydra.job.env_set if name not in hydra.job.env_copy]
     if not names:
         return {}
@@ -26,9 +26,14 @@ def variables_of(config: DictConfig, hydra: DictConfig, job: int) -> dict[str, s
 
 
 def _texts(value: object) -> Iterable[str]:
-    if isinstance(value, dict | list):
-        return (text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item))
-    return [value] if isinstance(value, str) else []
+    """All the strings in a nested value."""
+    if isinstance(value, dict):
+        yield from _texts(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def withhold_secrets(cases: Sequence[Case]) -> dict[str, str]:
@@ -43,13 +48,16 @@ def withhold_secrets(cases: Sequence[Case]) -> dict[str, str]:
     for case in cases:
         for name, value in case["variables"].items():
             # A value that changes from case to case, such as out_${hydra.job.num}, is made of the plan's own values.
-            fixed = all(other["variables"].get(name, value) == value for other in (cases[0], cases[-1]))
-            if is_secret(name, value if fixed or redact(value) != value else ""):
+            # It is judged by its name alone, unless it holds credentials.
+            is_fixed = all(other["variables"].get(name, value) == value for other in (cases[0], cases[-1]))
+            has_credentials = redact(value) != value
+            if is_secret(name, value if is_fixed or has_credentials else ""):
                 case["variables"][name] = withhold(variable_stand_in(name), value)
         for text in _texts([case["workload"], case["backend"]]):
             if redact(text) != text:
                 withhold(redact(text), text)
-        case["workload"], case["backend"] = redact(case["workload"]), redact(case["backend"])
+        case["workload"] = redact(case["workload"])
+        case["backend"] = redact(case["backend"])
     return secrets
 
 
@@ -62,13 +70,15 @@ def stand_ins(case: Case) -> dict[str, str]:
 
 
 def without_secrets(words: Sequence[str], secrets: Iterable[str]) -> list[str]:
-    """Command-line words that may be stored. `secrets` are the stand-ins that the plan has."""
+    """The command line with its secrets hidden, so that it may be stored. `secrets` are the plan's stand-ins."""
     names = {stand_in.removeprefix(HIDDEN) for stand_in in secrets if stand_in.startswith(HIDDEN)}
 
     def clean(word: str) -> str:
         key = word.partition("=")[0]
         name = key.lstrip("+").removeprefix(f"{ENV_SET}.")
-        holds_one = name in names or (names and name in (ENV_SET, "hydra.job", "hydra"))
-        return f"{key}={HIDDEN}" if holds_one else redact(word)
+        may_set_all_variables = name in (ENV_SET, "hydra.job", "hydra")
+        if name in names or (names and may_set_all_variables):
+            return f"{key}={HIDDEN}"
+        return redact(word)
 
     return list(map(clean, words))

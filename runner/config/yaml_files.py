@@ -17,7 +17,9 @@ from runner.study.messages import Spellings
 from runner.support.errors import UserError
 from workloads.files.tables import decode_text
 
-MAX_BYTES, MAX_NODES, MAX_DEPTH = 2**20, 200_000, 30
+MAX_BYTES = 2**20
+MAX_NODES = 200_000
+MAX_DEPTH = 30
 _ZERO_PADDED = re.compile(r"[-+]?0\d[\d_]*")
 _BASE_60 = re.compile(r"[-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?")
 
@@ -33,7 +35,7 @@ def _too_deep(path: Path) -> UserError:
 
 
 def _unquoted_values(path: Path, root: yaml.Node) -> Iterator[tuple[str, yaml.ScalarNode]]:
-    """Each with the key that it stands under. Aliases are followed, as they are what makes a small file large."""
+    """Each unquoted value, with its key. Aliases count towards the limits, since they can make a small file huge."""
     pending = [("", root, 0)]
     for _ in range(MAX_NODES):
         if not pending:
@@ -55,8 +57,9 @@ def _parse(path: Path, text: str) -> YamlFile:
     if root is not None and not isinstance(root, yaml.MappingNode):
         raise UserError(f"{path} must hold lines of the form 'key: value', with a space after the colon.")
     spellings: Spellings = {}
-    rewrites = {}  # by the place where the value ends
-    for key, node in _unquoted_values(path, root) if root else ():
+    rewrites = {}  # the old and the new text of a value, by the place where it ends
+    values = _unquoted_values(path, root) if root else ()
+    for key, node in values:
         if _BASE_60.fullmatch(node.value):
             rewrites[node.end_mark.index] = node.value, f"'{node.value}'"
             continue

@@ -35,11 +35,12 @@ class Devices:
         return self._probes[key]
 
     def gpu_of(self, case: Case) -> str | None:
-        """The identity of the case's GPU, where it has one that can be told from the others."""
+        """The identity of the case's GPU. It is None on the CPU, or if the GPU does not give one."""
         answer = self._probe(case) if case["on_gpu"] else None
         return answer["device_id"] if answer and answer["status"] == "ok" else None
 
     def obstacle(self, case: Case, host_bytes: int) -> str | None:
+        """Why the case cannot run here: its GPU is missing, or it needs more memory than there is."""
         answer = self._probe(case) if case["on_gpu"] else None
         if answer and answer["status"] == "skipped":
             return answer["reason"]
@@ -48,7 +49,12 @@ class Devices:
 
 
 def skip_what_cannot_run_here(cases: list[Case], right_now: bool = False) -> None:
-    """Memory that is merely in use counts only `right_now`. Else the worker judges that, once it has the lock."""
-    devices, host_bytes = Devices(), machine.available_memory() if right_now else machine.memory_limit()
+    """Mark the cases that this machine cannot run as skipped.
+
+    With `right_now`, only free memory counts. Otherwise all of it does, and the worker checks what is free once it has
+    the lock.
+    """
+    devices = Devices()
+    host_bytes = machine.available_memory() if right_now else machine.memory_limit()
     for case in cases:
         case["skip"] = case["skip"] or devices.obstacle(case, host_bytes)

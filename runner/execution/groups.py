@@ -1,7 +1,7 @@
-"""Which cases are alive together.
+"""Dividing a study's cases into groups, whose workers are alive at the same time and take turns.
 
-Rivals, which solve the same problem, stay in one group where they fit. A workload's later groups are tied to its
-first by a guest: its baseline, which takes turns with them too.
+Cases that solve the same problem stay in one group, if they fit. A workload may need several groups. Its baseline is
+then timed again in each later group, as a guest, so that all its cases can be compared.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,21 +25,27 @@ def _need(case: Case) -> int:
 
 
 def reason_to_run_apart(case: Case, room: int) -> str | None:
-    """As far as the plan tells. A case must leave room for the guest."""
-    return ON_GPU if case["on_gpu"] else TOO_LARGE if _need(case) > room // 2 else None
+    """Why the case cannot take turns, as far as the plan tells. Half the room must be left for the guest."""
+    if case["on_gpu"]:
+        return ON_GPU
+    if _need(case) > room // 2:
+        return TOO_LARGE
+    return None
 
 
 def _packed(cases: list[Case], room: int) -> Iterator[list[Case]]:
+    """Pack one family's cases into groups, in their order."""
+    baseline = cases[0]
+
     def fit(members: Sequence[Case]) -> bool:
-        sharing = [case for case in (cases[0], *members) if not reason_to_run_apart(case, room)]
-        return (
-            len(members) <= MOST_TOGETHER
-            and sum(_need(case) for case in {c["id"]: c for c in sharing}.values()) <= room
-        )
+        with_guest = {case["id"]: case for case in (baseline, *members)}
+        need = sum(_need(case) for case in with_guest.values() if not reason_to_run_apart(case, room))
+        return len(members) <= MOST_TOGETHER and need <= room
 
     group: list[Case] = []
     for rivals in axes.group_by_problem(cases):
-        for piece in [rivals] if fit(rivals) else [[case] for case in rivals]:
+        pieces = [rivals] if fit(rivals) else [[case] for case in rivals]
+        for piece in pieces:
             if group and not fit(group + piece):
                 yield group
                 group = []
@@ -48,7 +54,7 @@ def _packed(cases: list[Case], room: int) -> Iterator[list[Case]]:
 
 
 def family_of(case: Case) -> str:
-    """Cases can take turns only within a family."""
+    """A family is the cases with one workload and one measure. Cases take turns only within their family."""
     return axes.text([case["params"]["workload"], case["measure"]])
 
 

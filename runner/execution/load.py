@@ -13,10 +13,11 @@ _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 class LoadMeter:
-    """Measures from now on. `own_cpu_s` is all the CPU time that is ours, so far."""
+    """Measures the load of other programs since it was made. `own_cpu_s` is always our own CPU time so far."""
 
     def __init__(self, own_cpu_s: float) -> None:
-        self._began, self._others_s = time.monotonic(), machine.busy_seconds() - own_cpu_s
+        self._began = time.monotonic()
+        self._others_s = machine.busy_seconds() - own_cpu_s
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
@@ -28,9 +29,9 @@ class LoadMeter:
 
 def busy_cores_now() -> float:
     """The cores that other programs keep busy just now."""
-    watch = LoadMeter(0)
+    meter = LoadMeter(0)
     time.sleep(_GLANCE_SECONDS)
-    return watch.other_cores(0)
+    return meter.other_cores(0)
 
 
 def must_not_spin(case: Case, other_cores: float) -> bool:

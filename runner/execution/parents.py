@@ -1,4 +1,4 @@
-"""Starting and keeping the processes from which workers are forked. worker/parent.py is their own side."""
+"""Starting and keeping parents: the processes from which workers are forked. They run worker/parent.py."""
 
 import json
 import os
@@ -24,14 +24,14 @@ from runner.support.secrets import reveal
 from runner.worker.imports.sources import Sources, of_working_tree
 from runner.worker.parent import Reap, Reaped, Spawn
 
-FORKS_OF_A_CASE = 4  # from one parent, since forks share the addresses of its libraries
+FORKS_OF_A_CASE = 4  # from one parent; its forks share its memory layout, which may favour some code by chance
 _MOST_IDLE = 4
 _ANSWER_SECONDS = 300
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 
 
 class WorkerContext(NamedTuple):
-    """All that a worker inherits, and that therefore must be the same for a parent's workers."""
+    """All that a worker inherits from its parent. Only workers with the same context can share a parent."""
 
     variables: Mapping[str, str]
     python: str | None = None
@@ -44,7 +44,7 @@ class WorkerContext(NamedTuple):
         return cls(case["variables"], case["python"], case.get("revision"), case["threads"], case.get("side"))
 
     def environment(self) -> dict[str, str]:
-        """Without PYTHONOPTIMIZE, which would remove the `assert` statements of a user's check."""
+        """The workers' variables. PYTHONOPTIMIZE is left out, as it would remove the asserts of a user's check."""
         environment = {**os.environ, **reveal(dict(self.variables))}
         if self.threads:
             environment |= {f"{library}_NUM_THREADS": str(self.threads) for library in _THREAD_VARIABLES}
@@ -52,7 +52,7 @@ class WorkerContext(NamedTuple):
         return environment
 
     def sources(self) -> Sources:
-        """It exports the revision and builds the project, where the cache lacks them."""
+        """The folders to import from. This exports the revision and builds the project, if the cache lacks them."""
         if self.side:
             return sources_of(self.side, self.revision, self.python, self.environment())
         here = Path.cwd()
@@ -61,13 +61,15 @@ class WorkerContext(NamedTuple):
 
 
 class ParentGone(Exception):
-    """Holds the last line that it printed."""
+    """A parent has ended or does not answer. The message is the last line that it printed."""
 
 
 class Parent:
+    """A process that has imported the libraries once, so that each worker starts quickly."""
+
     def __init__(self, context: WorkerContext) -> None:
-        self.forks: Counter[str] = Counter()  # by case
-        self.cpu_s = 0.0  # its own and its reaped workers'
+        self.forks: Counter[str] = Counter()  # how many workers it has forked, by the id of their case
+        self.cpu_s = 0.0  # its own CPU time, and that of the workers which it has reaped
         self._ready = False
         with ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile())
@@ -101,10 +103,11 @@ class Parent:
         return self._receive()
 
     def spawn(self, how: Literal["fork", "become"], libraries: list[str], descriptors: Sequence[int]) -> int:
+        """Start a worker and return its process id. With "become", the parent itself turns into that one worker."""
         return int(str(self._ask({"do": how, "libraries": libraries}, descriptors)))
 
     def reap(self, pid: int, patience: float) -> int:
-        """The exit code of a worker that has ended. One that this parent became gets some seconds to do so."""
+        """The exit code of a worker that has ended. If the parent became that worker, it gets `patience` seconds."""
         if pid == self._process.pid:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
@@ -123,25 +126,37 @@ _started_ahead: list[tuple[WorkerContext, Parent]] = []
 
 @contextmanager
 def starting_ahead(case: Case) -> Iterator[None]:
-    """This case's parent loads its libraries while the runner loads its own. `Parents` takes it over if it can."""
-    _started_ahead.append((WorkerContext.of(case), Parent(WorkerContext.of(case))))
+    """Start this case's parent early, so that it loads its libraries while the runner loads its own.
+
+    `Parents` takes it over if the first case to run has the same context.
+    """
+    context = WorkerContext.of(case)
+    _started_ahead.append((context, Parent(context)))
     try:
         yield
     finally:
         while _started_ahead:
-            _started_ahead.pop()[1].close()
+            _, parent = _started_ahead.pop()
+            parent.close()
 
 
 def _parent_for(context: WorkerContext) -> Parent:
-    return _started_ahead.pop()[1] if _started_ahead and _started_ahead[-1][0] == context else Parent(context)
+    for index, (early_context, parent) in enumerate(_started_ahead):
+        if early_context == context:
+            del _started_ahead[index]
+            return parent
+    return Parent(context)
 
 
 class Parents:
-    """One at a time for each setting and pair of classes, replaced after a few sets."""
+    """Keeps a parent for each kind of case, and replaces it after a few sets.
+
+    Cases are of one kind if they have the same context, workload class and backend class.
+    """
 
     def __init__(self) -> None:
         self._alive: dict[str, Parent] = {}
-        self.libraries: dict[str, list[str]] = {}  # that each kind's workers have turned out to import
+        self.libraries: dict[str, list[str]] = {}  # by kind, those that its workers have imported so far
 
     @staticmethod
     def kind_of(case: Case) -> str:
@@ -155,7 +170,7 @@ class Parents:
         return self._alive[kind]
 
     def renew(self, cases: Iterable[Case]) -> None:
-        """Before a set of these cases, while no worker lives: end the parents that are used up or long idle."""
+        """End the parents that are used up or long idle. Call it before a set of these cases, when no worker lives."""
         wanted = set(map(self.kind_of, cases))
         idle = [kind for kind in self._alive if kind not in wanted][:-_MOST_IDLE]
         for kind, parent in list(self._alive.items()):
@@ -163,10 +178,12 @@ class Parents:
                 self._alive.pop(kind).close()
 
     def cpu_seconds(self) -> float:
-        """Of this process and all that it started, as far as those have been reaped."""
+        """The CPU time of this process, and of all that it started and that has been reaped."""
         usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        return sum(usage.ru_utime + usage.ru_stime for usage in usages) + sum(p.cpu_s for p in self._alive.values())
+        own_s = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+        return own_s + sum(parent.cpu_s for parent in self._alive.values())
 
     def close(self) -> None:
         while self._alive:
-            self._alive.popitem()[1].close()
+            _, parent = self._alive.popitem()
+            parent.close()

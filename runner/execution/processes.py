@@ -15,7 +15,7 @@ from runner.support.paths import ROOT
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
-    """Runs `module.main()` from this very copy of lumibench, with nothing from the working directory."""
+    """A command that calls `module.main()` from this copy of lumibench. It imports nothing from the working folder."""
     start = f"import sys; r = {str(ROOT)!r}; r in sys.path or sys.path.insert(0, r); import {module} as m; m.main()"
     return [sys.executable, "-P", "-u", "-c", start, *arguments]
 
@@ -36,6 +36,7 @@ def process_group(command: list[str], **options: Any) -> Iterator[subprocess.Pop
 
 
 def oom_kills() -> str | None:
+    """The kernel's count of processes that it has killed for lack of memory."""
     return proc_value("/proc/vmstat", "oom_kill ")
 
 

@@ -11,11 +11,12 @@ from runner.support.errors import UserError
 
 
 def _series(reports: Iterable[tuple[WorkerContext, Loaded]]) -> list[list[SideRun]]:
-    """For each interpreter and way of building, its sides in the study's order."""
+    """Sort the sides into series that are compared: one for each interpreter and way of building, in study order."""
     by_side: dict[str, dict[str, list[tuple[WorkerContext, Loaded]]]] = {}
     for context, loaded in reports:
         kind = axes.text([context.python, context.side and context.side["compiled"]])
-        by_side.setdefault(kind, {}).setdefault(axes.text(context.revision), []).append((context, loaded))
+        sides = by_side.setdefault(kind, {})
+        sides.setdefault(axes.text(context.revision), []).append((context, loaded))
 
     def run_of(group: Sequence[tuple[WorkerContext, Loaded]]) -> SideRun:
         context = group[0][0]
@@ -25,7 +26,11 @@ def _series(reports: Iterable[tuple[WorkerContext, Loaded]]) -> list[list[SideRu
 
 
 def reason_unproven(reports: Iterable[tuple[WorkerContext, Loaded]]) -> str | None:
-    return next(filter(None, map(reason_not_comparable, _series(reports))), None)
+    """Why the sides that loaded these files cannot be compared, or None if they can."""
+    for runs in _series(reports):
+        if reason := reason_not_comparable(runs):
+            return reason
+    return None
 
 
 def _reports(study: StudyFolder) -> list[tuple[WorkerContext, Loaded]]:
@@ -35,7 +40,8 @@ def _reports(study: StudyFolder) -> list[tuple[WorkerContext, Loaded]]:
 
 def refuse_unproven(study: StudyFolder, record: Record) -> None:
     """End the study if its newest record breaks the proof. That case then counts as failed."""
-    if "loaded" in record and (reason := reason_unproven(_reports(study))):
+    reason = reason_unproven(_reports(study)) if "loaded" in record else None
+    if reason:
         record = {**record, "status": "failed", "reason": reason, "unproven": True, "total": None, "phases": {}}
         del record["loaded"]
         study.save_record(record)
@@ -44,7 +50,7 @@ def refuse_unproven(study: StudyFolder, record: Record) -> None:
 
 
 def files_not_loaded(study: StudyFolder) -> list[str]:
-    """Those that differ between the sides and that no worker loaded, so that the study says nothing about them."""
+    """The files that differ between the sides, but that no worker loaded. The study says nothing about them."""
     configs = {name for case in study.plan["cases"] if "side" in case for name in case["side"]["configs"]}
-    by_series = [set(changed_but_not_loaded(runs, configs)) for runs in _series(_reports(study)) if runs[1:]]
+    by_series = [set(changed_but_not_loaded(runs, configs)) for runs in _series(_reports(study)) if len(runs) > 1]
     return sorted(set.intersection(*by_series)) if by_series else []

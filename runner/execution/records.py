@@ -23,10 +23,11 @@ _NOTABLE_COMPILE = 0.5  # seconds
 
 def _summarise(by_process: list[list[float]]) -> Timing:
     samples = [sample for process in by_process for sample in process]
-    middle, bounds = median(samples), intervals.of_typical([median(process) for process in by_process])
+    middle = median(samples)
+    bounds = intervals.of_typical([median(process) for process in by_process])
     return {
         "median_s": middle,
-        "interval_s": bounds and [min(bounds[0], middle), max(bounds[1], middle)],
+        "interval_s": [min(bounds[0], middle), max(bounds[1], middle)] if bounds else None,
         "samples_s": samples,
         "by_process_s": by_process,
     }
@@ -57,6 +58,7 @@ def _conditions(processes: list[Process], threads: int, cores: int) -> list[str]
 
 
 def _bare_record(case: Case, status: Status, study_folder: Path, started: float) -> Record:
+    """The part of a record that is the same whether the case was measured or not."""
     node = environment.describe_node()
 
     def file(name: str) -> str | None:
@@ -122,18 +124,22 @@ def measured_record(
 ) -> Record:
     record = _bare_record(case, "ok", study_folder, started)
     processes = [answer["process"] for answer in answers]
-    one_off = {name: median(p["one_off"].get(name, 0.0) for p in processes) for name in processes[0]["one_off"]}
+    one_off = {
+        name: median(process["one_off"].get(name, 0.0) for process in processes) for name in processes[0]["one_off"]
+    }
     cores = record["environment"]["usable_cores"]
     notes = [*case["notes"], *examination["notes"], *(note for answer in answers for note in answer["notes"])]
     notes += _conditions(processes, case["threads"] or cores, cores)
     record["environment"].update(examination["device"])  # type: ignore[typeddict-item]
     for key in ("threads", "python", "versions"):
         record["environment"][key] = examination[key]
-    if logged := examination.get("logged"):  # a set that an earlier release stored has neither key
+    if logged := examination.get("logged"):  # sets stored by earlier releases lack this key and "warnings"
         record["logged"] = logged
     warnings = list(examination.get("warnings", []))
-    if "side" in case and (reports := [answer["loaded"] for answer in answers if "loaded" in answer]):
-        loaded = record["loaded"] = merged(reports)
+    reports = [answer["loaded"] for answer in answers if "loaded" in answer]
+    if "side" in case and reports:
+        loaded = merged(reports)
+        record["loaded"] = loaded
         warnings += side_warnings(case.get("revision"), loaded)
         notes += side_notes(case["side"], case.get("revision"), loaded) + warnings
     if "answer" in examination:

@@ -20,8 +20,12 @@ from runner.support.secrets import conceal_in_file
 from runner.worker.guard import is_lack_of_memory
 
 SLOWEST_TURN = 2.0  # seconds a call; between longer turns the machine drifts as it does between whole processes
-TOO_SLOW, TOO_LARGE, ON_GPU = "its calls are too slow", "it is too large to share the memory", "it runs on a GPU"
-_MOST_OVERHEAD = 5  # seconds of a set, beside its workers, that count towards a budget
+_MOST_OVERHEAD = 5  # seconds beyond its workers' own time that a set may charge to the budget
+
+# The reasons for which a case is timed apart from the others.
+TOO_SLOW = "its calls are too slow"
+TOO_LARGE = "it is too large to share the memory"
+ON_GPU = "it runs on a GPU"
 
 
 @dataclass(eq=False)
@@ -30,38 +34,43 @@ class Participant:
 
     case: Case
     folder: Path
-    examine: bool = False
-    journal: Path | None = None
+    examine: bool = False  # whether this worker also checks the outputs, and measures metrics and memory
+    journal: Path | None = None  # where the worker logs its points
     checkpoint: Path | None = None  # the file for what a single call saves
-    timings: dict[str, float] | None = None
+    timings: dict[str, float] | None = None  # the case's final times, for metrics that depend on them
     apart: str | None = None  # why it cannot take turns
-    settles_after: int | None = None
+    settles_after: int | None = None  # the warm-up calls that its first worker needed
     passive: bool = False  # whether its idle threads sleep in this set
 
     def as_started(self) -> Case:
-        return {
-            **self.case,
-            "variables": self.case["variables"] | ({"OMP_WAIT_POLICY": "passive"} if self.passive else {}),
-        }
+        """The case, with the variables that its worker gets in this set."""
+        variables = dict(self.case["variables"])
+        if self.passive:
+            variables["OMP_WAIT_POLICY"] = "passive"
+        return {**self.case, "variables": variables}
 
 
 @dataclass
 class SetResult:
-    answers: dict[Participant, Measurement | Failure]  # one that was crowded out of memory has none, and tries again
-    seconds: float  # for which workers ran
-    other_cores: float  # that other programs kept busy meanwhile
+    # A case has no answer if the others left it too little memory. It then tries again in the next set.
+    answers: dict[Participant, Measurement | Failure]
+    seconds: float  # the time for which workers ran
+    other_cores: float  # the cores that other programs kept busy meanwhile
 
 
 class _Set:
     def __init__(self, parents: Parents, room: int, stack: ExitStack) -> None:
-        self._parents, self._room, self._stack = parents, room, stack
+        self._parents = parents
+        self._room = room  # the bytes that are left for workers which take turns
+        self._stack = stack
         self.answers: dict[Participant, Measurement | Failure] = {}
         self.workers: dict[Participant, Worker] = {}
         self.sharing: list[Participant] = []  # started, and stopped until their turn
 
     def _start(self, participant: Participant) -> Started:
         case = participant.as_started()
-        kind, timeout = self._parents.kind_of(case), case["measure"]["timeout"]
+        kind = self._parents.kind_of(case)
+        timeout = case["measure"]["timeout"]
         participant.folder.mkdir(parents=True, exist_ok=True)
         self._stack.callback(conceal_in_file, participant.folder / "worker.log")
         with (participant.folder / "worker.log").open("ab") as log:
@@ -69,17 +78,15 @@ class _Set:
                 parent = self._stack.enter_context(closing(Parent(WorkerContext.of(case))))
                 worker = Worker(parent, "become", [], log, timeout)
             else:
-                worker = Worker(
-                    self._parents.for_case(case), "fork", self._parents.libraries.get(kind, []), log, timeout
-                )
+                libraries = self._parents.libraries.get(kind, [])
+                worker = Worker(self._parents.for_case(case), "fork", libraries, log, timeout)
         self.workers[participant] = self._stack.enter_context(closing(worker))
-        journal = str(participant.journal) if participant.journal else None
         started = worker.ask(
             {
                 "do": "start",
                 "case": case,
                 "settles_after": participant.settles_after,
-                "journal": journal,
+                "journal": str(participant.journal) if participant.journal else None,
                 "checkpoint": str(participant.checkpoint) if participant.checkpoint else None,
             }
         )
@@ -95,15 +102,21 @@ class _Set:
         else:
             self.answers[participant] = failure
 
+    def _reason_to_run_apart(self, case: Case, started: Started) -> str | None:
+        """Why a case cannot take turns, now that its worker has shown its size and its speed."""
+        if started["resident_bytes"] > self._room:
+            return TOO_LARGE
+        is_warm = case["measure"]["warmups"] not in (0, 1)  # a cold call says little about the later ones
+        if is_warm and started["call_s"] > SLOWEST_TURN:
+            return TOO_SLOW
+        return None
+
     def admit(self, participant: Participant, has_company: bool) -> None:
-        """Start its worker. One that cannot share the machine is timed at once, and leaves."""
+        """Start a participant's worker. One that cannot share the machine is timed at once, and leaves."""
         try:
             started = self._start(participant)
             if has_company and not participant.apart:
-                too_slow = started["call_s"] > SLOWEST_TURN and participant.case["measure"]["warmups"] not in (0, 1)
-                participant.apart = (
-                    TOO_LARGE if started["resident_bytes"] > self._room else TOO_SLOW if too_slow else None
-                )
+                participant.apart = self._reason_to_run_apart(participant.case, started)
             if has_company and not participant.apart:
                 self._room -= started["resident_bytes"]
                 self.sharing.append(participant)
@@ -115,16 +128,20 @@ class _Set:
             self.finish(participant, in_turns=False)
 
     def take_turns(self) -> None:
-        """Rounds in random order, until all have enough samples. All go on as long as any does, to stay paired."""
-        playing, wanting, core = list(self.sharing), True, None
-        while playing and wanting:
+        """Play rounds, each in random order, until all have enough samples.
+
+        A worker that has enough goes on for as long as any other needs more, so that their samples stay paired.
+        """
+        playing = list(self.sharing)
+        needs_more = True
+        core = None  # where the latest turn ran; the next one starts there too
+        while playing and needs_more:
             raise_if_interrupted()
-            wanting = False
+            needs_more = False
             for participant in random.sample(playing, len(playing)):
+                wanted_core = None if participant.passive else core
                 try:
-                    progress = self.workers[participant].ask(
-                        {"do": "turn", "core": None if participant.passive else core}
-                    )
+                    progress = self.workers[participant].ask({"do": "turn", "core": wanted_core})
                 except WorkerEnded as ended:
                     self._failed(participant, ended.failure)
                     playing.remove(participant)
@@ -133,7 +150,7 @@ class _Set:
                 if progress["spent"]:
                     playing.remove(participant)
                 elif not progress["satisfied"]:
-                    wanting = True
+                    needs_more = True
 
     def finish(self, participant: Participant, in_turns: bool) -> None:
         try:
@@ -148,30 +165,33 @@ class _Set:
         except WorkerEnded as ended:
             self._failed(participant, ended.failure)
         else:
-            answer["process"]["in_turns"], answer["process"]["passive"] = in_turns, participant.passive
+            answer["process"]["in_turns"] = in_turns
+            answer["process"]["passive"] = participant.passive
             self.answers[participant] = answer
 
 
 def run_set(participants: Sequence[Participant], parents: Parents, room: int) -> SetResult:
-    """`room` is the memory that the workers which take turns may hold together."""
+    """Run one set. `room` is the memory that the workers which take turns may hold together."""
     parents.renew(participant.as_started() for participant in participants)
-    watch = LoadMeter(parents.cpu_seconds())
+    meter = LoadMeter(parents.cpu_seconds())
     with ExitStack() as stack:
         running = _Set(parents, room, stack)
         has_company = sum(not participant.apart for participant in participants) > 1
         # Those that run apart go first, while no other worker holds memory.
-        for participant in sorted(
-            random.sample(participants, len(participants)), key=lambda participant: not participant.apart
-        ):
+        shuffled = random.sample(participants, len(participants))
+        for participant in sorted(shuffled, key=lambda one: not one.apart):
             raise_if_interrupted()
             running.admit(participant, has_company)
         running.take_turns()
         for participant in list(running.sharing):
             running.finish(participant, in_turns=True)
-    name, other_cores = uuid.uuid4().hex[:8], watch.other_cores(parents.cpu_seconds())
+    name = uuid.uuid4().hex[:8]
+    other_cores = meter.other_cores(parents.cpu_seconds())
     for answer in running.answers.values():
         if answer["status"] == "ok":
-            answer["process"]["set"], answer["process"]["other_cores"] = name, other_cores
+            answer["process"]["set"] = name
+            answer["process"]["other_cores"] = other_cores
     # Starting parents takes time as well, but a suspension must not use up a budget.
     active = sum(worker.active_s for worker in running.workers.values())
-    return SetResult(running.answers, min(watch.seconds(), active + _MOST_OVERHEAD), other_cores)
+    seconds = min(meter.seconds(), active + _MOST_OVERHEAD)
+    return SetResult(running.answers, seconds, other_cores)

@@ -1,4 +1,4 @@
-"""The runner's hold on one worker, which runs only while it works on a task."""
+"""The runner's handle on one worker process. The worker is kept stopped, except while it works on a task."""
 
 import os
 import select
@@ -28,7 +28,7 @@ _MAY_STOP = sys.platform == "linux"  # elsewhere a stopped worker could not noti
 
 
 class WorkerEnded(Exception):
-    """The worker has no more to give, and has been cleared away."""
+    """The worker has failed or refused its task, and its process is gone."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
@@ -38,14 +38,16 @@ class Worker:
     def __init__(
         self, parent: Parent, how: Literal["fork", "become"], libraries: list[str], log: IO[bytes], timeout: float
     ) -> None:
-        self._parent, self._timeout, self._oom_kills = parent, timeout, oom_kills()
+        self._parent = parent
+        self._timeout = timeout
+        self._oom_kills = oom_kills()
         self._is_forked = how == "fork"
         self._code: int | None = None
         self.active_s = 0.0  # spent on tasks; the time for which it is stopped counts towards no time-out
         self._open = ExitStack()
         ours, theirs = socket.socketpair()
         self._channel = Channel(self._open.enter_context(ours))
-        lifeline, held = os.pipe()
+        lifeline, held = os.pipe()  # the worker dies once our end of this pipe is closed
         self._open.callback(os.close, held)
         try:
             self._pid = parent.spawn(how, libraries, [theirs.fileno(), lifeline, log.fileno()])
@@ -55,7 +57,8 @@ class Worker:
         finally:
             theirs.close()
             os.close(lifeline)
-        self._exits: list[int] = []  # the channel alone would stay open while a child of the worker lives
+        # A descriptor that tells when the worker exits. The channel cannot, since a child of the worker keeps it open.
+        self._exits: list[int] = []
         with suppress(AttributeError, OSError):
             self._exits = [os.pidfd_open(self._pid)]
             self._open.callback(os.close, self._exits[0])
@@ -81,7 +84,7 @@ class Worker:
 
     def _receive(self) -> Answer:
         if not self._answers_in_time():
-            os.kill(self._pid, signal.SIGUSR1)  # has it write its stack to the log
+            os.kill(self._pid, signal.SIGUSR1)  # the worker then writes its stack to the log
             time.sleep(0.1)
             return {
                 "status": "timeout",
@@ -90,9 +93,11 @@ class Worker:
         with suppress(EOFError):
             if self._channel.is_ready(0):
                 return self._channel.receive()
-        if self._exits:  # it closes the channel before it has quite exited, and our own signal must not be the cause
+        # The channel closes just before the worker exits. Wait for that, or our SIGKILL would seem to be the cause.
+        if self._exits:
             select.select(self._exits, [], [], 1)
-        if (code := self.close(patience=1)) == -signal.SIGTERM:
+        code = self.close(patience=1)
+        if code == -signal.SIGTERM:
             time.sleep(_SIGNAL_SPREAD)
         return explain_exit(code, oom_kills() != self._oom_kills)
 
@@ -111,7 +116,10 @@ class Worker:
     @overload
     def ask(self, task: messages.FinishTask) -> messages.Measurement: ...
     def ask(self, task: Task) -> Answer:
-        """Raises `WorkerEnded` for a failure. Between tasks the worker is stopped, or its idle threads would spin."""
+        """Have the worker do a task, and return its answer. A failure raises `WorkerEnded`.
+
+        Between tasks the worker is stopped, since its idle threads would otherwise spin.
+        """
         signal_group(self._pid, signal.SIGCONT)
         with suppress(ConnectionError):
             self._channel.send(reveal(task))

@@ -1,4 +1,7 @@
-"""Jobs that one of Hydra's launcher plug-ins runs, such as joblib's. It runs in a child, so that it can be ended."""
+"""Running jobs through one of Hydra's launcher plug-ins, such as joblib's.
+
+The plug-in runs in a child process, so that the runner can end it.
+"""
 
 import subprocess
 import sys
@@ -18,13 +21,15 @@ _EXIT_SECONDS = 15
 
 class PluginJobs:
     def __init__(self, launcher: subprocess.Popen[bytes], log: Path) -> None:
-        self._launcher, self._log = launcher, log
+        self._launcher = launcher
+        self._log = log
 
     def active(self) -> bool:
         return self._launcher.poll() is None
 
     def ending(self, number: int) -> str:
-        return "".join(log_tail(self._log).strip().splitlines()[-1:])[:300] or "cancelled, or out of time or memory"
+        lines = log_tail(self._log).strip().splitlines()
+        return lines[-1][:300] if lines else "cancelled, or out of time or memory"
 
     def let_finish(self) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -33,7 +38,8 @@ class PluginJobs:
 
 @contextmanager
 def submitted(folder: Path) -> Iterator[PluginJobs]:
-    path, command = folder / "launcher" / "launcher.log", python_command(__name__, str(folder))
+    path = folder / "launcher" / "launcher.log"
+    command = python_command(__name__, str(folder))
     with path.open("ab") as log, process_group(command, stdout=log, stderr=log) as launcher:
         yield PluginJobs(launcher, path)
 
@@ -41,7 +47,8 @@ def submitted(folder: Path) -> Iterator[PluginJobs]:
 def main() -> None:
     die_with_parent()
     folder = Path(sys.argv[1])
-    order, launch = read_order(folder), StudyFolder.open(folder, records=False).plan["launch"]
+    order = read_order(folder)
+    launch = StudyFolder.open(folder, records=False).plan["launch"]
     Composer(launch["config_dirs"], launch["config_name"]).launch(
         launch["overrides"],
         job=partial(run_job, folder, order),

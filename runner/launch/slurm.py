@@ -70,8 +70,10 @@ class _Job:
     """What submitit runs on the node."""
 
     def __init__(self, folder: Path, order: Order, settings: Launcher) -> None:
-        self._folder, self._order = folder, order
+        self._folder = folder
+        self._order = order
         self._may_requeue = bool(settings.get("max_num_timeout"))
+        # Slurm warns of the time limit no sooner than this. An earlier warning means that the job is preempted.
         self._warned_after = 60 * settings["timeout_min"] - settings["signal_delay_s"] - _EARLY_SIGNAL_SECONDS
 
     def checkpoint(self, number: int) -> Any:
@@ -81,14 +83,15 @@ class _Job:
         return DelayedSubmission(self, number)
 
     def __call__(self, number: int) -> None:
-        began, requeue = time.monotonic(), signal.getsignal(signal.SIGUSR2)
+        began = time.monotonic()
+        requeue = signal.getsignal(signal.SIGUSR2)  # submitit's handler
 
         def stop(*_: object) -> NoReturn:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             raise _Stopped
 
         def warned(received: int, frame: FrameType | None) -> None:
-            """submitit would end the job at the warning of its limit, even where it may not start again."""
+            """Pass Slurm's warning on only if the job may start again. submitit would end the job in any case."""
             preempted = time.monotonic() - began < self._warned_after
             if callable(requeue) and (self._may_requeue or preempted):
                 requeue(received, frame)
@@ -106,13 +109,17 @@ class SlurmJobs:
     def __init__(self, settings: Launcher) -> None:
         self.ids: list[str] = []  # by job number, as sbatch returned them: 17, or 17_0 in an array
         self._states: dict[str, str] = {}
-        self._asked, self._idle_polls = time.monotonic(), 0
+        self._asked = time.monotonic()
+        self._idle_polls = 0  # the polls in a row that found all jobs ended
         extra = settings.get("additional_parameters") or {}
         clusters = extra.get("clusters") or extra.get("cluster") or os.environ.get("SBATCH_CLUSTERS")
-        self._where = [f"--clusters={clusters}"] if clusters else []  # an id means something else on another
+        self._where = [f"--clusters={clusters}"] if clusters else []  # each cluster has its own job ids
 
     def _ask(self, program: str, *arguments: str) -> str | None:
-        """Nothing if Slurm does not answer. Variables such as SQUEUE_PARTITION, which hide jobs, are left out."""
+        """The output of a Slurm command, or None if it fails.
+
+        It runs without variables such as SQUEUE_PARTITION, which would hide jobs.
+        """
         variables = {name: value for name, value in os.environ.items() if not name.startswith(f"{program.upper()}_")}
         with suppress(OSError, subprocess.SubprocessError):
             command = [program, *self._where, *arguments]
@@ -120,21 +127,32 @@ class SlurmJobs:
         return None
 
     def largest_array(self) -> int:
-        limits = re.findall(
-            r"(?:MaxArraySize\s*=|max_array_tasks=)\s*(\d+)", self._ask("scontrol", "show", "config") or ""
-        )
+        config = self._ask("scontrol", "show", "config") or ""
+        limits = re.findall(r"(?:MaxArraySize\s*=|max_array_tasks=)\s*(\d+)", config)
         return max(min(map(int, limits), default=_DEFAULT_ARRAY_SIZE), 1)
 
+    def _poll(self) -> None:
+        options = ("--all", "--array", "--noheader", "--states=all", "--format=%i %T", f"--user={os.getuid()}")
+        listed = self._ask("squeue", *options)
+        if listed is None:
+            return
+        states = dict(re.findall(r"(?m)^(\d\S*) (\w+)", listed))
+        ours = {job: states[job] for job in self.ids if job in states}
+        self._states |= ours
+        if set(ours.values()) <= _ENDED:
+            self._idle_polls += 1
+        else:
+            self._idle_polls = 0
+
     def active(self) -> bool:
-        """Jobs must be seen ended twice: one may be about to be requeued, and its last record still on its way."""
+        """Whether a job may still write a record.
+
+        Two polls in a row must find all jobs ended. One may be about to be requeued, or its last record may still be on
+        its way through the shared file system.
+        """
         if time.monotonic() > self._asked + _POLL_SECONDS:
             self._asked = time.monotonic()
-            options = ("--all", "--array", "--noheader", "--states=all", "--format=%i %T", f"--user={os.getuid()}")
-            if (listed := self._ask("squeue", *options)) is not None:
-                states = dict(re.findall(r"(?m)^(\d\S*) (\w+)", listed))
-                ours = {job: states[job] for job in self.ids if job in states}
-                self._states |= ours
-                self._idle_polls = self._idle_polls + 1 if set(ours.values()) <= _ENDED else 0
+            self._poll()
         return self._idle_polls < 2
 
     def ending(self, number: int) -> str:
@@ -151,7 +169,7 @@ class SlurmJobs:
 
 
 def _submit(jobs: SlurmJobs, job: _Job, count: int, settings: Launcher, logs: Path) -> None:
-    """In arrays that the cluster allows. Each waits for the one before, so that `array_parallelism` holds."""
+    """Submit arrays of a size that the cluster allows. Each waits for the last, so that `array_parallelism` holds."""
     import submitit
 
     own = {"_target_", "submitit_folder", "max_num_timeout"}
@@ -161,14 +179,18 @@ def _submit(jobs: SlurmJobs, job: _Job, count: int, settings: Launcher, logs: Pa
     )
     size = jobs.largest_array()
     for first in range(0, count, size):
-        with signals_deferred(), redirect_stderr(io.StringIO()):  # an id that is lost could not be cancelled
-            jobs.ids += [queued.job_id for queued in executor.map_array(job, range(first, min(first + size, count)))]
-        executor.update_parameters(slurm_dependency=f"afterany:{jobs.ids[-1].partition('_')[0]}")
+        numbers = range(first, min(first + size, count))
+        # An interruption here would lose the jobs' ids, and they could then not be cancelled.
+        with signals_deferred(), redirect_stderr(io.StringIO()):
+            jobs.ids += [queued.job_id for queued in executor.map_array(job, numbers)]
+        array_id = jobs.ids[-1].partition("_")[0]
+        executor.update_parameters(slurm_dependency=f"afterany:{array_id}")
 
 
 @contextmanager
 def submitted(folder: Path, order: Order, settings: Launcher) -> Iterator[SlurmJobs]:
-    jobs, logs = SlurmJobs(settings), folder / "launcher" / order["token"]
+    jobs = SlurmJobs(settings)
+    logs = folder / "launcher" / order["token"]
     try:
         try:
             _submit(jobs, _Job(folder, order, settings), len(order["jobs"]), settings, logs)

@@ -33,7 +33,7 @@ class _Jobs(Protocol):
 
 
 def on_cluster(launcher: Launcher | None) -> bool:
-    """By the launcher's class, since a user's own file may have any name."""
+    """Whether the launcher is Slurm's. Its class decides, since a user's own launcher file may have any name."""
     return launcher is not None and launcher["_target_"] == slurm.TARGET
 
 
@@ -43,8 +43,9 @@ def check_launcher(launcher: Launcher | None, folder: Path) -> None:
 
 
 def _watch(study: StudyFolder, pending: list[Case], order: Order, jobs: _Jobs) -> Iterator[Record]:
-    """A case whose job ends without a record has failed."""
-    started, running = time.time(), True
+    """Yield the records as the jobs write them. A case whose job ends without a record gets a failed one."""
+    started = time.time()
+    running = True
     while pending and running:
         raise_if_interrupted()
         time.sleep(_POLL_SECONDS)
@@ -67,7 +68,7 @@ def _watch(study: StudyFolder, pending: list[Case], order: Order, jobs: _Jobs) -
 
 @contextmanager
 def launched(study: StudyFolder, cases: list[Case], launcher: Launcher) -> Iterator[Iterator[Record]]:
-    """Submits on entry, and gives the records as they come. Jobs that are left on exit are ended."""
+    """Submit the cases, and give an iterator over their records. Leaving the block ends any jobs that still run."""
     skipped = run_cases(study, [case for case in cases if case["skip"]])
     pending = [case for case in cases if not case["skip"]]
     if not pending:
@@ -81,4 +82,5 @@ def launched(study: StudyFolder, cases: list[Case], launcher: Launcher) -> Itera
     with ExitStack() as stack:
         write_json(study.folder / ORDER, order)
         stack.callback((study.folder / ORDER).unlink, missing_ok=True)
-        yield chain(skipped, _watch(study, pending, order, stack.enter_context(submission)))
+        jobs = stack.enter_context(submission)
+        yield chain(skipped, _watch(study, pending, order, jobs))

@@ -12,13 +12,18 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def _file_of(module: str, roots: Sequence[str], files: Listing) -> str | None:
+    """The file from which the module would be imported, if it is among these."""
     stem = module.replace(".", "/")
-    candidates = (str(PurePosixPath(root, name)) for root in roots for name in (f"{stem}/__init__.py", f"{stem}.py"))
-    return next((name for name in candidates if name in files), None)
+    for root in roots:
+        for name in (f"{stem}/__init__.py", f"{stem}.py"):
+            path = str(PurePosixPath(root, name))
+            if path in files:
+                return path
+    return None
 
 
 def _statements(path: Path) -> Iterator[ast.stmt]:
-    """The top-level ones, without docstrings, and with a statement for each imported name."""
+    """A file's top-level statements, without docstrings. An import of several names is split into one for each."""
     for statement in ast.parse(path.read_bytes()).body:
         if isinstance(statement, ast.Import):
             yield from (ast.Import([alias]) for alias in statement.names)
@@ -41,7 +46,7 @@ def _names_set(statement: ast.stmt) -> set[str]:
 
 
 def _all_names(statements: Sequence[ast.stmt]) -> set[str]:
-    """Also those that are set within an `if` or a `try`."""
+    """The names that these statements set, including those within an `if` or a `try`."""
     inner = (node for top in statements if isinstance(top, ast.If | ast.Try) for node in ast.walk(top))
     nodes = [*statements, *(node for node in inner if isinstance(node, ast.stmt))]
     return {name for node in nodes for name in _names_set(node)}
@@ -74,7 +79,7 @@ def _gained(name: str, old: Path, new: Path, file: str) -> bool:
 def borrowed_for(
     target: str, tree: WorkingTree, commit: str, roots: Sequence[str], checkout: Callable[[], Path]
 ) -> list[str]:
-    """The working tree's files that a commit needs, to have the class or function `target`."""
+    """The files that a commit must borrow from the working tree, in order to have the class or function `target`."""
     module, _, name = target.rpartition(".")
     contents = tree.contents(commit)
     files = contents.files
@@ -87,4 +92,5 @@ def borrowed_for(
     if has_moved or any(file.startswith(f"{submodule}/") for submodule in contents.absent):
         return []
     around = [f"{folder}/__init__.py" for folder in PurePosixPath(file).parents]
-    return [file, *(name for name in around if name in tree.files and name not in files and name != file)]
+    lacking = [name for name in around if name in tree.files and name not in files and name != file]
+    return [file, *lacking]

@@ -35,13 +35,13 @@ class Snapshot(NamedTuple):
 
     name: str  # for messages
     repository: Path
-    commit: str  # that they are, or that they follow
+    commit: str  # the revision's commit, or for the working tree its HEAD
     folder: Path  # where they lie
     files: Listing
 
 
 def _copy(snapshot: Snapshot, target: Path) -> None:
-    """With their times, by which a build tells that a generated file is out of date."""
+    """Copy the files with their times, since a build tells by those whether a generated file is out of date."""
     for name in snapshot.files:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(snapshot.folder / name, target / name, follow_symlinks=False)
@@ -50,7 +50,10 @@ def _copy(snapshot: Snapshot, target: Path) -> None:
 
 
 def _lend_history(snapshot: Snapshot, target: Path) -> None:
-    """Make the copy a repository at its commit, with the tags that a version is made from. It borrows the objects."""
+    """Make the copy a git repository at its commit, with the tags from which a build may take its version.
+
+    No object is copied: git reads them from the original repository.
+    """
     original = git_folder(snapshot.repository)
     hash_function = git(snapshot.repository, "rev-parse", "--show-object-format")
     git(target, "init", "--quiet", "--template=", f"--object-format={hash_function}")
@@ -80,7 +83,10 @@ def _cause(log: str) -> str:
     """The first error that a compiler or a backend printed, which says more than pip's own summary."""
     lines = [line.strip() for line in log.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"error\b.*: ", line, re.IGNORECASE) and "subprocess-" not in line]
-    return (errors or lines[-1:] or ["it printed nothing"])[0][:_LONGEST_CAUSE].rstrip(".")
+    if not lines:
+        return "it printed nothing"
+    cause = errors[0] if errors else lines[-1]
+    return cause[:_LONGEST_CAUSE].rstrip(".")
 
 
 def _install(snapshot: Snapshot, project: str, interpreter: Interpreter, target: Path) -> None:
@@ -106,7 +112,7 @@ def _install(snapshot: Snapshot, project: str, interpreter: Interpreter, target:
 
 
 def build_of(snapshot: Snapshot, project: str, interpreter: Interpreter, announce: Callable[[], None]) -> Path:
-    """A folder like site-packages. Equal files are built once, whichever side has them."""
+    """The folder that holds the built project, laid out like site-packages. Equal files are built only once."""
     settings = {name: value for name, value in os.environ.items() if _OF_A_BUILD.fullmatch(name)}
     key = key_of(snapshot.files, project, interpreter.identity, settings)
 

@@ -26,7 +26,7 @@ _LARGEST_POINTER = 1024  # bytes, by the specification of Git LFS
 
 
 def _export(part: CommitPart, folder: Path) -> None:
-    """Through an index of its own, so that the user's stays as it is."""
+    """Write a commit's files to the folder. Git gets an index of its own for that, so the user's stays as it is."""
     options = [word for setting in _WHOLE_AND_OFFLINE for word in ("-c", setting)]
     target = folder / part.prefix
     target.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,10 @@ def _relink(path: Path, target: Path | str) -> None:
 
 
 def mend_link(folder: Path, name: str, top: Path) -> None:
-    """In a copy of the files at `top`, a link that left them must still reach its target, and no other may leave."""
+    """Point a symbolic link the right way in `folder`, which is a copy of the files at `top`.
+
+    If the copy holds the link's target, the link leads there. Otherwise it leads to the original target.
+    """
     link = folder / name
     if not link.is_symlink():
         return
@@ -58,13 +61,15 @@ def mend_link(folder: Path, name: str, top: Path) -> None:
 
 
 def _link_large_files(folder: Path, contents: Contents) -> None:
-    """Each file of Git LFS becomes a link into LFS's own store. So none is downloaded, and none reads as a pointer."""
+    """Replace each pointer of Git LFS by a link into LFS's own store. Nothing is downloaded."""
     stores = {part.prefix: git_folder(part.repository) / "lfs" / "objects" for part in contents.parts}
     for name in contents.files:
         path = folder / name
         is_small = not path.is_symlink() and path.stat().st_size <= _LARGEST_POINTER
-        if is_small and (pointer := _LFS_POINTER.match(path.read_bytes())):
-            store = stores[max((prefix for prefix in stores if name.startswith(prefix)), key=len)]
+        pointer = _LFS_POINTER.match(path.read_bytes()) if is_small else None
+        if pointer:
+            innermost = max((prefix for prefix in stores if name.startswith(prefix)), key=len)
+            store = stores[innermost]
             oid = pointer[1].decode()
             _relink(path, store / oid[:2] / oid[2:4] / oid)
 
@@ -81,7 +86,7 @@ def _fill(tree: WorkingTree, contents: Contents, borrowed: Listing, folder: Path
     for name in borrowed:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if name in tree.compiled:
-            _relink(folder / name, tree.top / name)  # so that the proof sees whose it is
+            _relink(folder / name, tree.top / name)  # a link shows the proof that it is the working tree's
         else:
             (folder / name).unlink(missing_ok=True)
             shutil.copy2(tree.top / name, folder / name)
@@ -90,9 +95,10 @@ def _fill(tree: WorkingTree, contents: Contents, borrowed: Listing, folder: Path
 
 
 def checkout_of(tree: WorkingTree, commit: str, borrowed: Listing | None = None) -> Path:
-    """The commit's files, and those that it borrows from the working tree."""
+    """A folder with the commit's files, and those that it borrows from the working tree."""
     contents = tree.contents(commit)
     name = commit
-    if borrowed or contents.links or contents.absent or _may_use_lfs(contents):  # then more than the commit goes in
+    depends_on_tree = borrowed or contents.links or contents.absent or _may_use_lfs(contents)
+    if depends_on_tree:
         name += "-" + key_of(str(tree.top), borrowed or {}, sorted(contents.absent))
     return cached_folder("checkouts", name, partial(_fill, tree, contents, borrowed or {}))

@@ -17,7 +17,7 @@ _LINK_MODE = "120000"
 class CommitPart(NamedTuple):
     """The commit itself, or the commit of one of its submodules."""
 
-    prefix: str  # of its files' paths
+    prefix: str  # what its files' paths start with
     repository: Path  # where git has its objects
     commit: str
 
@@ -35,7 +35,7 @@ def git_folder(repository: Path) -> Path:
 
 
 def _repository_with(commit: str, owner: Path, path: str) -> Path | None:
-    """A submodule's objects are in its own folder, or still in git's after the folder was removed."""
+    """Where git has a submodule's commit: in the submodule's folder, or in .git/modules if that folder was removed."""
     candidates = [owner / path] if (owner / path / ".git").exists() else []
     for candidate in [*candidates, git_folder(owner) / "modules" / path]:
         with suppress(GitError):

@@ -20,7 +20,7 @@ _QUESTION = (
 class Interpreter(NamedTuple):
     program: str
     path: list[Path]  # its `sys.path`
-    identity: str  # of its environment and version
+    identity: str  # names its environment and its version
     has_pip: bool
 
 
@@ -28,11 +28,11 @@ class Installed(NamedTuple):
     """A distribution that was made from the repository."""
 
     project: str | None  # the folder that it was built from, if it says so, from the top of the repository
-    files: list[str]  # from site-packages
+    files: list[str]  # their paths within site-packages
 
 
 def ask_interpreter(program: str, environment: Mapping[str, str]) -> Interpreter:
-    """One that gives no answer is left for its worker to report."""
+    """Ask an interpreter about itself. A failure is no error here, since its first worker will report the cause."""
     done = subprocess.run(
         [program, "-P", "-c", _QUESTION], env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
     )
@@ -43,7 +43,7 @@ def ask_interpreter(program: str, environment: Mapping[str, str]) -> Interpreter
 
 
 def plain_name(name: str) -> str:
-    """Of a distribution, as its .dist-info folder spells it."""
+    """A distribution's name, as its .dist-info folder spells it."""
     return re.sub(r"[-_.]+", "_", name).lower()
 
 
@@ -68,7 +68,7 @@ def _origin(distribution: Path) -> Path | None:
 
 
 def installed_from(interpreter: Interpreter, trees: Sequence[Path], names: Sequence[str]) -> list[Installed]:
-    """Those that were built in one of the working trees, or have the name of one of its projects."""
+    """The installed distributions that were built in one of the working trees, or that have one of these names."""
     found = []
     for distribution in _distributions(interpreter):
         origin = _origin(distribution)
@@ -83,7 +83,11 @@ def installed_from(interpreter: Interpreter, trees: Sequence[Path], names: Seque
 
 def is_library(interpreter: Interpreter, package: str) -> bool:
     """Whether some installed distribution has a top-level package of this name."""
-    folders = [f for f in interpreter.path if (f / package).is_dir() or (f / f"{package}.py").is_file()]
     starts = (f"{package}/", f"{package}.py")
-    distributions = (distribution for folder in folders for distribution in folder.glob("*.dist-info"))
-    return any(file.startswith(starts) for distribution in distributions for file in _files_of(distribution))
+    for folder in interpreter.path:
+        if not ((folder / package).is_dir() or (folder / f"{package}.py").is_file()):
+            continue
+        for distribution in folder.glob("*.dist-info"):
+            if any(file.startswith(starts) for file in _files_of(distribution)):
+                return True
+    return False

@@ -15,7 +15,7 @@ _PACKAGE_FOLDERS = ("src", "python", "lib", ".")  # where projects keep their pa
 
 
 def below(folder: str, names: Iterable[str]) -> list[str]:
-    """The paths within a folder, from that folder."""
+    """Those of the paths that lie within the folder, made relative to it."""
     prefix = "" if folder == "." else f"{folder}/"
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
@@ -28,8 +28,11 @@ def packages_in(files: Collection[str]) -> set[str]:
         if not (name.endswith(".py") or is_compiled(name)):
             continue
         *folders, file = name.split("/")
-        depths = (depth for depth in range(1, len(folders) + 1) if "/".join(folders[:depth]) in package_folders)
-        parts = [*folders, file.partition(".")[0]][: next(depths, None)]
+        parts = [*folders, file.partition(".")[0]]
+        for depth in range(1, len(folders) + 1):
+            if "/".join(folders[:depth]) in package_folders:
+                parts = folders[:depth]
+                break
         if all(map(str.isidentifier, parts)) and parts[-1] != "__init__" and parts[0] not in sys.stdlib_module_names:
             found.add(".".join(parts))
     return found
@@ -37,7 +40,7 @@ def packages_in(files: Collection[str]) -> set[str]:
 
 @dataclass
 class PackageLayout:
-    """The working tree's, as one interpreter sees it."""
+    """Where the working tree keeps its projects and their packages, as one interpreter sees it."""
 
     tree: WorkingTree
     interpreter: Interpreter
@@ -54,21 +57,25 @@ class PackageLayout:
         return {name for root in self.project_roots for name in packages_in(below(root, files))}
 
     def _installed_packages(self) -> set[str]:
-        """The hooks of editable installs are not the project's."""
+        """The packages that were installed from the repository, without the import hooks of editable installs."""
         files = [file for one in self.installed for file in one.files if "editable" not in file.partition("/")[0]]
         return packages_in(files)
 
     def projects_in(self, folder: Path) -> list[str]:
-        """Those that a side has, whose files lie in the folder."""
+        """The projects that exist on the side whose files lie in this folder."""
         return [project for project in self.projects if is_project(folder / project)]
 
     def packages(self, files: Collection[str], built: set[str]) -> set[str]:
-        """Of a side with these files and builds. Outside any project, a file hides no library of the same name."""
+        """The packages that belong to a side with these files and these built packages.
+
+        A module that lies outside any project does not count if an installed library has the same name.
+        """
         names = {*self.tree.files, *files}
         loose = {name for root in self.other_roots for name in packages_in(below(root, names))}
-        hiding = {top for top in {name.partition(".")[0] for name in loose} if is_library(self.interpreter, top)}
+        top_names = {name.partition(".")[0] for name in loose}
+        libraries = {name for name in top_names if is_library(self.interpreter, name)}
         packages = self._published(names) | self._installed_packages() | built
-        packages |= {name for name in loose if name.partition(".")[0] not in hiding}
+        packages |= {name for name in loose if name.partition(".")[0] not in libraries}
         ours = ("runner",) if self.tree.is_lumibench else ("runner", *OWN_PACKAGES)
         return {name for name in packages if name.partition(".")[0] not in ours}
 
@@ -86,7 +93,7 @@ class PackageLayout:
         return None
 
     def reason_in_working_tree(self) -> str | None:
-        """The same for the working tree, where earlier builds and installations tell more."""
+        """Why the working tree needs a build. Here the traces of earlier builds and installations count too."""
         if not self.projects:
             return None
         if reason := self.reason_to_build(self.tree.top, self.tree.files):
@@ -102,7 +109,7 @@ class PackageLayout:
 
 
 def _in_repository(tree: WorkingTree, folders: Iterable[Path]) -> list[str]:
-    """Those that lie in any of its working trees, and hold some of its files."""
+    """Those of the folders that lie in any of the repository's working trees, and hold some of its files."""
     trees = sorted([tree.top, *tree.other_trees], key=lambda top: len(top.parts), reverse=True)
     found = []
     for folder in folders:
@@ -119,7 +126,7 @@ def _project_around(tree: WorkingTree, folder: str) -> str | None:
 
 
 def layout_of(tree: WorkingTree, interpreter: Interpreter, working_directory: Path) -> PackageLayout:
-    """A project counts if the working directory or an import folder lies in it, or if it has been installed."""
+    """Find the projects. One counts if it is installed, or holds the working directory or an import folder."""
     trees = [tree.top, *tree.other_trees]
     other_roots = _in_repository(tree, [*interpreter.path, working_directory])
     folders = other_roots + [one.project for one in installed_from(interpreter, trees, []) if one.project]

@@ -41,8 +41,11 @@ def _pyproject(folder: Path) -> dict[str, Any]:
 
 
 def is_project(folder: Path) -> bool:
-    """A pyproject.toml that only configures tools is no build file."""
-    return (folder / "setup.py").is_file() or not {"build-system", "project"}.isdisjoint(_pyproject(folder))
+    """Whether pip can build the folder. A pyproject.toml that only configures tools does not make it a project."""
+    if (folder / "setup.py").is_file():
+        return True
+    pyproject = _pyproject(folder)
+    return "build-system" in pyproject or "project" in pyproject
 
 
 def names_of(folder: Path) -> list[str]:

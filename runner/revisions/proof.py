@@ -1,4 +1,4 @@
-"""Holding what the sides loaded against each other, and against the files in which they differ.
+"""Comparing the files that each side loaded, to prove that a verdict is about the right code.
 
 Each worker has already refused to go on with a file that is not its side's (worker/side.py).
 """
@@ -44,7 +44,7 @@ def merged(reports: Iterable[Loaded]) -> Loaded:
 
 
 def changed_meanwhile(earlier: Loaded, later: Loaded) -> str | None:
-    """Why two workers of one case have not timed the same code."""
+    """If two workers of one case have not timed the same code, say what has changed between them."""
     for kind in ("files", "built"):
         for name, content in later[kind].items():
             if earlier[kind].get(name, content) != content:
@@ -81,7 +81,7 @@ def _commits_differ_in(name: str, owner: SideRun, other: SideRun) -> bool:
 
 
 def _lacking(owner: SideRun, other: SideRun) -> Iterator[str]:
-    """The other side may then have taken a fallback in Python without a word."""
+    """Name each compiled file that one side loaded and the other lacks. That one may have used a silent fallback."""
     for kind in ("files", "built"):
         for name in filter(is_compiled, owner.loaded[kind]):
             if _has_compiled(other, name, kind == "built") or _commits_differ_in(name, owner, other):
@@ -96,7 +96,7 @@ def _lacking(owner: SideRun, other: SideRun) -> Iterator[str]:
 
 
 def _wrongly_shared(run: SideRun) -> Iterator[str]:
-    """The working tree's compiled files can stand for a revision's only if they have the same sources."""
+    """Object if a revision used the working tree's compiled files, although their sources differ."""
     if run.revision and run.loaded["shared"]:
         changed = _changed(run.files, working_tree(run.sources["tree"]).files)
         for source in filter(is_compiled_source, changed):
@@ -115,6 +115,7 @@ def reason_not_comparable(runs: Sequence[SideRun]) -> str | None:
 
 
 def _went_into(run: SideRun, name: str) -> bool:
+    """Whether a file of the repository was loaded, or may have gone into a built file that was loaded."""
     if name in run.loaded["files"]:
         return True
     built = run.loaded["built"]

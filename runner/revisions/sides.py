@@ -37,10 +37,15 @@ def layout_for(repository: str, python: str | None, environment: Mapping[str, st
 
 
 def borrowed_files(side: Side, revision: Revision, layout: PackageLayout) -> Listing:
-    """What a revision gets from the working tree. A build makes the generated modules of its packages itself."""
+    """The files that a revision gets from the working tree: a new benchmark, and modules that git ignores.
+
+    Under build=false it gets compiled files too. If it is built, the build generates the modules of its own packages.
+    """
     tree = layout.tree
-    lacking = tree.ignored_modules | (tree.compiled if side["compiled"] == "shared" else {})
-    if side["compiled"] == "built":
+    lacking = tree.ignored_modules
+    if side["compiled"] == "shared":
+        lacking = lacking | tree.compiled
+    elif side["compiled"] == "built":
         lacking = {name: content for name, content in lacking.items() if not layout.is_in_package(name)}
     own = tree.contents(revision["commit"]).files
     borrowed = {name: content for name, content in lacking.items() if name not in own}
@@ -48,7 +53,7 @@ def borrowed_files(side: Side, revision: Revision, layout: PackageLayout) -> Lis
 
 
 def _snapshot(side: Side, revision: Revision | None, layout: PackageLayout) -> Snapshot:
-    """A new benchmark beside the project is left out, so that editing it builds nothing again."""
+    """The files to build from. A new benchmark outside the packages is left out, so editing it needs no new build."""
     tree = layout.tree
     if revision:
         commit = revision["commit"]
@@ -85,23 +90,25 @@ def _arrange(side: Side, revision: Revision | None, layout: PackageLayout) -> So
     builds = _builds(side, revision, layout) if side["compiled"] == "built" else []
     built_files = [path.relative_to(build).as_posix() for build in builds for path in build.rglob("*")]
     modules = {name: content for name, content in files.items() if name.endswith(".py")}
+    roots = [folder / root for root in layout.roots if (folder / root).is_dir()]
+    numba_cache = cached_folder("compiled", key_of(str(folder), modules, list(map(str, builds))))
     return Sources(
         tree=str(tree.top),
         files=str(folder),
         builds=list(map(str, builds)),
         other_trees=list(map(str, tree.other_trees)),
-        roots=[*map(str, builds), *(str(folder / root) for root in layout.roots if (folder / root).is_dir())],
+        roots=list(map(str, [*builds, *roots])),
         packages=sorted(layout.packages(files, packages_in(built_files))),
         copied=sorted(borrowed),
         absent=contents.absent if revision else {},
         can_build=bool(layout.projects),
         shares_compiled=side["compiled"] == "shared",
-        cache=str(cached_folder("compiled", key_of(str(folder), modules, list(map(str, builds))))),
+        cache=str(numba_cache),
     )
 
 
 def sources_of(side: Side, revision: Revision | None, python: str | None, environment: Mapping[str, str]) -> Sources:
-    """It exports and builds what the cache lacks."""
+    """The folders from which a side's workers import. Whatever the cache lacks is exported or built first."""
     key = key_of(side, revision, python, environment.get("PYTHONPATH"))
     if key not in _sources:
         _sources[key] = _arrange(side, revision, layout_for(side["repository"], python, environment))

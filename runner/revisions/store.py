@@ -13,17 +13,17 @@ from pathlib import Path
 from backends.files import cache_folder
 
 _KEPT_SECONDS = 14 * 24 * 3600  # after the last use
-_WHOLE = ".lumibench-whole"  # a folder without this file was left by a release that could leave half of one
+_WHOLE = ".lumibench-whole"  # marks a complete folder; earlier releases could leave incomplete ones behind
 _DISCARDED = ".discarded-"
 
 
 def key_of(*parts: object) -> str:
-    """A name for all that went into a folder."""
+    """A short hash of all that decides a folder's content."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def _discard(path: Path) -> None:
-    """It loses its name first, so that no study takes what an interruption leaves of it."""
+    """Remove a folder. It is renamed first, so that no study uses what an interruption leaves of it."""
     discarded = path.with_name(_DISCARDED + os.urandom(8).hex())
     with suppress(FileNotFoundError):  # another study was quicker
         path.rename(discarded)

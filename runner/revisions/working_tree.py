@@ -24,7 +24,7 @@ _MARKS_OF_OTHER_FOLDERS = (PLAN, "pyvenv.cfg", "conda-meta", ".git")  # a study,
 
 
 def _content_of(path: Path) -> str:
-    """The id that git would give it."""
+    """The id that git would give the file's content."""
     status = path.lstat()
     if status.st_size > _LARGEST_READ:
         return f"{status.st_size}:{status.st_mtime_ns}"
@@ -36,7 +36,7 @@ class WorkingTree:
     def __init__(self, top: Path) -> None:
         self.top = top
         self.files: Listing = {}  # all that git tracks or would track, but for untracked compiled files
-        self.untracked: set[str] = set()  # some of those
+        self.untracked: set[str] = set()  # those of `files` that git does not track yet
         self.ignored_modules: Listing = {}
         self.compiled: Listing = {}  # the compiled files that git does not track
         self.contents = cache(self._contents)
@@ -50,8 +50,13 @@ class WorkingTree:
         return folder == cache_folder() or any((folder / mark).exists() for mark in _MARKS_OF_OTHER_FOLDERS)
 
     def _is_left_behind(self, repository: Path, path: str) -> bool:
-        folders = (repository / folder for folder in Path(path, "file" if path.endswith("/") else "").parents[:-1])
-        return bool(_LEFT_BEHIND.search(path)) or any(map(self._is_other_folder, folders))
+        """Whether an untracked path is the product of a build, a tool or a study. A folder's path ends in a slash."""
+        if _LEFT_BEHIND.search(path):
+            return True
+        folders = list(Path(path).parents[:-1])
+        if path.endswith("/"):
+            folders.append(Path(path))
+        return any(self._is_other_folder(repository / folder) for folder in folders)
 
     def _read(self, listing: Listing, name: str) -> None:
         with suppress(OSError):  # it has been deleted, or is no file
@@ -110,5 +115,5 @@ class WorkingTree:
 
 @cache
 def working_tree(top: str) -> WorkingTree:
-    """It is read once for a study."""
+    """The working tree at this path. It is read only once in a study."""
     return WorkingTree(Path(top))

@@ -11,6 +11,7 @@ _Case = TypeVar("_Case", bound=Identity)
 
 
 def text(value: Any) -> str:
+    """Any value as text. Equal values give equal text, so it also serves as a key."""
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
@@ -26,7 +27,10 @@ def flatten(tree: Mapping[str, object], prefix: str = "") -> Params:
     """Nested values by dotted key."""
     flat: Params = {}
     for key, value in tree.items():
-        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value})
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
@@ -35,6 +39,7 @@ def point(params: Mapping[str, object], keys: Iterable[str]) -> tuple[str, ...]:
 
 
 def distinct(rows: Sequence[Mapping[str, object]], keys: Sequence[str]) -> int:
+    """How many different combinations of these keys' values the rows have."""
     return len({point(params, keys) for params in rows})
 
 
@@ -50,7 +55,7 @@ def varying(rows: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> 
 
 
 def label(params: Mapping[str, object], keys: Iterable[str]) -> str:
-    """Such as `fftw threads=2`. A key that the case lacks or leaves null is left out."""
+    """A label such as `fftw threads=2`. A key that the case lacks or leaves null is left out."""
     bare = ("study", "workload", "backend")
     words = []
     for key in keys:
@@ -72,7 +77,8 @@ def case_name(params: Mapping[str, object], keys: Sequence[str]) -> str:
 def problem_of(record: Identity) -> Params:
     """The parameters that say what is computed, without those that say how. Files count by their content."""
     settings = {f"workload.{name}" for name in record["presentation"].get("settings", [])}
-    kept = [k for k in record["params"] if k not in settings and (k == "seed" or k.split(".")[0] == "workload")]
+    of_problem = [key for key in record["params"] if key == "seed" or key.split(".")[0] == "workload"]
+    kept = [key for key in of_problem if key not in settings]
     return {key: record["inputs"].get(key, record["params"][key]) for key in kept}
 
 
@@ -84,13 +90,13 @@ def group_by_problem(records: Iterable[_Case]) -> list[list[_Case]]:
 
 
 def across(records: Sequence[Record], axes: Sequence[str], x: str) -> list[str]:
-    """The other axes. One that merely follows `x` is not among them."""
+    """The axes other than `x`. An axis whose value is decided by that of `x` is left out."""
     rows = [record["params"] for record in records]
     return [key for key in axes if key != x and distinct(rows, [x, key]) > distinct(rows, [x])]
 
 
 def series(records: Sequence[Record], axes: Sequence[str], x: str) -> dict[str, list[Record]]:
-    """One line for each value of the other axes."""
+    """The records of each line in a plot over `x`, by its label. Each combination of the other axes is a line."""
     others = across(records, axes, x)
     lines: dict[str, list[Record]] = {}
     for record in records:

@@ -14,17 +14,28 @@ from runner.support.git import GitError, git
 from runner.support.paths import ROOT
 
 _PACKAGES = (
-    *("lumibench", "numpy", "scipy", "numba", "llvmlite", "pyfftw", "torch"),
-    *("cupy", "cupy-cuda12x", "cupy-cuda13x", "hydra-core", "mlflow"),
+    "lumibench",
+    "numpy",
+    "scipy",
+    "numba",
+    "llvmlite",
+    "pyfftw",
+    "torch",
+    "cupy",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+    "hydra-core",
+    "mlflow",
 )
 _MOMENTARY = {"load"}
 
 
 def _git_commit(folder: Path) -> str | None:
-    """With `-dirty` if tracked files have changed."""
+    """The commit of the repository around the folder. It ends in `-dirty` if tracked files have changed."""
     with suppress(GitError, UserError):  # no repository, or no git
         changes = git(folder, "status", "--porcelain", "--untracked-files=no")
-        return git(folder, "rev-parse", "HEAD") + ("-dirty" if changes else "")
+        commit = git(folder, "rev-parse", "HEAD")
+        return f"{commit}-dirty" if changes else commit
     return None
 
 
@@ -55,6 +66,7 @@ def describe() -> Environment:
 
 
 def differences(before: Environment, after: Environment) -> list[str]:
-    a, b = flatten(before), flatten(after)
-    keys = [key for key in a | b if key not in _MOMENTARY and a.get(key) != b.get(key)]
-    return [f"{key}: {a.get(key) or 'none'} → {b.get(key) or 'none'}" for key in keys]
+    old = flatten(before)
+    new = flatten(after)
+    keys = [key for key in old | new if key not in _MOMENTARY and old.get(key) != new.get(key)]
+    return [f"{key}: {old.get(key) or 'none'} → {new.get(key) or 'none'}" for key in keys]

@@ -11,8 +11,9 @@ from runner.study.schema import Case, Identity, Plan, Record, Results
 from runner.support.errors import UserError
 from runner.support.storage import write_json
 
-PLAN, RESULTS = "plan.json", "results.json"
-JOURNALS = "logging"  # a folder of their own, so that those of the running cases are quick to find
+PLAN = "plan.json"
+RESULTS = "results.json"
+JOURNALS = "logging"  # journals have a folder of their own, so that those of the running cases are quick to find
 
 
 def journal_path(study_folder: Path, case: Identity) -> Path:
@@ -26,11 +27,12 @@ def folder_of(path: Path) -> Path:
 
 
 def new_folder(parent: Path, name: str) -> Path:
-    """Made exclusively, so that studies that start in the same second get one each."""
+    """Make a folder that did not exist, with a number if need be. Studies that start together then get one each."""
     parent.mkdir(parents=True, exist_ok=True)
     for number in count(1):
+        folder = parent / (name if number == 1 else f"{name}_{number}")
         with suppress(FileExistsError):
-            (folder := parent / (name if number == 1 else f"{name}_{number}")).mkdir()
+            folder.mkdir()
             return folder
     raise AssertionError
 
@@ -64,6 +66,8 @@ class RecordFolder:
 
 
 class StudyFolder(RecordFolder):
+    """A study on disk: its plan, and the records that it has so far."""
+
     def __init__(self, folder: Path, plan: Plan) -> None:
         super().__init__(folder)
         self.plan = plan
@@ -71,12 +75,14 @@ class StudyFolder(RecordFolder):
     @classmethod
     def open(cls, folder: Path, records: bool = True) -> Self:
         study = cls(folder, read_plan(folder / PLAN))
-        for case in study.plan["cases"] if records else ():
-            study.load_record(case)
+        if records:
+            for case in study.plan["cases"]:
+                study.load_record(case)
         return study
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
+        """Keep any other command from running this study meanwhile."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.folder / ".lock", timeout=0)
@@ -96,7 +102,8 @@ class StudyFolder(RecordFolder):
         return [case for case in self.plan["cases"] if case["id"] not in self.records]
 
     def results(self) -> Results:
-        summary, cases = self.plan["summary"], [self.records[key] for key in sorted(self.records)]
+        summary = self.plan["summary"]
+        cases = [self.records[key] for key in sorted(self.records)]
         gpus = sorted({case["environment"]["gpu"] for case in cases if "gpu" in case["environment"]})
         searching = "search" in summary and not summary["search"]["ended"]
         return {
@@ -109,7 +116,10 @@ class StudyFolder(RecordFolder):
 
 
 def load_results(path: Path) -> Results:
-    """From a study's folder or a results file. A study that was killed may have records beyond its results."""
+    """Read the results from a study's folder or a results file.
+
+    A study that was killed may have records that its results.json lacks. Its results are then gathered anew.
+    """
     if not path.is_dir():
         return read_results(path)
     if (path / RESULTS).exists() or not (path / PLAN).exists():

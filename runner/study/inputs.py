@@ -15,6 +15,7 @@ _MAY_NAME_A_FOLDER = "workload.input"  # another key may name a folder that the 
 
 @cache
 def _digest_of(path: Path, *version: int) -> str:
+    """`version` is only part of the cache's key, so that a file which has changed is read again."""
     with path.open("rb") as file:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -27,11 +28,13 @@ def _file_digest(path: Path) -> str:
 def _folder_digest(folder: Path) -> str | None:
     """A digest of the pictures in a folder, with their places in it. Its other files do not count."""
     pictures = [(place.as_posix(), _file_digest(folder / place)) for place in list_folder(folder).pictures]
-    return "sha256:" + hashlib.sha256(json.dumps(pictures).encode()).hexdigest()[:16] if pictures else None
+    if not pictures:
+        return None
+    return "sha256:" + hashlib.sha256(json.dumps(pictures).encode()).hexdigest()[:16]
 
 
 def _digest(key: str, text: str) -> str | None:
-    """Nothing, unless the text names a file or a folder of pictures that can be read."""
+    """The digest of the file or the folder of pictures that the text names. It is None if none can be read."""
     try:
         path = Path(text).expanduser().resolve()
         if key == _MAY_NAME_A_FOLDER and text and path.is_dir():
@@ -43,14 +46,16 @@ def _digest(key: str, text: str) -> str | None:
 
 def input_digests(params: Params) -> dict[str, str]:
     texts = {key: value for key, value in params.items() if key.startswith("workload.") and isinstance(value, str)}
-    return {key: digest for key, text in texts.items() if (digest := _digest(key, text))}
+    digests = {key: _digest(key, text) for key, text in texts.items()}
+    return {key: digest for key, digest in digests.items() if digest}
 
 
 def changed_input(case: Case) -> str | None:
     """Why a case is no longer the one that was planned, if a file of its has changed."""
     for key, planned in case["inputs"].items():
         name = str(case["params"][key])
-        if (found := _digest(key, name)) != planned:
+        found = _digest(key, name)
+        if found != planned:
             return (
                 f"{name} ({key}) {'has changed' if found else 'is gone'} since the study began, so its cases would "
                 "not be comparable. Put it back as it was, or start a new study."

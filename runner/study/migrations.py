@@ -18,7 +18,8 @@ _Stored = dict[str, Any]  # in the shape of an older version
 def _plan_from_1(plan: _Stored) -> None:
     plan["summary"]["schema_version"] = 2
     for case in plan["cases"]:
-        case["checked"], case["python"] = False, None
+        case["checked"] = False
+        case["python"] = None
         case["measure"] = {**MEASURE, **case["measure"]}
         case["admitted_bytes"] = None if case["on_gpu"] else case["estimate_bytes"]
         # Version 1 stored the default noise variance even where an input file had replaced it.
@@ -33,9 +34,11 @@ def _gate_of(plan: _Stored) -> Gate | None:
         return None
     first = plan["cases"][0]
     gate = Gate(
-        revision=first["params"]["revision"], threshold=first["measure"]["threshold"], format="table", strict=False
+        revision=first["params"]["revision"],
+        threshold=first["measure"]["threshold"],
+        format="table",
+        strict="--strict" in words,
     )
-    gate["strict"] = "--strict" in words
     for form in ("markdown", "json"):
         if {form, f"--{form}", f"--format={form}"} & set(words):
             gate["format"] = form  # type: ignore[typeddict-item]
@@ -45,9 +48,11 @@ def _gate_of(plan: _Stored) -> Gate | None:
 def _plan_from_2(plan: _Stored) -> None:
     plan["summary"]["schema_version"] = 3
     repositories = [case["revision"]["repository"] for case in plan["cases"] if "revision" in case]
-    for case in plan["cases"] if repositories else ():
+    if not repositories:
+        return
+    for case in plan["cases"]:
         case["side"] = Side(repository=repositories[0], compiled="own", benchmark=[], configs=[])
-    if repositories and (gate := _gate_of(plan)):
+    if gate := _gate_of(plan):
         plan["gate"] = gate
 
 

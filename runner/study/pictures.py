@@ -1,6 +1,7 @@
 """A workload's pictures in a form small enough for `results.json`, so that it alone can redraw them."""
 
 import base64
+import math
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -10,21 +11,26 @@ import numpy as np
 from runner.study.schema import Image, Picture
 from workloads.base import Host
 
-MAX_SIDE, MAX_POINTS, MAX_PICTURES = 320, 1000, 12
+MAX_SIDE = 320
+MAX_POINTS = 1000
+MAX_PICTURES = 12
 _LONGEST_SVG = 10**6
 _BLANK = 255  # stands for NaN
 
 
 def _encode(name: str, array: Host, kind: Literal["image", "amplitude", "phase"]) -> Picture:
+    """A line keeps its first values. An image is thinned out, and stored as compressed bytes with their range."""
     if array.ndim == 1:
         return {"name": name, "kind": "line", "values": array[:MAX_POINTS].astype(float).tolist()}
-    stride = -(-max(array.shape[:2]) // MAX_SIDE)
+    stride = math.ceil(max(array.shape[:2]) / MAX_SIDE)
     array = array[::stride, ::stride].astype(float)
     finite = np.isfinite(array)
     outliers = 0 if kind == "image" else 0.5  # percent; a few wild pixels would flatten a reconstruction
     low, high = np.percentile(array[finite], [outliers, 100 - outliers]) if finite.any() else (0.0, 0.0)
     array = array.clip(low, high)
-    levels = np.where(finite, np.rint((array - low) / ((high - low) or 1) * (_BLANK - 1)), _BLANK).astype(np.uint8)
+    span = (high - low) or 1
+    scaled = np.rint((array - low) / span * (_BLANK - 1))
+    levels = np.where(finite, scaled, _BLANK).astype(np.uint8)
     data = base64.b64encode(zlib.compress(levels.tobytes())).decode()
     return {
         "name": name,
@@ -37,11 +43,13 @@ def _encode(name: str, array: Host, kind: Literal["image", "amplitude", "phase"]
 
 
 def _of_array(name: str, array: Host) -> list[Picture]:
-    if not array.size or not (array.ndim in (1, 2) or (array.ndim == 3 and array.shape[2] == 3)):
+    is_colour = array.ndim == 3 and array.shape[2] == 3
+    if not array.size or not (array.ndim in (1, 2) or is_colour):
         raise ValueError(f"images() gave '{name}' the shape {array.shape}; use (n,), (h, w) or (h, w, 3)")
     if np.iscomplexobj(array):
-        amplitude, phase = np.abs(array), np.angle(array)
-        return [_encode(f"{name} amplitude", amplitude, "amplitude"), _encode(f"{name} phase", phase, "phase")]
+        amplitude = _encode(f"{name} amplitude", np.abs(array), "amplitude")
+        phase = _encode(f"{name} phase", np.angle(array), "phase")
+        return [amplitude, phase]
     return [_encode(name, array, "image")]
 
 
@@ -50,7 +58,8 @@ def _of_arrows(name: str, before: Host, after: Host) -> list[Picture]:
         raise ValueError(f"images() gave the arrows '{name}' the shapes {before.shape} and {after.shape}; use (n, 2)")
     ends = np.stack([before, after]).astype(float)
     ends = ends[:, np.isfinite(ends).all(axis=(0, 2))]
-    starts, tips = ends[:, :: max(-(-ends.shape[1] // MAX_POINTS), 1)].tolist()
+    stride = max(math.ceil(ends.shape[1] / MAX_POINTS), 1)
+    starts, tips = ends[:, ::stride].tolist()
     return [{"name": name, "kind": "arrows", "before": starts, "after": tips}] if starts else []
 
 
@@ -68,7 +77,10 @@ def _pixel_size(name: str, size: Any) -> list[float]:
 
 
 def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], Host] = np.asarray) -> list[Picture]:
-    """`Scaled`, `Arrows` and `Drawing` are known by their fields, since earlier revisions of `workloads` lack them."""
+    """Encode what a workload's `images()` returned.
+
+    `Scaled`, `Arrows` and `Drawing` are recognised by their fields, since earlier revisions of `workloads` lack them.
+    """
     if images is not None and not isinstance(images, Mapping):
         raise TypeError(f"images() returns a dict of named pictures, or None; got {type(images).__name__}")
     pictures = []
@@ -88,6 +100,7 @@ def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], 
 
 
 def decode_picture(picture: Image) -> Host:
-    levels = np.frombuffer(zlib.decompress(base64.b64decode(picture["data"])), np.uint8).reshape(picture["shape"])
+    data = zlib.decompress(base64.b64decode(picture["data"]))
+    levels = np.frombuffer(data, np.uint8).reshape(picture["shape"])
     low, high = picture["range"]
     return np.where(levels == _BLANK, np.nan, low + levels * ((high - low) / (_BLANK - 1)))

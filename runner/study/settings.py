@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias, TypedDict
 
 MAX_CASES = 20_000
 
-# How a group's time for sets stands: the latest set has used it up, or an earlier one has.
+# Whether a group has time for more sets. It is "just spent" if the latest set used it up, and "overdrawn" after that.
 Budget: TypeAlias = Literal["left", "just spent", "overdrawn"]
 
 

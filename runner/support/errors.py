@@ -27,7 +27,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
     options = sorted(known)
     close = difflib.get_close_matches(word.lower(), options, n=1)
-    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."
+    choices = f"Choose from: {', '.join(options)}."
+    return f"Did you mean {close[0]}? {choices}" if close else choices
 
 
 def one_line(error: BaseException) -> str:
@@ -42,15 +43,17 @@ def describe_os_error(error: OSError) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    """One line, with the innermost place that is not in an installed library."""
+    """The error on one line, with the innermost place in its traceback that is not in an installed library."""
     import sysconfig
     import traceback
 
     text = " ".join(str(error).split())[:500]
     libraries = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}{': ' if text else ''}{text}{place}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    description = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    if frames:
+        description += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    return description
 
 
 class Interrupted(KeyboardInterrupt):
@@ -80,7 +83,7 @@ def was_interrupted() -> bool:
 
 
 def raise_if_interrupted() -> None:
-    """Python drops an exception that is raised inside a finaliser, so long loops also ask."""
+    """Raise a pending interruption. Long loops call this, since Python drops one that arrives inside a finaliser."""
     if _received:
         raise Interrupted(_received[0])
 
@@ -95,7 +98,8 @@ def interruptible() -> Iterator[None]:
             raise Interrupted(number)
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield

@@ -16,7 +16,7 @@ class GitError(Exception):
 
 
 def unbound_environment() -> dict[str, str]:
-    """The environment, such that git finds its repository by the folder in which it runs."""
+    """The environment without the variables that tie git to one repository."""
     return {name: value for name, value in os.environ.items() if name not in _BOUND_TO_A_REPOSITORY}
 
 
@@ -29,7 +29,8 @@ def _output(folder: Path | str, arguments: tuple[str, ...], variables: Mapping[s
         raise UserError("git is not on the PATH. Install it, or drop the revision.") from None
     if done.returncode:
         lines = [line.strip().removeprefix("fatal: ") for line in os.fsdecode(done.stderr).splitlines()]
-        raise GitError(" ".join(line if line.endswith((".", ":")) else f"{line}." for line in lines if line)[:-1])
+        sentences = [line if line.endswith((".", ":")) else f"{line}." for line in lines if line]
+        raise GitError(" ".join(sentences)[:-1])  # without the last full stop
     return os.fsdecode(done.stdout)
 
 

@@ -24,6 +24,7 @@ def short(path: Path) -> str:
 
 
 def refuse_shadows() -> None:
+    """Refuse to go on if a module of the user's hides one of lumibench's own packages."""
     for name in OWN_PACKAGES:
         spec = find_spec(name)
         if spec and spec.origin and Path(spec.origin).resolve().parent != ROOT / name:
