@@ -17,6 +17,7 @@ from runner.study.schema import SCHEMA_VERSION
 VERSIONS = pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
 
 
+@pytest.mark.slow
 def test_a_program_written_against_the_first_release(tmp_path):
     program = [sys.executable, str(TESTS / "released" / "program.py")]
     done = subprocess.run(

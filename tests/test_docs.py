@@ -15,13 +15,19 @@ from helpers import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_MORE = ("input=", "object=", "launcher", "revision=", "python=", "source=mine.")
 RUNNER = "python -m runner"
+ONLY_PLANNING = ("clusters.md", "configuration.md")  # the other pages' examples run whole studies
 
 
 def blocks(page):
     return re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def pages_with_examples():
+    for page in filter(blocks, PAGES):
+        yield pytest.param(page, id=page.name, marks=[] if page.name in ONLY_PLANNING else [pytest.mark.slow])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, shell, call):
     (shell.folder / "benchmarks").symlink_to(ROOT / "benchmarks")
     for language, text in blocks(page):

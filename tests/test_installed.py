@@ -26,9 +26,11 @@ def contents(site):
     return {str(path.relative_to(site)) for path in files if "__pycache__" not in path.parts}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_from_a_wheel_and_from_a_git_url(tmp_path):
-    source, pip = tmp_path / "source", (sys.executable, "-m", "pip")
+    source = tmp_path / "source"
+    pip = (sys.executable, "-m", "pip")
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "ml*", "build", "20*")
     )
@@ -56,13 +58,15 @@ def test_from_a_wheel_and_from_a_git_url(tmp_path):
         "workloads",
     }
 
-    venv.create(home := tmp_path / "env")
+    home = tmp_path / "env"
+    venv.create(home)
     run(*pip, "--python", home / "bin/python", "install", "--no-deps", wheel)
     (site,) = home.glob("lib/*/site-packages")
     assert contents(site) == contents(tmp_path / "from_git") == contents(ROOT)
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
 
-    (folder := tmp_path / "empty").mkdir()
+    folder = tmp_path / "empty"
+    folder.mkdir()
     (folder / "conf.py").write_text("raise SystemExit('the wrong conf')")
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     assert run(

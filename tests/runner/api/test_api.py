@@ -100,6 +100,7 @@ def test_a_scripts_own_classes(shell, refused):
     assert "with runner.run" in refused(*MINE, "workload=own")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_a_caller_that_is_stopped(shell, monkeypatch, number):
     words = (*MINE, *QUIET, "-m", "workload=acting", "workload.act=good,hangs", "hydra.run.dir=study")
@@ -116,6 +117,7 @@ def test_no_worker_outlives_a_caller_that_is_stopped(shell, monkeypatch, number)
         assert list(runner.run("resume", Path("study")).to_frame()["status"]) == ["ok", "ok"]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_a_real_kernel(tmp_path, monkeypatch):
     nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))

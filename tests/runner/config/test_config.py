@@ -44,7 +44,7 @@ PAIRS = (ROOT / "tests/user/my_conf/sweep/pairs.yaml").read_text()
         ("workload=cdp sweep=heads", "It fits: qgan"),
         ("workload.heads=1,2", "--multirun"),
         ("-m seed=range(1000000000)", "limit of 20,000"),
-        ("-m seed=range(6000) sweep=heads", "limit of 20,000"),
+        ("-m seed=range(200) workload=interferometer sweep=capacity", "limit of 20,000"),
         ("--config-dir nowhere", "does not exist"),
         ("--fast", "--help"),
         ("compair", "Did you mean compare?"),
@@ -60,6 +60,7 @@ def test_shapes(plan, shape):
     assert column(plan(f"workload.image_shape={shape}"), "workload.image_shape") == ["1x4x4"]
 
 
+@pytest.mark.slow
 def test_every_shipped_sweep_plans_for_every_workload_that_it_fits():
     composer = Composer()
     counts = {
@@ -198,7 +199,7 @@ def test_a_users_modules_hide_nothing_or_are_named(shell):
     [
         ("--help", "hydra numpy"),
         ("list", "mlflow matplotlib"),
-        ("dry_run=true sweep=backends", "mlflow matplotlib"),
+        pytest.param("dry_run=true sweep=backends", "mlflow matplotlib", marks=pytest.mark.slow),  # it probes for GPUs
         ("workload.photons=0", "mlflow matplotlib"),
         ("workload=vector_sum measure=quick tracking.enabled=false plots=false", "mlflow matplotlib pyfftw"),
     ],

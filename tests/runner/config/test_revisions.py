@@ -91,6 +91,7 @@ def test_a_revision_supplies_modules_and_config_and_the_repository_stays_as_it_i
     assert repository.state() == before
 
 
+@pytest.mark.slow
 def test_a_range_is_a_history_that_names_its_step(call, shell, repository):
     first = repository.commit("Nap", seconds=0.004)
     repository.git("checkout", "-q", "-b", "side")
@@ -122,6 +123,7 @@ def test_a_package_on_the_path_comes_from_the_revision_too(shell, repository):
     assert seconds_of(shell) == [0.001, 0.002]
 
 
+@pytest.mark.slow
 def test_an_editable_install_never_lends_a_revision_the_working_trees_code(shell, repository, tmp_path):
     (shell.folder / "lib").mkdir()
     repository.commit("Config alone")
@@ -151,8 +153,9 @@ def test_a_sweep_file_can_list_revisions_and_resume_keeps_their_commits(call, sh
     assert seconds_of(shell) == [0.001, 0.001]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "verdict", "code"), [(0.012, "slower", 1), (0.002, "faster", 0)])
-def test_gate_stops_once_it_is_sure(shell, repository, seconds, verdict, code):
+def test_gate_stops_once_it_is_sure(call, shell, repository, seconds, verdict, code):
     repository.commit("Nap", seconds=0.005)
     repository.write(seconds)
     arguments = ("gate", "main", *NAP, "--json", "--budget", "500", "measure.samples=8", "hydra.run.dir=study")
@@ -160,7 +163,7 @@ def test_gate_stops_once_it_is_sure(shell, repository, seconds, verdict, code):
     (finding,) = json.loads(printed.stdout)["cases"]
     assert (finding["verdict"], printed.returncode) == (verdict, code)
     assert len(shell.results()["cases"][1]["processes"]) <= 18
-    assert "fastest" in shell.run("best", "study")
+    assert "fastest" in call("best", "study")
 
 
 def test_gate_pairs_equal_parameters_and_fails_on_what_is_broken(call, shell, repository):
@@ -200,6 +203,7 @@ def test_a_folder_that_is_no_repository(refused):
     assert "needs a git repository" in refused("gate", "main")
 
 
+@pytest.mark.slow
 def test_an_interpreter_needs_only_numpy(call, refused, shell, repository):
     repository.write(0.001)
     venv.create(shell.folder / "bare")
@@ -221,6 +225,7 @@ def test_a_workloads_own_field_named_revision_stays_a_field(shell, plan):
     assert column(plan("workload=own", "sweep=own"), "workload.revision") == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     subprocess.run(["git", "-C", ROOT, "cat-file", "-e", "2c63983"], capture_output=True, check=False).returncode != 0,
     reason="needs lumibench's own history",
@@ -232,7 +237,8 @@ def test_in_its_own_checkout_a_revision_supplies_the_workloads_and_their_config(
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(ROOT)
     small = ("workload=cdp", "workload.image_shape=16", "workload.iterations=2", "workload.kernel=reference")
-    old, new = cases = make_plan(Composer(), [*small, "measure=quick", "revision=2c63983,null"], multirun=True).cases
+    cases = make_plan(Composer(), [*small, "measure=quick", "revision=2c63983,null"], multirun=True).cases
+    old, new = cases
     assert (old["workload"]["noise_variance"], new["workload"]["noise_variance"]) == (1e-4, None)
     assert old["estimate_bytes"] != new["estimate_bytes"]
     assert [record["verified"] for record in run_cases(RecordFolder(tmp_path / "study"), cases)] == [True, True]

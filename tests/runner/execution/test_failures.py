@@ -58,11 +58,11 @@ def test_fail_fast(study):
 @pytest.mark.parametrize(
     ("number", "moment", "tracked"),
     [
-        (signal.SIGINT, "hanging", True),
-        (signal.SIGTERM, "hanging", True),
-        (signal.SIGKILL, "hanging", True),
-        (signal.SIGINT, ".mlflow.db.new", True),
-        (signal.SIGKILL, "study/records/00000.json", True),
+        pytest.param(signal.SIGINT, "hanging", True, marks=pytest.mark.slow),
+        pytest.param(signal.SIGTERM, "hanging", True, marks=pytest.mark.slow),
+        pytest.param(signal.SIGKILL, "hanging", True, marks=pytest.mark.slow),
+        pytest.param(signal.SIGINT, ".mlflow.db.new", True, marks=pytest.mark.slow),
+        pytest.param(signal.SIGKILL, "study/records/00000.json", True, marks=pytest.mark.slow),
         (signal.SIGTERM, "study/cases/00000/worker.log", False),
         (signal.SIGKILL, "study/plan.json", False),
     ],
@@ -93,7 +93,7 @@ def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, nu
         assert [run.info.status for run in runs] == ["FINISHED"] * 4
 
 
-def test_a_full_disk_leaves_earlier_results_readable(shell):
+def test_a_full_disk_leaves_earlier_results_readable(call, shell):
     def cap_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (16000, 16000))
 
@@ -101,7 +101,7 @@ def test_a_full_disk_leaves_earlier_results_readable(shell):
     assert "Finished cases are safe" in shell.run(*arguments, code=2, preexec_fn=cap_file_size)
     assert 1 <= len(shell.results()["cases"]) < 9
     assert not list((shell.folder / "study").glob(".results*"))
-    shell.run("resume", "study")
+    call("resume", "study")
     assert len(shell.results()["cases"]) == 9
 
 
@@ -113,6 +113,7 @@ def test_a_plot_that_cannot_be_drawn_costs_only_the_plots(call, shell, monkeypat
     assert (shell.folder / "study" / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_four_studies_at_once_take_turns_in_one_experiment(shell):
     with ExitStack() as stack:
         processes = [stack.enter_context(shell.started(*ACTING, "workload.sleep=0.05")) for _ in range(4)]
@@ -125,6 +126,7 @@ def test_four_studies_at_once_take_turns_in_one_experiment(shell):
     assert len(list(itertools.groupby(call.pid for call in calls_of(shell)))) == 4
 
 
+@pytest.mark.slow
 def test_creating_the_store_is_safe_without_the_timing_lock(shell):
     with ExitStack() as stack:
         processes = [stack.enter_context(shell.started(*ACTING, "measure.lock=false")) for _ in range(3)]
@@ -146,7 +148,8 @@ def test_a_folder_is_never_overwritten_and_resume_notices_changes(call, shell):
     call(*ACTING, *QUIET, "hydra.run.dir=study")
     assert "already holds a study" in call(*ACTING, *QUIET, "hydra.run.dir=study", code=2)
     assert "cannot change workload.size" in call("resume", "study", "workload.size=2", code=2)
-    plan, began = json.loads((shell.folder / "study/plan.json").read_text()), time.time()
+    plan = json.loads((shell.folder / "study/plan.json").read_text())
+    began = time.time()
     plan["summary"]["environment"]["versions"]["numpy"] = "1.0"
     shell.write("study/plan.json", json.dumps(plan))
     shell.write("study/results.json", "{")

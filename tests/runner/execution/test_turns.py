@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 from helpers import MINE, calls_of, wait_for
@@ -21,7 +22,8 @@ FEW = ("measure.processes=3", "measure.samples=4", "measure.warmups=2")
 
 def test_cases_take_turns_and_get_their_ratio_to_the_baseline(call, shell):
     output = call(*TURNS, *FEW, "workload.sleep=0.01,0.04,0.02")
-    base, slow, middle = cases = shell.results()["cases"]
+    cases = shell.results()["cases"]
+    base, slow, middle = cases
     assert base["relative"] == {"to": base["id"], "ratio": 1, "interval": [1, 1], "paired": True}
     assert 1 < middle["relative"]["ratio"] < slow["relative"]["ratio"] < 4.2
     assert all(case["relative"]["paired"] and case["relative"]["to"] == base["id"] for case in cases)
@@ -45,6 +47,7 @@ def test_a_users_measure_keys_are_obeyed(call, shell):
     assert [size for size, _ in itertools.groupby(call.size for call in calls_of(shell))] == [1, 2]
 
 
+@pytest.mark.slow
 def test_the_number_of_sets_follows_the_budget(call, shell):
     call(*TURNS, "measure.study_budget=0", "measure.case_budget=0", "measure.samples=1")
     call(*TURNS, "measure.study_budget=1000", "measure.samples=1", "measure.warmups=1", "hydra.sweep.dir=long")
@@ -60,6 +63,7 @@ def test_later_groups_are_tied_to_the_baseline(call, shell, monkeypatch):
     assert last["relative"]["paired"] and last["relative"]["ratio"] > 2
 
 
+@pytest.mark.slow
 def test_what_is_too_slow_or_too_large_alternates_by_whole_processes(call, shell, monkeypatch):
     monkeypatch.setattr(sets, "SLOWEST_TURN", 0.1)
     call(*TURNS, *FEW, "measure.samples=1", "workload.sleep=0.001,0.002,0.12")
@@ -98,9 +102,13 @@ def test_workers_inherit_nothing_from_each_other(call, shell):
     call(*TURNS, "workload=tainting", "measure.processes=6", "measure.samples=1", "measure.warmups=1")
     reports = [line.split() for line in (shell.folder / "taints.log").read_text().splitlines()]
     clean, parents, draws, _ = (set(column) for column in zip(*reports, strict=True))
-    assert (clean, len(parents), len(draws)) == ({"clean"}, 2, 6)
+    assert len(reports) == 6
+    assert clean == {"clean"}
+    assert len(parents) == 2
+    assert draws == {str(np.random.RandomState(0).random_sample())}  # each starts afresh from the case's seed
 
 
+@pytest.mark.slow
 def test_sigkill_leaves_no_stopped_worker_and_loses_no_finished_set(shell, call):
     with shell.started(*TURNS, "workload.size=1,2,3", "measure.processes=8") as process:
         wait_for((shell.folder / "study/cases/00002/sets/0001.json").exists)
@@ -115,6 +123,7 @@ def test_sigkill_leaves_no_stopped_worker_and_loses_no_finished_set(shell, call)
     assert (len(last["processes"]), last["verified"], last["relative"]["paired"]) == (8, True, True)
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_after_a_suspension_longer_than_its_time_out(shell):
     with shell.started(*TURNS, "workload.size=1,2", "workload.sleep=0.02", *FEW, "measure.timeout=5") as process:
         wait_for((shell.folder / "study/cases/00001/sets/0000.json").exists)

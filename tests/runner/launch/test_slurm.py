@@ -13,6 +13,7 @@ from helpers import ACTING, MINE, QUIET, child_runs, free_port, mlflow_client, w
 from runner.execution.processes import process_group
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+pytestmark = pytest.mark.slow
 SLURM = ("hydra/launcher=submitit_slurm", "hydra.launcher.cpus_per_task=1")
 
 
@@ -23,7 +24,8 @@ def slurm():
         assert not os.environ.get("LUMIBENCH_FULL_TESTS")
         pytest.skip("needs root, and slurmctld, slurmd, slurm-client and munge")
     with ExitStack() as stack:
-        folder, host = Path(stack.enter_context(tempfile.TemporaryDirectory())), platform.node().split(".")[0]
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        host = platform.node().split(".")[0]
         folder.chmod(0o755)
         (folder / "key").write_bytes(os.urandom(128))
         (folder / "key").chmod(0o600)
