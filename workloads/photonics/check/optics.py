@@ -26,7 +26,9 @@ def _exponential(light: Host, layer: Layer, angles: Host) -> None:
         light[:, layer.upper] = (cos + i_sin) * a
         return
     b = light[:, layer.lower]
-    light[:, layer.upper], light[:, layer.lower] = cos * a + i_sin * b, cos * b + i_sin * a
+    new_a = cos * a + i_sin * b
+    light[:, layer.lower] = cos * b + i_sin * a
+    light[:, layer.upper] = new_a
 
 
 def _slopes(light: Host, grad: Host, layer: Layer) -> Host:

@@ -68,8 +68,10 @@ def _fixed_matrix(element: Element, x: float, y: float) -> str:
     matrix = np.array(element.matrix)
     height = _PITCH * (len(element.matrix) - 1)
     if np.isin(matrix, (0, 1)).all():
-        wires = (f"M{x - 18:g} {y + _PITCH * a:g}L{x + 18:g} {y + _PITCH * b:g}" for b, a in np.argwhere(matrix))
-        return _box(x - 18, y - 2, 36, height + 4, "white") + f'<path d="{"".join(wires)}" stroke="#777777"/>'
+        wires = ""
+        for leaving, entering in np.argwhere(matrix):
+            wires += f"M{x - 18:g} {y + _PITCH * entering:g}L{x + 18:g} {y + _PITCH * leaving:g}"
+        return _box(x - 18, y - 2, 36, height + 4, "white") + f'<path d="{wires}" stroke="#777777"/>'
     return _box(x - 14, y - 8, 28, height + 16, "#E4E4E4", _COLOURS[FIXED]) + _text(x, y + height / 2 + 4, "U")
 
 

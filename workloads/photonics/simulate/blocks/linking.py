@@ -47,14 +47,16 @@ def _end_of_run(head: Host, drop: int, add: int, level: int, counts: Host, start
     left = level  # photons that are not placed yet
     end = starts[level + 1]
     for place in range(len(head)):
-        if _NONE < add < head[place]:
+        if _NONE < add < head[place]:  # the added photon belongs in front of this one
             end -= counts[left, last_mode - add]
-            left = left - 1
+            left -= 1
             add = _NONE
         if place != drop:
             end -= counts[left, last_mode - head[place]]
             left -= 1
-    return end if add == _NONE else end - counts[left, last_mode - add]
+    if add != _NONE:  # it belongs behind the whole head
+        end -= counts[left, last_mode - add]
+    return end
 
 
 @inline
@@ -68,8 +70,8 @@ def _find_head(outcome: Host, counts: Host, limit: int) -> tuple[int, int, float
     while level - photons > 1 and counts[level - photons, modes - head_modes] > limit:
         occupation = 0
         while photons < level and outcome[photons] == head_modes:
-            photons = photons + 1
-            occupation = occupation + 1
+            photons += 1
+            occupation += 1
             bunching *= occupation
         head_modes += 1
     return photons, head_modes, bunching
@@ -80,6 +82,7 @@ def _next_block(outcome: Host, head_photons: int, modes: int, gap: int) -> None:
     """Step to the next block's first outcome: move the head's last photon that can move, and close up behind it."""
     level = len(outcome)
     place = head_photons - 1
+    # A photon cannot move if those behind it need all the higher modes.
     while place >= 0 and outcome[place] == modes - 1 - (level - 1 - place) * gap:
         place -= 1
     if place >= 0:

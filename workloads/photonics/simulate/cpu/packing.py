@@ -170,8 +170,10 @@ class _CellPacker:
         self._begin(PackedStep(PHASE, [wire], [angle]))
 
     def _add_splitter(self, step: PackedStep) -> None:
-        """The waiting phase of one wire passes through on both. The other wire takes the difference before that."""
-        taker, other = step.wires if self._ends_in_phase(step.wires[0]) else step.wires[::-1]
+        """The `other` wire's waiting phase passes through on both wires. `taker` first takes the difference."""
+        taker, other = step.wires
+        if not self._ends_in_phase(taker):
+            other, taker = step.wires
         common = self._waiting.get(other, 0.0)
         self._add_phase(taker, Angle(offset=self._waiting.get(taker, 0.0) - common))
         self._waiting[taker] = common

@@ -7,7 +7,7 @@ import numpy as np
 
 from workloads.base import Host, complex_of
 from workloads.photonics.circuits.description import FIXED, INPUT, MATRIX, PHASE, Circuit
-from workloads.photonics.circuits.mesh import BALANCED, THETA_SCALE, mesh_columns
+from workloads.photonics.circuits.mesh import BALANCED, mesh_columns
 from workloads.photonics.simulate.cpu.packing import Angle, PackedStep, pack
 
 # The kinds of step, and the angles that each takes. The inputs' kinds must come last, for a test by `>=`.
@@ -79,7 +79,9 @@ def _compile_mesh(circuit: Circuit, dtype: str) -> Compiled:
         wires=np.zeros(0, np.int64),
         matrices=np.zeros(0, dtype),
     )
-    of_weights = _in_order(circuit.weight_count, [THETA_SCALE, 1.0] if has_thetas else [1.0], dtype)
+    # A splitter turns by θ/2. The check takes that factor from the mesh's layers, so it is stated apart here.
+    scales = [0.5, 1.0] if has_thetas else [1.0]
+    of_weights = _in_order(circuit.weight_count, scales, dtype)
     return Compiled(program, of_weights, _in_order(circuit.inputs, [1.0], dtype))
 
 

@@ -136,6 +136,7 @@ class CudaKernels:
         lanes = layout.lanes
         modes = circuit.modes
         photons = circuit.photons
+
         shape = _ShapeArguments(rows, layout.batch, modes, photons, layout.pitch // 2)
         positions = int(tables.starts[-1])
         values = backend.zeros((layout.groups, positions, lanes), complex_of(layout.dtype))
@@ -159,6 +160,7 @@ class CudaKernels:
         children = upload(tables.children, _tail_children(tables, modes))
         gap = int(circuit.space == "unbunched")
         parts = blocks_for(circuit.outputs, THREADS // lanes)
+
         self._upward = [over_level("slos_forward", k + 1, parents, *result) for k in range(photons)]
         seed = (*shape, *amplitudes, *result, parts, self._totals, self._shifts)
         self._seed = prepare("slos_seed", layout.groups * parts, THREADS, *seed)

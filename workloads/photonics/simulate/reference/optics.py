@@ -19,12 +19,18 @@ from workloads.base import Host, complex_of
 from workloads.photonics.circuits.description import FIXED, INPUT, MATRIX, PHASE, SPLITTER, WEIGHT, Circuit, Layer
 from workloads.photonics.circuits.layers import layers_of
 
+_LIGHT, _GRADIENT = range(2)  # on the way back, these two are stacked on a first axis
+
 
 def _upload(value: Any, backend: Backend, dtype: Any = None) -> Any:
     """An array goes to the device. A slice stays as it is, and a number becomes Python's own."""
     if isinstance(value, np.ndarray):
         return backend.asarray(value, dtype)
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _all_equal(values: Host | float, number: float) -> bool:
+    return bool((values == number).all()) if isinstance(values, np.ndarray) else values == number
 
 
 class _DeviceMatrix:
@@ -49,8 +55,8 @@ class _DeviceLayer:
         else:
             # A scale of 1 and an offset of 0 are None, which spares their operations.
             self.numbers = _upload(layer.numbers, backend)
-            self.scale = None if np.all(layer.scale == 1) else _upload(layer.scale, backend, dtype)
-            self.offset = None if np.all(layer.offset == 0) else _upload(layer.offset, backend, dtype)
+            self.scale = None if _all_equal(layer.scale, 1) else _upload(layer.scale, backend, dtype)
+            self.offset = None if _all_equal(layer.offset, 0) else _upload(layer.offset, backend, dtype)
 
 
 class _DeviceRun:
@@ -117,9 +123,12 @@ class LayerOptics:
         return cos * a + i_sin * b, cos * b + i_sin * a
 
     def _slopes(self, a: Array, b: Array, layer: _DeviceLayer) -> Array:
-        """The gradient for each element's weight or input. `a[0]` is light, and `a[1]` its gradient."""
+        """The gradient for each element's weight or input."""
         xp = self._xp
-        terms = a[1] * xp.conj(a[0]) if layer.is_phase else a[1] * xp.conj(b[0]) + b[1] * xp.conj(a[0])
+        if layer.is_phase:
+            terms = a[_GRADIENT] * xp.conj(a[_LIGHT])
+        else:
+            terms = a[_GRADIENT] * xp.conj(b[_LIGHT]) + b[_GRADIENT] * xp.conj(a[_LIGHT])
         # The sum is over the photons, and over the rows that share the value.
         slopes = xp.sum(xp.imag(terms), axis=(1, 3) if layer.source == WEIGHT else (0, 3))
         return slopes if layer.scale is None else layer.scale * slopes
@@ -137,7 +146,7 @@ class LayerOptics:
             step.write(light, a, b)
 
     def undo(self, both: Array) -> tuple[Array, Array]:
-        """The gradients for the angles and inputs. `both[0]` is the light, and `both[1]` its gradient."""
+        """The gradients for the angles and inputs. `both` is the light, stacked on its gradient."""
         grad_weights = self._xp.zeros_like(self._values[WEIGHT][:, 0])
         grad_inputs = self._xp.zeros_like(self._values[INPUT][0])
         for step in reversed(self._steps):
