@@ -156,6 +156,15 @@ def headline_rankings(results: Results) -> list[MetricRanking]:
     return [ranking for ranking in rankings if ranking.entries]
 
 
+def best_first(settings: Iterable[Setting], rankings: Iterable[MetricRanking]) -> list[Setting]:
+    """The settings in the order of the first ranking that has them. Those in no ranking come last."""
+    places: dict[str, int] = {}
+    for ranking in rankings:
+        for entry in ranking.entries:
+            places.setdefault(entry.setting.id, len(places))
+    return sorted(settings, key=lambda setting: places.get(setting.id, len(places)))
+
+
 def unbeaten(ranking: MetricRanking) -> list[RankedSetting]:
     """The Pareto front of the means, from the quickest on: each is better than all that are quicker.
 

@@ -1,4 +1,4 @@
-"""Redraw the plots and the HTML page from results alone. Several studies are each compared with the first."""
+"""Draw a study's plots and HTML page again. Given several studies, compare each with the first."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,8 +17,12 @@ from runner.support.errors import UserError
 def main(arguments: list[str]) -> int:
     parser = Parser("report", __doc__)
     parser.add_argument("studies", nargs="+", help="study folders, results.json files or MLflow run ids")
-    parser.add_argument("--output", "--out", "-o", type=Path, help="default: the one study's folder, else report/")
-    parser.add_argument("--threshold", default="5%", help="the change between studies that counts (default: 5%%)")
+    text = "the folder to write to (default: the study's own, or report/ for several studies or an MLflow run)"
+    parser.add_argument("--output", "--out", "-o", type=Path, help=text)
+    text = "also write each plot as a PDF that is as wide as one column of a paper"
+    parser.add_argument("--pdf", action="store_true", help=text)
+    text = "the smallest change between studies that counts as slower or faster (default: 5%%)"
+    parser.add_argument("--threshold", default="5%", help=text)
     parser.add_tracking_uri()
     args = parser.parse_intermixed_args(arguments)
     threshold = parse_threshold(args.threshold)
@@ -32,7 +36,7 @@ def main(arguments: list[str]) -> int:
     folder = args.output or own_folder or Path("report")
     several = overlay(studies, threshold) if len(studies) > 1 else None
     results = several.results if several else studies[0]
-    gallery = draw_study(results, folder, several, reuse=False)
+    gallery = draw_study(results, folder, several, reuse=False, pdf=args.pdf)
     write_page(folder / "report.html", results, gallery, several)
     console.show_answer(several.answer() if several else answer(results))
     plots = units.count(len(gallery.plots) + len(gallery.sheets), "plot")

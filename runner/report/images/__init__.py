@@ -1,1 +1,1 @@
-"""Plots and pictures as PNG and SVG files, drawn by matplotlib."""
+"""Plots and pictures as PNG, SVG and PDF files, drawn by matplotlib."""

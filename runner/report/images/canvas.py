@@ -25,7 +25,13 @@ SETTINGS: Any = {
     "text.parse_math": False,  # a user's dollar signs stay dollar signs
     "svg.fonttype": "none",
     "svg.hashsalt": "lumibench",
+    "pdf.fonttype": 42,  # TrueType, since publishers refuse the default, Type 3
 }
+# A figure for one column of a paper is 3.3 inches wide and has 8-point text. It is laid out like any other, only
+# narrower, and then shrunk by as much as its text is.
+COLUMN_SETTINGS: Any = {"font.size": 8}
+_COLUMN_ZOOM = COLUMN_SETTINGS["font.size"] / SETTINGS["font.size"]
+_COLUMN_WIDTH = 3.3 / _COLUMN_ZOOM
 MARKERS = dict(zip(COLOURS, "os^Dv<>ph*XP", strict=True))
 LETTER_WIDTH = 0.08
 LINE_HEIGHT = 0.2
@@ -37,11 +43,20 @@ def text_width(text: str) -> float:
     return LETTER_WIDTH * sum(1.7 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
+def wrapped(text: str, width: float) -> list[str]:
+    """The text in lines that are no wider than `width`."""
+    text = printable(text)
+    letters = width * len(text) / (text_width(text) or 1)
+    return textwrap.wrap(text, max(int(letters), 1))
+
+
 class Canvas:
     """A figure that is filled from the top down, and gets its height at the end."""
 
-    def __init__(self, width: float) -> None:
-        self.width = width
+    def __init__(self, width: float, is_column: bool = False) -> None:
+        """A column has its own width, and must be drawn under `COLUMN_SETTINGS`."""
+        self.is_column = is_column
+        self.width = _COLUMN_WIDTH if is_column else width
         self.top = MARGIN  # where the next thing goes
         self._figure = Figure()
         self._from_top = Affine2D()
@@ -52,11 +67,10 @@ class Canvas:
         self._figure.text(left, top, printable(text), transform=self._transform, verticalalignment="top", **style)
 
     def paragraph(self, text: str, **style: Any) -> None:
-        text = printable(text)
-        letters = (self.width - 2 * MARGIN) * len(text) / (text_width(text) or 1)  # that fit on a line
+        width = self.width - 2 * MARGIN
         if "weight" in style:
-            letters /= _BOLD_WIDENING
-        for line in textwrap.wrap(text, max(int(letters), 1)):
+            width /= _BOLD_WIDENING
+        for line in wrapped(text, width):
             self.text(MARGIN, self.top, line, **style)
             self.top += LINE_HEIGHT
 
@@ -70,7 +84,10 @@ class Canvas:
             marker = "s" if bars else MARKERS[colour]
             dot = Line2D([x + 0.06], [top + 0.06], marker=marker, color=colour, transform=self._transform)
             self._figure.add_artist(dot)
-            self.text(x + 0.18, top, label)
+            for index, line in enumerate(wrapped(label, width - 0.18)):
+                if index:
+                    top += LINE_HEIGHT
+                self.text(x + 0.18, top, line)
             x += 0.35 + text_width(label)
         return top + LINE_HEIGHT if colours else top
 
@@ -89,8 +106,9 @@ class Canvas:
         for note in notes:
             self.paragraph(note, color="#555555")
         whole = self.top + MARGIN / 2
-        self._figure.set_size_inches(self.width, whole)
-        self._from_top.scale(1, -1).translate(0, whole)
+        zoom = _COLUMN_ZOOM if self.is_column else 1
+        self._figure.set_size_inches(zoom * self.width, zoom * whole)
+        self._from_top.scale(1, -1).translate(0, whole).scale(zoom)
         for axes, (left, top, width, height) in self._boxes:
             axes.set_position((left / self.width, 1 - (top + height) / whole, width / self.width, height / whole))
         return self._figure

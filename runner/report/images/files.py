@@ -2,14 +2,15 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from runner.report.images.canvas import SETTINGS
+from runner.report.images.canvas import COLUMN_SETTINGS, SETTINGS
 from runner.report.images.fonts import make_legible
 from runner.report.images.layout import plot_figure, sheet_figure
 from runner.report.overlay import Overlay
@@ -18,7 +19,7 @@ from runner.report.plots.pictures import PictureSheet, picture_sheet
 from runner.study.schema import Record, Results
 from runner.support.storage import replacing, write_text
 
-_HEADER_BYTES = 2048  # a file's metadata lies within so many
+_HEADER_BYTES = 2048  # the metadata of a PNG or SVG file lies within so many
 
 
 def _signature(stem: str) -> str:
@@ -27,8 +28,10 @@ def _signature(stem: str) -> str:
 
 
 def _signed(path: Path, stem: str) -> bool:
-    if path.suffix not in (".png", ".svg") or not path.is_file():
+    if path.suffix not in (".png", ".svg", ".pdf") or not path.is_file():
         return False
+    if path.suffix == ".pdf":  # its metadata is near its end, and has a backslash before each bracket
+        return re.sub(r"[()]", r"\\\g<0>", _signature(stem)).encode(errors="replace") in path.read_bytes()
     with path.open("rb") as file:
         return _signature(stem).encode(errors="replace") in file.read(_HEADER_BYTES)
 
@@ -48,6 +51,17 @@ def _save_png(figure: Figure, path: Path, stem: str) -> None:
     box = "tight" if make_legible(figure) else None
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=150, bbox_inches=box, metadata={"Software": _signature(stem)})
+
+
+def _save_pdf(draw: Callable[[], Figure], path: Path, wanted: bool) -> None:
+    """One that we wrote earlier is drawn again even if it is not `wanted`, so that it never shows old results."""
+    if not (wanted or _signed(path, path.stem)):
+        return
+    metadata = {"CreationDate": None, "Creator": _signature(path.stem)}
+    with matplotlib.rc_context(COLUMN_SETTINGS), replacing(path) as file:
+        figure = draw()
+        box = "tight" if make_legible(figure) else None
+        figure.savefig(file, format="pdf", dpi=300, bbox_inches=box, metadata=metadata)
 
 
 def _stem(name: str, taken: set[str]) -> str:
@@ -85,7 +99,9 @@ def _save_sheet(sheet: PictureSheet, folder: Path, stem: str, reuse: bool) -> No
         _save_png(sheet_figure(sheet), path, stem)
 
 
-def draw_study(results: Results, folder: Path, overlay: Overlay | None = None, reuse: bool = True) -> Gallery:
+def draw_study(
+    results: Results, folder: Path, overlay: Overlay | None = None, reuse: bool = True, pdf: bool = False
+) -> Gallery:
     """Plots that an earlier call left are removed. With `reuse`, the pictures in the cases' folders are copied."""
     plots = folder / "plots"
     shown = gallery(results, overlay)
@@ -96,8 +112,11 @@ def draw_study(results: Results, folder: Path, overlay: Overlay | None = None, r
             stem = _stem(plot.name, stems)
             _save_svg(figure, plots / f"{stem}.svg")
             _save_png(figure, plots / f"{stem}.png", stem)
+            _save_pdf(partial(plot_figure, plot, results["title"], is_column=True), plots / f"{stem}.pdf", pdf)
         for sheet in shown.sheets:
-            _save_sheet(sheet, folder, _stem(f"pictures_{sheet.case['name']}", stems), reuse)
+            stem = _stem(f"pictures_{sheet.case['name']}", stems)
+            _save_sheet(sheet, folder, stem, reuse)
+            _save_pdf(partial(sheet_figure, sheet, is_column=True), plots / f"{stem}.pdf", pdf)
     for case, drawing in shown.drawings:
         stem = _stem(f"drawing_{drawing['name']}_{case['name']}", stems)
         write_text(plots / f"{stem}.svg", drawing["svg"].replace("<svg", f"<!-- {_signature(stem)} --><svg", 1))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from runner.report.images.canvas import LETTER_WIDTH, LINE_HEIGHT, MARGIN, MARKERS, Canvas, text_width
+from runner.report.images.canvas import LETTER_WIDTH, LINE_HEIGHT, MARGIN, MARKERS, Canvas, text_width, wrapped
 from runner.report.plots.annotations import ArrowField, aspect_of, scale_bar
 from runner.report.plots.model import BLUE, LinePlot, Panel, Plot, PlotLine, RowPlot
 from runner.report.plots.pictures import PictureSheet, PictureStrip
@@ -18,6 +18,7 @@ from runner.support.text import printable
 _WIDTH = 7.0
 _PANEL_WIDTH = 4.4
 _ROW_HEIGHT = 0.3
+_HALF_LETTER = 0.06  # in height
 
 
 def _places_and_labels(ticks: list[Tick]) -> tuple[list[float], list[str]]:
@@ -31,14 +32,17 @@ def _draw_line(axes: Axes, plot: LinePlot, line: PlotLine) -> None:
     bars = [(x, *map(plot.scale.place, mark.interval)) for x, mark in zip(xs, line.marks, strict=True) if mark.interval]
     if bars:
         places, lows, highs = zip(*bars, strict=True)
-        axes.vlines(places, lows, highs, color=line.colour, linewidth=1)
+        if plot.bands:
+            axes.fill_between(places, lows, highs, color=line.colour, alpha=0.18, linewidth=0)
+        else:
+            axes.vlines(places, lows, highs, color=line.colour, linewidth=1)
     if plot.dots:
         areas = [22 * mark.size**2 for mark in line.marks]
         axes.scatter(xs, ys, areas, line.colour, marker=MARKERS[line.colour], zorder=3, clip_on=False)
     for x, y, mark in zip(xs, ys, line.marks, strict=True):
         if mark.badge:
             circle = {"boxstyle": "circle", "facecolor": "white", "linewidth": 0.6}
-            axes.annotate(mark.badge, (x, y), (-14, 8), textcoords="offset points", bbox=circle, fontsize=8)
+            axes.annotate(mark.badge, (x, y), (-14, 8), textcoords="offset points", bbox=circle, fontsize=7.5)
 
 
 def _draw_panel(axes: Axes, plot: LinePlot, panel: Panel, width: float) -> None:
@@ -61,18 +65,18 @@ def _columns(plot: Plot) -> int:
 def _draw_heading(canvas: Canvas, panel: Panel, left: float, width: float) -> float:
     """Draw a panel's title and legend, and return their lower edge."""
     top = canvas.top + 0.05
-    if panel.title:
-        canvas.text(left, top, panel.title, weight="bold")
+    for line in wrapped(panel.title, width):
+        canvas.text(left, top, line, weight="bold")
         top += LINE_HEIGHT
     return canvas.legend(left, top, width, {line.label: line.colour for line in panel.lines if line.label})
 
 
 def _draw_lines(canvas: Canvas, plot: LinePlot) -> None:
-    columns = _columns(plot)
+    columns = 1 if canvas.is_column else _columns(plot)
     cell = (canvas.width - MARGIN) / columns
     indent = MARGIN + 0.15 + max(text_width(tick.text) for tick in plot.scale.ticks())
     width = cell - indent - 0.1
-    height = 3.0 if columns == 1 else 2.2
+    height = 3.0 if columns == 1 and not canvas.is_column else 2.2
     room_below = 0.6
     if plot.x_scale.slanted:
         room_below += 0.7 * max(map(text_width, plot.x_scale.labels.values()))
@@ -92,11 +96,13 @@ def _row_margins(plot: RowPlot) -> tuple[float, float]:
     return left + 0.3, right + 0.35
 
 
-def _draw_row_marks(axes: Axes, plot: RowPlot, colour: str) -> None:
-    marks = [(y, mark) for y, row in enumerate(plot.rows) for mark in row.marks if mark.colour == colour]
+def _draw_row_marks(axes: Axes, plot: RowPlot, heights: list[float], colour: str) -> None:
+    marks = [
+        (y, mark) for y, row in zip(heights, plot.rows, strict=True) for mark in row.marks if mark.colour == colour
+    ]
     if spans := [(y, *map(plot.scale.place, mark.interval)) for y, mark in marks if mark.interval]:
         places, lows, highs = zip(*spans, strict=True)
-        axes.hlines(places, lows, highs, color=colour, linewidth=14 if plot.bars else 1.2)
+        axes.hlines(places, lows, highs, color=colour, linewidth=12 if plot.bars else 1.2)
     if not plot.bars:
         xs = [plot.scale.place(mark.value) for _, mark in marks]
         ys = [y for y, _ in marks]
@@ -104,30 +110,55 @@ def _draw_row_marks(axes: Axes, plot: RowPlot, colour: str) -> None:
         axes.scatter(xs, ys, areas, colour, marker=MARKERS[colour], zorder=3, clip_on=False)
 
 
+def _label_rows_beside(canvas: Canvas, plot: RowPlot, left: float) -> list[float]:
+    """Write each row's label to its left, and return how far down each row lies."""
+    heights = [canvas.top + _ROW_HEIGHT * (index + 0.5) for index in range(len(plot.rows))]
+    for row, height in zip(plot.rows, heights, strict=True):
+        canvas.text(left - 0.1, height - _HALF_LETTER, row.label, horizontalalignment="right")
+    return heights
+
+
+def _label_rows_above(canvas: Canvas, plot: RowPlot, left: float) -> list[float]:
+    """The same for a column, which has no room beside a row."""
+    heights = []
+    top = canvas.top
+    for row in plot.rows:
+        for line in wrapped(row.label, canvas.width - left - MARGIN):
+            canvas.text(left + 0.05, top, line)
+            top += 0.16
+        heights.append(top + 0.1)
+        top += 0.24
+    return heights
+
+
 def _draw_rows(canvas: Canvas, plot: RowPlot) -> None:
-    top = canvas.legend(MARGIN, canvas.top + 0.05, canvas.width - 2 * MARGIN, plot.legend, plot.bars) + 0.1
+    canvas.top = canvas.legend(MARGIN, canvas.top + 0.05, canvas.width - 2 * MARGIN, plot.legend, plot.bars) + 0.1
     left, right = _row_margins(plot)
+    if canvas.is_column:
+        left = 2 * MARGIN
+        heights = _label_rows_above(canvas, plot, left)
+    else:
+        heights = _label_rows_beside(canvas, plot, left)
     width = canvas.width - left - right
-    height = _ROW_HEIGHT * len(plot.rows)
-    axes = canvas.axes(left, top, width, height)
-    axes.set(xlim=(0, 1), ylim=(len(plot.rows) - 0.5, -0.5), yticks=[])
+    bottom = heights[-1] + _ROW_HEIGHT / 2
+    axes = canvas.axes(left, canvas.top, width, bottom - canvas.top)
+    axes.set(xlim=(0, 1), ylim=(bottom, canvas.top), yticks=[])
     axes.set_xticks(*_places_and_labels(plot.scale.ticks(int(width / LETTER_WIDTH))))
     axes.grid()
     if plot.level is not None:
         axes.axvline(plot.scale.place(plot.level), color="black", linewidth=0.8)
-    for index, row in enumerate(plot.rows):
-        text_top = top + _ROW_HEIGHT * index + 0.09
-        canvas.text(left - 0.1, text_top, row.label, horizontalalignment="right")
-        canvas.text(left + width + 0.15, text_top, row.text)
+    for row, height in zip(plot.rows, heights, strict=True):
+        canvas.text(left + width + 0.15, height - _HALF_LETTER, row.text)
     for colour in dict.fromkeys(mark.colour for row in plot.rows for mark in row.marks):
-        _draw_row_marks(axes, plot, colour)
-    canvas.top = top + height + 0.4
+        _draw_row_marks(axes, plot, heights, colour)
+    canvas.top = bottom + 0.4
 
 
-def plot_figure(plot: Plot, study: str) -> Figure:
+def plot_figure(plot: Plot, study: str, is_column: bool = False) -> Figure:
+    """A column is for a paper, so its title leaves out the study's."""
     needed = sum(_row_margins(plot)) + 3.5 if isinstance(plot, RowPlot) else _PANEL_WIDTH * _columns(plot)
-    canvas = Canvas(max(_WIDTH, needed))
-    canvas.paragraph(f"{shorten(study)}: {plot.title}", weight="bold")
+    canvas = Canvas(max(_WIDTH, needed), is_column)
+    canvas.paragraph(plot.title if is_column else f"{shorten(study)}: {plot.title}", weight="bold")
     if isinstance(plot, LinePlot):
         _draw_lines(canvas, plot)
     elif isinstance(plot, RowPlot):
@@ -172,7 +203,7 @@ def _draw_colour_scale(canvas: Canvas, strip: PictureStrip) -> None:
 
 def _draw_arrows(canvas: Canvas, field: ArrowField) -> None:
     canvas.paragraph(field.caption)
-    width = 3.3 / max(field.aspect, 0.5)
+    width = min(3.3 / max(field.aspect, 0.5), canvas.width - 2 * MARGIN)
     axes = canvas.axes(MARGIN, canvas.top, width, width * field.aspect)
     axes.set(xlim=(0, 1), ylim=(field.aspect, 0), xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color="#dde2e8")
@@ -182,12 +213,12 @@ def _draw_arrows(canvas: Canvas, field: ArrowField) -> None:
     canvas.top += width * field.aspect + 0.35
 
 
-def sheet_figure(sheet: PictureSheet) -> Figure:
-    canvas = Canvas(_WIDTH)
+def sheet_figure(sheet: PictureSheet, is_column: bool = False) -> Figure:
+    canvas = Canvas(_WIDTH, is_column)
     canvas.paragraph(shorten(sheet.case["name"], 150), weight="bold")
     longest_strip = max((len(strip.images) for strip in sheet.strips), default=1)
     for strip in sheet.strips:
-        _draw_strip(canvas, strip, columns=min(longest_strip, 4))
+        _draw_strip(canvas, strip, columns=min(longest_strip, 2 if is_column else 4))
     for field in sheet.arrows:
         _draw_arrows(canvas, field)
     if sheet.lines:

@@ -45,8 +45,12 @@ def _add_line(drawing: SvgDrawing, plot: LinePlot, line: PlotLine) -> None:
     if line.joined and points:
         path = "M" + "L".join(f"{x} {y}" for x, y, _ in points)
         drawing.strokes.append(Stroke("line", line.colour, 1.8, path))
-    bars = (f"M{x} {y_of(mark.interval[0])}V{y_of(mark.interval[1])}" for x, _, mark in points if mark.interval)
-    drawing.strokes.append(Stroke("line", line.colour, 1.2, "".join(bars)))
+    spans = [(x, y_of(mark.interval[0]), y_of(mark.interval[1])) for x, _, mark in points if mark.interval]
+    if plot.bands and spans:
+        outline = [f"{x} {low}" for x, low, _ in spans] + [f"{x} {high}" for x, _, high in reversed(spans)]
+        drawing.strokes.insert(0, Stroke("band", line.colour, 0, f"M{'L'.join(outline)}Z"))  # under all lines
+    else:
+        drawing.strokes.append(Stroke("line", line.colour, 1.2, "".join(f"M{x} {a}V{b}" for x, a, b in spans)))
     if plot.dots:
         drawing.strokes.extend(_dots(line.colour, points))
     for x, y, mark in points:

@@ -1,4 +1,4 @@
-"""Plots of the cases' curves, by step and against time. Replicates are drawn as their mean."""
+"""Plots of the cases' curves, by step and against time. Replicates are drawn as their mean, with a band."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from runner.support import units
 _MOST_CURVES = 24  # that get a plot
 _MOST_LINES = 24  # in a plot
 _MOST_STEPS = 500  # on a line
-_MOST_BARS = 7  # on a line
 
 
 class _Trace(NamedTuple):
@@ -49,7 +48,6 @@ def _marks(trace: _Trace, name: str, against_time: bool) -> list[Mark]:
     curves = [_by_step(case, name) for case in trace.cases]
     shared_steps = set(curves[0]).intersection(*curves[1:])
     steps = spread(sorted(shared_steps), _MOST_STEPS)
-    with_bars = set(spread(steps, _MOST_BARS))
     marks = []
     for step in steps:
         values, times = zip(*(curve[step] for curve in curves), strict=True)
@@ -57,7 +55,7 @@ def _marks(trace: _Trace, name: str, against_time: bool) -> list[Mark]:
         seconds = fmean(times)
         when = f" ({units.duration(seconds)})" if against_time else ""
         tip = f"{_step_noun(trace.cases[0])} {step}{when}, {name}: {value:.4g}"
-        interval = mean_of(values)["interval"] if step in with_bars else None
+        interval = mean_of(values)["interval"]
         marks.append(Mark(value, interval, tip, seconds if against_time else step, needs_label=True))
     return marks
 
@@ -107,7 +105,9 @@ def _curve_plot(results: Results, cases: list[Record], name: str, against_time: 
     plot = line_plot(stem, f"{name} by {axis.title}", "", axis, {"": lines}, dots=points < 3)
 
     if any(len(trace.cases) > 1 for trace in traces):
-        plot.notes.append("Replicates are drawn as their mean, with 95% intervals at some steps.")
+        plot.bands = not plot.dots
+        shape = "band" if plot.bands else "bar"
+        plot.notes.append(f"A line with a {shape} is the mean over seeds, and the {shape} is its 95% interval.")
     if against_time and any(name not in case.get("logged", {}) for case in cases):
         plot.notes.append("Each case's time is spread evenly over its steps.")
     plot.notes += choice_notes(_case_count(traces), _case_count(all_traces))

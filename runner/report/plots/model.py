@@ -68,6 +68,7 @@ class LinePlot(Plot):
     x_scale: AxisScale
     panels: list[Panel]
     dots: bool = True
+    bands: bool = False  # whether the intervals along a line are filled in, or else drawn as bars
 
 
 @dataclass

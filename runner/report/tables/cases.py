@@ -13,9 +13,10 @@ from runner.study import axes
 from runner.study.schema import Record, Results, measured, total_of
 from runner.study.settings import is_once
 from runner.support import units
+from workloads.protocol import Direction
 
 _MOST_PHASES = 3
-_ARROWS = {"maximize": " ↑", "minimize": " ↓", None: ""}
+ARROWS: dict[Direction | None, str] = {"maximize": " ↑", "minimize": " ↓", None: ""}
 
 
 def _column(header: str, cases: list[Record], cell: Callable[[Record], str]) -> GridColumn:
@@ -28,7 +29,7 @@ def _figure_column(figure: StoredFigure, cases: list[Record]) -> GridColumn:
 
 def metric_header(name: str, cases: list[Record]) -> str:
     """The metric's name, with an arrow to its better side."""
-    return name + _ARROWS.get(headline_of(cases).get(name), "")
+    return name + ARROWS.get(headline_of(cases).get(name), "")
 
 
 def _metric_column(name: str, cases: list[Record]) -> GridColumn:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.analysis.quality import Difference, MetricRanking, headline_rankings, unbeaten
+from runner.analysis.quality import Difference, MetricRanking, best_first, headline_rankings, unbeaten
 from runner.analysis.replicates import TIME, Setting, metrics_to_average, replicated
 from runner.analysis.seed_comparison import Shift
 from runner.report.tables.cases import metric_header
@@ -59,14 +59,11 @@ def over_seeds(results: Results) -> list[Grid]:
     settings = replicated(results)
     if not settings:
         return []
-    places: dict[str, int] = {}
-    for ranking in headline_rankings(results):
-        for entry in ranking.entries:
-            places.setdefault(entry.setting.id, len(places))
-    settings.sort(key=lambda setting: places.get(setting.id, len(places)))
+    rankings = headline_rankings(results)
+    settings = best_first(settings, rankings)
 
     all_metrics = metrics_to_average(settings)
-    metrics = all_metrics if places else all_metrics[:_MOST_COLUMNS]
+    metrics = all_metrics if rankings else all_metrics[:_MOST_COLUMNS]
     columns = [_label_column(settings), _seeds_column(settings, metrics)]
     for metric in metrics:
         cells = [mean_text(setting.mean(metric)) for setting in settings]
