@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workloads.base import Host
-from workloads.photonics.circuits.description import FIXED, MATRIX, PHASE, SPLITTER, Circuit, Element, Layer
+from workloads.photonics.circuits.description import MATRIX, PHASE, SPLITTER, Circuit, Element, Layer
 from workloads.photonics.circuits.layers import layers_of
 
 UPPER_PHASE, LOWER_PHASE, MIXING = range(3)  # what an element does within its gate
