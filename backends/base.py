@@ -139,9 +139,9 @@ class Backend:
         raise Unavailable(f"{type(self).__name__} cannot run CUDA kernels. Use workload.kernel=reference.")
 
     def replayable(self, step: Callable[[], None]) -> Callable[[], None]:
-        """`step`, which a GPU records once and then replays.
+        """A call that does what `step` does. A GPU records the step once, and then replays it.
 
-        It must always do the same to the same arrays, and its libraries must have done so before.
+        The step must always do the same to the same arrays, and must have run once before it is recorded.
         """
         return step
 

@@ -8,14 +8,34 @@ MAX_TASKS = 1024
 MAX_CREDIT_NS = 20_000_000
 LINE = 8  # words in a cache line; words that different threads write are kept on different lines
 
-POSTED, WORK, DATA, TASKS = range(4)  # the call, and how many calls there have been
-UNFINISHED = LINE
-IN_USE, HELPERS, NUMBERED, CREDIT, RESTS_UNTIL, CALLER_NS, CALLER_TASKS = range(2 * LINE, 2 * LINE + 7)
+# The call that is posted.
+POSTED = 0  # how many calls there have been
+WORK = 1  # the address of the function that does one task
+DATA = 2  # the address of its arguments
+TASKS = 3  # how many tasks it has
+UNFINISHED = LINE  # how many of them are not yet done
+
+# What the calling thread keeps.
+IN_USE = 2 * LINE  # whether some Python thread has the board
+HELPERS = 2 * LINE + 1  # how many helper threads were started
+NUMBERED = 2 * LINE + 2  # how many of them have taken their number
+CREDIT = 2 * LINE + 3  # the nanoseconds that OpenMP's threads have saved of late
+RESTS_UNTIL = 2 * LINE + 4  # the time before which OpenMP's threads are not used
+CALLER_NS = 2 * LINE + 5  # how long the caller worked on the latest call under OpenMP
+CALLER_TASKS = 2 * LINE + 6  # and how many tasks it did
+
 # Addresses of C functions, or 0.
-RUN, OPENMP_PARALLEL, OPENMP_THREAD_NUMBER, OPENMP_MAX_THREADS = range(3 * LINE, 3 * LINE + 4)
-# Then each thread has two lines: whether its task is open; and whether it sleeps, and on which lock.
-FIRST_THREAD, THREAD_WORDS = 4 * LINE, 2 * LINE
-OPEN, ASLEEP, LOCK = 0, LINE, LINE + 1
+RUN = 3 * LINE
+OPENMP_PARALLEL = 3 * LINE + 1
+OPENMP_THREAD_NUMBER = 3 * LINE + 2
+OPENMP_MAX_THREADS = 3 * LINE + 3
+
+# Then each thread has two lines. These words are counted from the start of its first.
+FIRST_THREAD = 4 * LINE
+THREAD_WORDS = 2 * LINE
+OPEN = 0  # whether its task waits to be claimed
+ASLEEP = LINE  # whether it sleeps
+LOCK = LINE + 1  # the lock on which it sleeps
 
 _SIZE = FIRST_THREAD + THREAD_WORDS * MAX_TASKS
 words = (ctypes.c_int64 * _SIZE).from_buffer(mmap.mmap(-1, 8 * _SIZE, mmap.MAP_PRIVATE))

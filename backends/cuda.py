@@ -16,7 +16,7 @@ WARP = 32
 
 
 def kernel_source(path: Path) -> str:
-    """Joined rather than included, since CuPy's cache does not notice changes to headers."""
+    """The source with the common header pasted before it, since CuPy's cache does not notice changes to headers."""
     return Path(__file__).with_name("common.cuh").read_text("utf-8") + path.read_text("utf-8")
 
 
@@ -30,8 +30,8 @@ def blocks_for(count: int, each: int) -> int:
     return max((count + each - 1) // each, 1)
 
 
-class Launch(NamedTuple):
-    """A kernel with its leading arguments converted, which takes longer than many a kernel runs."""
+class KernelLaunch(NamedTuple):
+    """A kernel with its leading arguments already converted, since converting them can take longer than the kernel."""
 
     kernel: Any
     grid: tuple[int]
@@ -42,6 +42,9 @@ class Launch(NamedTuple):
         self.kernel(self.grid, self.block, self.arguments + more)
 
 
+Launch = KernelLaunch  # the name that released programs use
+
+
 class CudaModule:
     """The compiled kernels of one `.cu` file. `scope` makes the backend's device and stream CuPy's current ones."""
 
@@ -50,7 +53,8 @@ class CudaModule:
     ) -> None:
         import cupy
 
-        self._backend, self._scope = backend, scope
+        self._backend = backend
+        self._scope = scope
         self._copy_streams: list[Any] = []
         with scope(), one_off_costs("compile_s"):
             self._module = cupy.RawModule(code=kernel_source(source), options=compile_options(dtype))
@@ -66,15 +70,15 @@ class CudaModule:
             raise ValueError("a CUDA kernel was given an array that is not contiguous")
         return array
 
-    def prepare(self, name: str, blocks: int, threads: int, *arguments: Any) -> Launch:
+    def prepare(self, name: str, blocks: int, threads: int, *arguments: Any) -> KernelLaunch:
         """Integers arrive as `i64` and floats as `double`. The launch keeps its arrays alive."""
         if blocks > MAX_BLOCKS:
             raise ValueError(f"{name} needs {blocks} blocks, more than one launch can have")
         with self._scope():
             kernel = self._module.get_function(name)
-        return Launch(kernel, (int(blocks),), (threads,), tuple(map(self._argument, arguments)))
+        return KernelLaunch(kernel, (int(blocks),), (threads,), tuple(map(self._argument, arguments)))
 
-    def run(self, launches: Iterable[Launch], *more: Any) -> None:
+    def run(self, launches: Iterable[KernelLaunch], *more: Any) -> None:
         """Queue the kernels on the backend's stream, each with `more` as its last arguments."""
         more = tuple(map(self._argument, more))
         with self._scope():
@@ -90,15 +94,17 @@ class CudaModule:
         copy[...] = array
         return copy
 
-    def run_streamed(self, launch: Launch, pinned: NDArray[Any], staging: Array, out: Array) -> None:
+    def run_streamed(self, launch: KernelLaunch, pinned: NDArray[Any], staging: Array, out: Array) -> None:
         """Run `launch(chunk, length, out[i])` on each chunk, with one stream for each row of `staging`."""
         import cupy
 
         with self._scope():
-            staging, out = self._backend.native(staging), self._backend.native(out)
+            staging = self._backend.native(staging)
+            out = self._backend.native(out)
             main = cupy.cuda.get_current_stream()
             lanes, length = staging.shape
-            self._copy_streams = self._copy_streams or [cupy.cuda.Stream(non_blocking=True) for _ in range(lanes)]
+            if not self._copy_streams:
+                self._copy_streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(lanes)]
             ready = main.record()
             for stream in self._copy_streams:
                 stream.wait_event(ready)

@@ -58,11 +58,14 @@ class CuPyBackend(GPUBackend):
         super().open()
         cupy = self.import_cupy()
         try:
-            count, detail = cupy.cuda.runtime.getDeviceCount(), ""
+            count = cupy.cuda.runtime.getDeviceCount()
+            detail = ""
         except RuntimeError as error:  # CUDARuntimeError, or a runtime library that was not found
-            count, detail = 0, one_line(error)
+            count = 0
+            detail = one_line(error)
         self.check_device(count, detail)
-        self._cupy, self._peak = cupy, 0
+        self._cupy = cupy
+        self._peak = 0
         self._device = cupy.cuda.Device(self.device)
         self._device.use()
         self.synchronize()  # creates the context

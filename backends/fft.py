@@ -62,7 +62,7 @@ class FFTPlan:
 
 
 class NumpyPlan(FFTPlan):
-    """Orthonormal, since otherwise NumPy sends complex64 through its complex128 loop, five times as slowly."""
+    """Its transforms are orthonormal. Others go through NumPy's complex128 loop, which is five times as slow."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         super().__init__(padded_zeros(shape, dtype), shape[-1], normalised=True)

@@ -29,7 +29,8 @@ class _FFTWPlan(FFTPlan):
         import pyfftw
 
         super().__init__(padded_zeros(shape, dtype), shape[-1])
-        data, flags = self.data, (f"FFTW_{planner.upper()}",)
+        data = self.data
+        flags = (f"FFTW_{planner.upper()}",)
         with one_off_costs("planning_s"):
             self._plans = [
                 pyfftw.FFTW(data, data, axes=(-2, -1), direction=direction, flags=flags, threads=threads)
@@ -51,7 +52,7 @@ class _WisdomFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._ours = False  # until `load` has looked
+        self._ours = False  # whether the file may be overwritten, which `load` finds out
 
     def load(self) -> None:
         import pyfftw
@@ -62,7 +63,10 @@ class _WisdomFile:
             parts = []
         is_empty = parts == [b""]
         self._ours = is_empty or (len(parts) == 3 and parts[0].startswith(b"(fftw"))
-        if not is_empty and not (self._ours and all(pyfftw.import_wisdom(tuple(parts)))):
+        if is_empty:
+            return
+        is_imported = self._ours and all(pyfftw.import_wisdom(tuple(parts)))
+        if not is_imported:
             cure = "It will be rewritten" if self._ours else "Name another file as backend.wisdom"
             problem = f"{self._path} is not wisdom that lumibench saved with this FFTW, so planning is cold"
             warnings.warn(f"{problem}. {cure}.", stacklevel=1)

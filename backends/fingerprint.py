@@ -17,10 +17,10 @@ _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # their v
 
 
 def fingerprint(*values: object) -> str:
-    """The same in every process, until one of `values` changes, or something that they refer to."""
-    walk = _Walk()
-    walk.visit(values)
-    return _digest(repr(walk.facts).encode())
+    """A digest that is the same in every process, until one of `values` changes or something that they refer to."""
+    gatherer = _FactGatherer()
+    gatherer.visit(values)
+    return _digest(repr(gatherer.facts).encode())
 
 
 def _digest(content: bytes) -> str:
@@ -39,7 +39,7 @@ def _code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from _code_objects(constant)
 
 
-class _Walk:
+class _FactGatherer:
     """Gathers `facts`, each with a `repr` that says all about it."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class _Walk:
         return new
 
     def visit(self, value: object, names: tuple[str, ...] = ()) -> None:
-        """`names` are those in the code that refers to `value`: they tell what it takes from a module."""
+        """Add the facts about `value`. If it is a module, `names` says which of its members the code uses."""
         match value:
             case None | int() | float() | str():
                 self.facts.append(value)
@@ -83,7 +83,7 @@ class _Walk:
                 self.facts.append(value)
 
     def _file(self, path: str | None) -> None:
-        """The whole file, for what no name leads to, such as the operators that `simd.py` overloads."""
+        """Add a whole file. That covers what no name leads to, such as the operators that `simd.py` overloads."""
         if path and self._is_new(path):
             with suppress(OSError), open(path, "rb") as file:  # a notebook's cell has none
                 self.facts.append(_digest(file.read()))

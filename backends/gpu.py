@@ -55,7 +55,7 @@ class GPUBackend(Backend):
         return INSTALL_CUPY
 
     def warn(self, message: str) -> None:
-        """Of a doubtful installation: a note on a case that runs, and part of the reason if it cannot."""
+        """Warn of a doubtful installation. It is a note on a case that runs, and part of the reason if it cannot."""
         if message not in self._warnings:
             self._warnings.append(message)
             warnings.warn(message, stacklevel=1)
@@ -64,12 +64,14 @@ class GPUBackend(Backend):
         return Unavailable(" Also: ".join([reason, *self._warnings]))
 
     def import_cupy(self) -> Any:
-        """CuPy warns as it is imported if, for one, its packages for two versions of CUDA are installed."""
+        """Import CuPy and keep its warnings, such as that its packages for two versions of CUDA are installed."""
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             try:
-                cupy, failure = import_module("cupy"), ""
+                cupy = import_module("cupy")
+                failure = ""
             except ImportError as error:
-                cupy, failure = None, one_line(error)
+                cupy = None
+                failure = one_line(error)
         for warning in caught:
             if warning.category is UserWarning:
                 self.warn(one_line(warning.message))
@@ -92,7 +94,8 @@ class GPUBackend(Backend):
 
     def describe(self) -> DeviceFacts:
         facts: DeviceFacts = {}
-        if driver := nvidia.driver_version():
+        driver = nvidia.driver_version()
+        if driver:
             facts["driver"] = driver
         if self._warnings:
             facts["warning"] = " ".join(self._warnings)
@@ -106,7 +109,7 @@ class GPUBackend(Backend):
                 cause = "it gave a wrong answer"
             except Unavailable:
                 raise
-            except Exception as error:  # each library has kinds of its own
+            except Exception as error:  # each library has its own kinds of error
                 cause = one_line(error)
             raise self.unavailable(f"{part} does not work ({cause}). Run {self.install_cupy}.")
 
@@ -137,13 +140,16 @@ class GPUBackend(Backend):
             try:
                 with one_off_costs("planning_s"):
                     return self.capture(step)
-            except Exception as error:  # each library has kinds of its own; a fault of the step itself comes again
+            except Exception as error:  # of any library; a fault of the step itself is raised again when it runs
                 self.warn(f"Kernels were launched one by one, as no CUDA graph could be recorded: {one_line(error)}")
                 return step
 
         def replay() -> None:
-            apart = self._ledger is not None or self.is_capturing()  # a breakdown needs its steps apart
-            (step if apart else recorded_once())()
+            in_breakdown = self._ledger is not None  # which times the operations one by one
+            if in_breakdown or self.is_capturing():
+                step()
+            else:
+                recorded_once()()
 
         return replay
 
@@ -157,7 +163,7 @@ class GPUBackend(Backend):
         raise NotImplementedError
 
     def milliseconds(self, start: Any, end: Any) -> float:
-        """Between two events that the device has reached."""
+        """The time between two events that the device has reached."""
         raise NotImplementedError
 
     def push_range(self, name: str) -> None:
@@ -219,6 +225,7 @@ class _PoolMeter:
     def close(self) -> dict[str, int]:
         self._stop()
         figures = {"allocated_bytes": self._peak, "reserved_bytes": self._backend.pool_use().reserved}
-        if (in_use := nvidia.memory_in_use(self._backend.device)) is not None:
+        in_use = nvidia.memory_in_use(self._backend.device)
+        if in_use is not None:
             figures["nvml_bytes"] = in_use
         return figures

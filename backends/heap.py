@@ -7,8 +7,12 @@ import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_PR_SET_THP_DISABLE, _PR_GET_THP_DISABLE = 41, 42  # from linux/prctl.h
+# From malloc.h and linux/prctl.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_PR_SET_THP_DISABLE = 41
+_PR_GET_THP_DISABLE = 42
+
 _LARGE = 2**16  # bytes; glibc is told to map each block of this size by itself
 
 
@@ -23,7 +27,9 @@ def return_free_pages() -> None:
 
 def _free_bytes_counter(libc: ctypes.CDLL) -> Callable[[], int]:
     """`mallinfo2` came with glibc 2.33. The older `mallinfo` has the same ten fields, in 32 bits."""
-    query, field = (libc.mallinfo2, ctypes.c_size_t) if hasattr(libc, "mallinfo2") else (libc.mallinfo, ctypes.c_uint)
+    is_recent = hasattr(libc, "mallinfo2")
+    query = libc.mallinfo2 if is_recent else libc.mallinfo
+    field = ctypes.c_size_t if is_recent else ctypes.c_uint
 
     class HeapInfo(ctypes.Structure):
         _fields_ = (("first_eight", field * 8), ("fordblks", field), ("keepcost", field))

@@ -32,7 +32,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    """From those of the files that this version of control groups has. "max" and -1, for no limit, are left out."""
+    """The numbers in those of a group's files that exist. "max" and -1, which mean no limit, are left out."""
     return [int(word) for name in names for word in read_text(group / name).split() if word.isdigit()]
 
 
@@ -52,7 +52,9 @@ def cpu_model() -> str:
     makers = re.findall(r"(?m)^CPU implementer\s*: (\w+)", table)
     cores = re.findall(r"(?m)^CPU part\s*: (\w+)", table)
     if makers and cores:
-        return f"Arm (implementer {'+'.join(sorted(set(makers)))}, part {'+'.join(sorted(set(cores)))})"
+        maker = "+".join(sorted(set(makers)))
+        core = "+".join(sorted(set(cores)))
+        return f"Arm (implementer {maker}, part {core})"
     return proc_value(CPU_INFO, "model name") or platform.machine()
 
 

@@ -56,9 +56,9 @@ def _resident(pid: int) -> Reading:
 
 
 def _descendants() -> list["psutil.Process"]:
-    """None are found where the interpreter lacks psutil."""
+    """This process's children and theirs. None are found where the interpreter lacks psutil."""
     try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # takes nobody's exit status
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # raises if there is no child, and reaps none
         import psutil
     except (ChildProcessError, ImportError):
         return []  # psutil would search all processes, and take memory while it is measured
@@ -72,13 +72,15 @@ def _touched_by_ended_children() -> int:
     """
     faults = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
     for process in _descendants():  # a fork server collects its own children
-        if fields_from_third := read_text(Path(f"/proc/{process.pid}/stat")).rpartition(")")[2].split():
-            faults += int(fields_from_third[8])  # cminflt
+        status = read_text(Path(f"/proc/{process.pid}/stat"))
+        fields_after_name = status.rpartition(")")[2].split()
+        if fields_after_name:
+            faults += int(fields_after_name[8])  # cminflt, the faults of its ended children
     return faults * resource.getpagesize()
 
 
 def _peak_of_living_children() -> int:
-    """Roughly: the pages that they share with nobody, and those that they have given back."""
+    """A rough figure: the pages that they share with nobody, plus those that they have given back."""
     total = 0
     for process in _descendants():
         import psutil
@@ -90,7 +92,7 @@ def _peak_of_living_children() -> int:
 
 
 class HostMeter:
-    """The larger of two views of this process's memory. What they cannot see, it warns of when it closes.
+    """Takes the larger of two views of this process's memory. On closing, it warns of what neither can see.
 
     Resident pages see every allocator (numba, FFTW, torch), and the kernel's high-water mark misses no
     spike. Tracing sees NumPy's arrays to the byte, also before their pages are touched.
@@ -121,8 +123,9 @@ class HostMeter:
         heap.return_free_pages()
         held, peak = _resident(os.getpid())
         if self._old_mark is not None and peak <= self._old_mark:  # it was reached before the reset
-            peak, self._may_have_missed_spikes = held, True
-        if self._children_after_setup is None:  # a child that set-up has waited for, such as a compiler, is past
+            peak = held
+            self._may_have_missed_spikes = True
+        if self._children_after_setup is None:  # children that ended during set-up, such as a compiler, do not count
             self._children_after_setup = _touched_by_ended_children()
         baseline = self._baseline + tracemalloc.get_tracemalloc_memory()
         return Reading(max(traced.held, held - baseline), max(traced.peak, peak - baseline))

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from backends import numba_internals
 from backends.simd import Code, Definition, Type, Value, define
 
-_WORD, _INT = ir.IntType(64), ir.IntType(32)
+_WORD = ir.IntType(64)
+_INT = ir.IntType(32)
 _IN_ORDER = "seq_cst"  # all threads see all these operations in one order
 
 
@@ -71,7 +72,8 @@ def call(_: Any, function: Type, arguments: Type) -> Definition:
     """Call the C function at an address with a tuple of integers or addresses. Returns its `int`, if it has one."""
 
     def emit(code: Code, address: Value, packed: Value) -> Value:
-        builder, signature = code.builder, ir.FunctionType(_INT, [_WORD] * len(arguments))
+        builder = code.builder
+        signature = ir.FunctionType(_INT, [_WORD] * len(arguments))
         words = [builder.extract_value(packed, place) for place in range(len(arguments))]
         return builder.sext(builder.call(builder.inttoptr(address, signature.as_pointer()), words), _WORD)
 

@@ -147,7 +147,8 @@ class _CompileTimer(event.Listener):
     """Adds up `compile_s`. Compiling a kernel compiles its helpers, so only the outermost span counts."""
 
     def __init__(self) -> None:
-        self._depth, self._span = 0, ExitStack()
+        self._depth = 0
+        self._span = ExitStack()
 
     def on_start(self, _: object) -> None:
         if self._depth == 0:

@@ -12,11 +12,12 @@ Answer = TypeVar("Answer")
 
 
 def device_uuid(device: int) -> str:
-    """As `nvidia-smi -L` shows it. Unlike the device's number, it is the same in every process."""
+    """The UUID that `nvidia-smi -L` shows. Unlike the device's number, it is the same in every process."""
     from uuid import UUID
 
     driver = ctypes.CDLL("libcuda.so.1")
-    handle, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
+    handle = ctypes.c_int()
+    uuid = ctypes.create_string_buffer(16)
     error = driver.cuDeviceGet(ctypes.byref(handle), device) or driver.cuDeviceGetUuid(uuid, handle)
     if error:
         raise Unavailable(f"the driver cannot name GPU {device} (error {error}). Check it with nvidia-smi.")
@@ -24,7 +25,7 @@ def device_uuid(device: int) -> str:
 
 
 def _ask_nvml(question: Callable[[Any], Answer]) -> Answer | None:
-    """None where the management library is missing or refuses."""
+    """Ask NVIDIA's management library. The answer is None where that is missing or refuses."""
     with suppress(ImportError):
         import pynvml
 
@@ -42,7 +43,7 @@ def driver_version() -> str | None:
 
 
 def memory_in_use(device: int) -> int | None:
-    """This process's bytes, context included. A container hides its process id: then the whole device's."""
+    """The bytes that this process holds. In a container, which hides its id, they are the whole device's."""
 
     def question(nvml: Any) -> int:
         handle = nvml.nvmlDeviceGetHandleByUUID(device_uuid(device))  # NVML's numbers ignore CUDA_VISIBLE_DEVICES

@@ -10,7 +10,7 @@ from functools import cache
 from backends import board
 
 _PAUSE_SOFT = 1  # ends the threads, and keeps the settings
-_FUNCTIONS = {  # kernels test the last, so it is written when the others are there
+_FUNCTIONS = {  # kernels look only whether the last one is set, so it must be written last
     board.OPENMP_THREAD_NUMBER: "omp_get_thread_num",
     board.OPENMP_MAX_THREADS: "omp_get_max_threads",
     board.OPENMP_PARALLEL: "GOMP_parallel",
@@ -45,7 +45,7 @@ class Runtime:
             board.words[board.OPENMP_PARALLEL] = 0
 
     def run(self, step: Callable[[], None]) -> None:
-        """Run a library's parallel `step`; on one thread while the kernels find that more do not pay."""
+        """Run a library's parallel `step`. While the kernels find that more threads do not pay, it gets only one."""
         if time.clock_gettime_ns(time.CLOCK_MONOTONIC) >= board.words[board.RESTS_UNTIL]:
             return step()
         threads = self._c.omp_get_max_threads()

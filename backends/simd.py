@@ -41,7 +41,8 @@ class Vector(types.Type):
     """The numba type of `count` lanes of float32 or float64."""
 
     def __init__(self, dtype: Type, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(f"Vector({dtype}x{count})")
 
     @property
@@ -71,7 +72,8 @@ class Code:
     """The function being written: numba's context, LLVM's builder, and the steps that intrinsics share."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
 
     def shuffle(self, vector: Value, order: Iterable[int], second: Value = None) -> Value:
         """The lanes with these numbers. Those of `second` are numbered after those of `vector`."""
@@ -90,7 +92,7 @@ class Code:
         return self.builder.icmp_signed("<", _integers(range(vector.count)), limit)
 
     def if_whole(self, count: Value, vector: Vector) -> Any:
-        """Two branches: `count` covers all lanes, or it does not. Masked moves are slow on some CPUs."""
+        """Branch on whether `count` covers all lanes, so that a whole vector needs no mask, which can be slow."""
         return self.builder.if_else(self.builder.icmp_signed(">=", count, count.type(vector.count)), likely=True)
 
     def address(self, array_type: Type, array: Value, index: Value, target: ir.Type) -> Value:
@@ -206,7 +208,8 @@ def load_some(_: Any, like: Vector, array: Type, index: Type, count: Type) -> De
     """At most `count` elements; the other lanes are zero, and their memory is not touched."""
 
     def emit(code: Code, _like: Value, source: Value, start: Value, wanted: Value) -> Value:
-        builder, address = code.builder, code.address(array, source, start, like.llvm)
+        builder = code.builder
+        address = code.address(array, source, start, like.llvm)
         with builder.goto_entry_block():  # there, LLVM turns a variable into a register
             result = builder.alloca(like.llvm)
         with code.if_whole(wanted, like) as (whole, part):
@@ -348,8 +351,10 @@ def fold(_: Any, like: Vector, vector: Vector) -> Definition:
     """The sum of the pieces of `vector` that have the length of `like`. Their number is a power of two."""
 
     def emit(code: Code, _like: Value, value: Value) -> Value:
-        while (count := value.type.count) > like.count:
-            low, high = code.shuffle(value, range(count // 2)), code.shuffle(value, range(count // 2, count))
+        while value.type.count > like.count:
+            count = value.type.count
+            low = code.shuffle(value, range(count // 2))
+            high = code.shuffle(value, range(count // 2, count))
             value = code.builder.fadd(low, high, flags=_FUSE)
         return value
 
@@ -454,7 +459,8 @@ def _overload_operators(instruction: str, *operators: Callable[..., Any]) -> Non
         return getattr(builder, instruction)(a, b, flags=_FUSE)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: tuple[Value, ...]) -> Value:
-        return _define_lanewise(operation, *signature.args)[1](context, builder, signature, values)
+        _, generate_lanewise = _define_lanewise(operation, *signature.args)
+        return generate_lanewise(context, builder, signature, values)
 
     for python_operator in operators:
         type_callable(python_operator)(lambda _context: result_type)

@@ -39,8 +39,9 @@ from backends.board import (
 from backends.jit import inline, routine, serial
 from backends.native import add, address_of, call, nanoseconds, read, write
 
-_SPIN_NS = 200_000  # an idle thread looks for so long before it sleeps: a few times what waking it would take
-_REST_FACTOR, _MAX_REST_NS = 30, 10**9
+_SPIN_NS = 200_000  # how long an idle thread looks for work before it sleeps; a few times the cost of waking it
+_REST_FACTOR = 30
+_MAX_REST_NS = 10**9
 
 # Python's locks and threads work on every system, and need neither the interpreter nor its global lock.
 _new_lock = types.ExternalFunction("PyThread_allocate_lock", types.intp())
@@ -56,6 +57,12 @@ def _line_of(thread: int) -> int:
     return FIRST_THREAD + THREAD_WORDS * thread
 
 
+@inline
+def _take_flag(board: int, word: int) -> bool:
+    """Clear a flag, and return whether this thread was the one that cleared it. Reading first spares a write."""
+    return read(board, word) != 0 and write(board, word, 0) != 0
+
+
 @routine
 def _claim_tasks(board: int, thread: int) -> int:
     """Do every task that is still open, and return how many.
@@ -63,10 +70,11 @@ def _claim_tasks(board: int, thread: int) -> int:
     A late thread may win a task of a later call than the one that it saw. So it reads the call only after it has
     won: that call cannot end before its task does.
     """
-    places, done = read(board, TASKS), 0
-    for offset in range(places):
-        task = (thread + offset) % places
-        if read(board, _line_of(task) + OPEN) and write(board, _line_of(task) + OPEN, 0):
+    task_count = read(board, TASKS)
+    done = 0
+    for offset in range(task_count):
+        task = (thread + offset) % task_count
+        if _take_flag(board, _line_of(task) + OPEN):
             call(read(board, WORK), (read(board, DATA), task, read(board, TASKS)))
             add(board, UNFINISHED, -1)
             done += 1
@@ -77,15 +85,17 @@ def _claim_tasks(board: int, thread: int) -> int:
 def _wake_and_claim(board: int, thread: int) -> None:
     """Each thread wakes two more, so that the caller pays for two only."""
     for helper in range(2 * thread + 1, min(2 * thread + 3, read(board, TASKS))):
-        if read(board, _line_of(helper) + ASLEEP) and write(board, _line_of(helper) + ASLEEP, 0):
+        if _take_flag(board, _line_of(helper) + ASLEEP):
             _release(read(board, _line_of(helper) + LOCK))
     _claim_tasks(board, thread)
 
 
 @routine
 def _help(board: int) -> None:
-    """The life of a helper. While it looks for work, it gives its core to whoever wants it."""
-    thread, lock, seen = add(board, NUMBERED, 1) + 1, _new_lock(), -1
+    """The loop that a helper thread runs for ever. While it looks for work, it yields its core to others."""
+    thread = add(board, NUMBERED, 1) + 1
+    lock = _new_lock()
+    seen = -1
     _acquire(lock, 1)
     write(board, _line_of(thread) + LOCK, lock)
     while True:
@@ -111,7 +121,8 @@ def _run_on_helpers(board: int, tasks: int) -> None:
 
 @routine
 def _in_openmp_team(board: int) -> None:
-    thread, began = call(read(board, OPENMP_THREAD_NUMBER), ()), nanoseconds()
+    thread = call(read(board, OPENMP_THREAD_NUMBER), ())
+    began = nanoseconds()
     done = _claim_tasks(board, thread)
     if thread == 0:
         write(board, CALLER_NS, nanoseconds() - began)
@@ -132,7 +143,8 @@ def _run_on_openmp(board: int, tasks: int) -> None:
         return
     team = max(call(read(board, OPENMP_MAX_THREADS), ()), tasks)  # a smaller team would end the other threads
     call(read(board, OPENMP_PARALLEL), (address_of(_in_openmp_team, 1), board, team, 0))
-    ended, alone = nanoseconds(), read(board, CALLER_NS) * tasks // max(read(board, CALLER_TASKS), 1)
+    ended = nanoseconds()
+    alone = read(board, CALLER_NS) * tasks // max(read(board, CALLER_TASKS), 1)
     credit = min(read(board, CREDIT) + alone - (ended - began), MAX_CREDIT_NS)
     write(board, CREDIT, max(credit, 0))
     if credit < 0:
@@ -159,7 +171,7 @@ def _run(board: int, work: int, data: int, tasks: int) -> None:
 
 @serial
 def runner_address() -> int:
-    """For the word `RUN`. Kernels call through that, so that all the above is compiled once and not into each."""
+    """The value of the word `RUN`. Kernels call through it, so that the code above is not compiled into each one."""
     return address_of(_run, 4)
 
 

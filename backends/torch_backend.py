@@ -106,9 +106,9 @@ class TorchBackend(Backend):
 
     def is_out_of_memory(self, error: BaseException) -> bool:
         signs = ("can't allocate memory", "not enough memory", "out of memory", "CUFFT_ALLOC_FAILED")
-        return isinstance(error, MemoryError) or (
-            isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-        )
+        if isinstance(error, RuntimeError):
+            return any(sign in str(error) for sign in signs)
+        return isinstance(error, MemoryError)
 
 
 @dataclass
@@ -231,7 +231,8 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
         )
 
     def pool_use(self) -> PoolUse:
-        cuda, scratch = self.torch.cuda, self._scratch_of_graphs()
+        cuda = self.torch.cuda
+        scratch = self._scratch_of_graphs()
         return PoolUse(
             allocated=cuda.memory_allocated(self.device) + scratch,
             peak=max(cuda.max_memory_allocated(self.device) + scratch, self._peak_until_capture),

@@ -60,8 +60,8 @@
   overrides: *holography
 - name: scatter
   file: workloads/imaging/object_kernels.py
-  old: s * of_message, left
-  new: s * of_message * 1.001, left
+  old: of_wave - s * of_message
+  new: of_wave - s * of_message * 1.001
   overrides: *holography
 - name: plan_predictions
   file: workloads/imaging/kernels.py

@@ -41,8 +41,11 @@ _FOREIGN = {
 }
 
 
-class TooLarge(ValueError):
+class FileTooLarge(ValueError):
     """A file that unpacks to more than the limit."""
+
+
+TooLarge = FileTooLarge  # the name that released programs use
 
 
 def existing_file(name: str) -> Path:
@@ -56,7 +59,7 @@ def existing_file(name: str) -> Path:
 def check_unpacked_size(path: Path, size: int, limit: int | None = None) -> None:
     limit = limit or MAX_UNPACKED_BYTES
     if size > limit:
-        raise TooLarge(f"{path} unpacks to more than the limit of {limit / 2**30:g} GiB. Crop or bin the data")
+        raise FileTooLarge(f"{path} unpacks to more than the limit of {limit / 2**30:g} GiB. Crop or bin the data")
 
 
 def is_numpy_file(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workloads.base import Conflict, Host, shape_text, some_of
-from workloads.files.arrays import MAX_UNPACKED_BYTES, TooLarge
+from workloads.files.arrays import MAX_UNPACKED_BYTES, FileTooLarge
 from workloads.files.image_sets import ImageSet, Label, matching_label
 from workloads.files.pictures import LUMA, ColourPicture, resized_plane
 
@@ -85,7 +85,7 @@ def _depth_factor(picture: ColourPicture, first: ColourPicture, names: str) -> f
 
 def _require_room(path: Path, count: int, shape: tuple[int, ...]) -> None:
     if 4 * count * math.prod(shape) > MAX_UNPACKED_BYTES:
-        raise TooLarge(
+        raise FileTooLarge(
             f"{count:,} pictures of {shape_text(shape)}, such as {path}, take over {MAX_UNPACKED_BYTES / 2**30:g} GiB. "
             "Set a smaller workload.image_shape, or keep fewer"
         )
@@ -117,7 +117,8 @@ def _read_pictures(paths: tuple[Path, ...], asked: tuple[int, ...] | None, _vers
     images: list[Host] = []
     shapes: list[tuple[int, ...]] = []
     notes: list[str] = []
-    darkest, brightest = math.inf, -math.inf
+    darkest = math.inf
+    brightest = -math.inf
     for path in paths:
         picture = ColourPicture(str(path)) if images else first
         planes = picture.planes * np.float32(_depth_factor(picture, first, f"{paths[0]} and {path}"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workloads.base import Host
-from workloads.files.arrays import TIFF_MAGICS, TooLarge, check_unpacked_size, existing_file
+from workloads.files.arrays import TIFF_MAGICS, FileTooLarge, check_unpacked_size, existing_file
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 _PHOTOMETRIC_TAG = 262
@@ -27,7 +27,7 @@ class _Decoded(NamedTuple):
     opaque: float = 1  # the largest value of alpha
 
 
-class _Unreadable(Exception):
+class _UnsupportedPicture(Exception):
     """A sound picture of a kind that has no brightness."""
 
 
@@ -56,7 +56,7 @@ def _decode_with_pillow(path: Path, start: bytes) -> _Decoded:
             colours, alpha = _split_alpha(np.asarray(upright.convert("RGBA")))
             return _Decoded(colours, alpha, frames=frames, white=_WHITE_8_BITS, opaque=_WHITE_8_BITS)
     except Image.DecompressionBombError:
-        raise _Unreadable(f"has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Scale it down") from None
+        raise _UnsupportedPicture(f"has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Scale it down") from None
 
 
 def _tiff_colours(page: Any, samples: Host) -> tuple[Host, int]:
@@ -83,7 +83,7 @@ def _tiff_colours(page: Any, samples: Host) -> tuple[Host, int]:
             return samples[..., :1], 3  # the first sample is the brightness
         case PHOTOMETRIC.SEPARATED if samples.shape[-1] - len(page.extrasamples) == 4:
             return complement(samples[..., :3]) * complement(samples[..., 3:4]), 4  # from CMYK
-    raise _Unreadable(f"has {getattr(kind, 'name', kind)} samples. Save it as grey or RGB")
+    raise _UnsupportedPicture(f"has {getattr(kind, 'name', kind)} samples. Save it as grey or RGB")
 
 
 def _tiff_white(page: Any, largest: int | None) -> float | None:
@@ -107,24 +107,29 @@ def _decode_tiff(path: Path, start: bytes) -> _Decoded:
             return _decode_with_pillow(path, start)  # old 8-bit YCbCr layouts, which tifffile does not decode
         if page.compression not in TIFF.DECOMPRESSORS:
             name = getattr(page.compression, "name", page.compression)
-            raise _Unreadable(f"has compression {name}, which is not read. Save it uncompressed, or with LZW")
+            raise _UnsupportedPicture(f"has compression {name}, which is not read. Save it uncompressed, or with LZW")
         check_unpacked_size(path, page.nbytes)
         _, depth, height, width, _ = page.shaped  # the samples come first if they are planar, and else last
         samples = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1).reshape(height, width, -1)
         if samples.dtype.kind == "c":
-            raise _Unreadable("holds complex numbers. Save their amplitude and their phase as two pictures")
+            raise _UnsupportedPicture("holds complex numbers. Save their amplitude and their phase as two pictures")
         colours, taken = _tiff_colours(page, samples)
         extras = samples.shape[-1] - taken
         # One extra sample that no tag explains is alpha. Associated alpha is in the colours already.
-        meanings = page.extrasamples or [EXTRASAMPLE.UNASSALPHA] * (extras == 1)
-        is_straight = EXTRASAMPLE.UNASSALPHA in meanings
+        meanings = page.extrasamples
+        if not meanings and extras == 1:
+            meanings = [EXTRASAMPLE.UNASSALPHA]
+        alpha = None
+        if EXTRASAMPLE.UNASSALPHA in meanings:
+            alpha = samples[..., taken + meanings.index(EXTRASAMPLE.UNASSALPHA)]
+        has_alpha = alpha is not None or EXTRASAMPLE.ASSOCALPHA in meanings
         largest = 2 ** int(np.max(page.bitspersample)) - 1 if samples.dtype.kind in "bu" else None
         return _Decoded(
             colours,
-            alpha=samples[..., taken + meanings.index(EXTRASAMPLE.UNASSALPHA)] if is_straight else None,
+            alpha=alpha,
             orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
             frames=len(pages) * depth,
-            unused_channels=extras - (is_straight or EXTRASAMPLE.ASSOCALPHA in meanings),
+            unused_channels=extras - 1 if has_alpha else extras,
             white=_tiff_white(page, largest),
             opaque=largest or 1,
         )
@@ -135,10 +140,11 @@ def _decode(name: str) -> _Decoded:
     try:
         with path.open("rb") as file:
             start = file.read(_PNG_DEPTH_AT + 1)
-        return (_decode_tiff if start.startswith(TIFF_MAGICS) else _decode_with_pillow)(path, start)
-    except _Unreadable as error:
+        decode = _decode_tiff if start.startswith(TIFF_MAGICS) else _decode_with_pillow
+        return decode(path, start)
+    except _UnsupportedPicture as error:
         raise ValueError(f"{name} {error}") from None
-    except (TooLarge, ImportError, MemoryError):
+    except (FileTooLarge, ImportError, MemoryError):
         raise
     except PermissionError:
         raise ValueError(f"{name} may not be read. Check its permissions") from None
@@ -147,7 +153,7 @@ def _decode(name: str) -> _Decoded:
 
 
 def _upright(image: Host, orientation: int) -> Host:
-    """The tag says at which sides the first stored row and column lie: 1 is top and left, and from 5 rows stand."""
+    """Undo the orientation tag of TIFF and Exif. 1 is upright, and from 5 on the stored rows are the columns."""
     if orientation in (5, 6, 7, 8):
         image = image.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

@@ -10,14 +10,15 @@ LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "angstrom":
 ENERGIES = {"J": 1.0, "eV": ELECTRON_VOLT, "keV": 1e3 * ELECTRON_VOLT}
 LENGTH_NAMES = {"m": "metres", "mm": "millimetres", "um": "micrometres", "nm": "nanometres"}
 
-_SPELLINGS = {name[:-1]: unit for unit, name in LENGTH_NAMES.items()}
+_SPELLINGS = {name.removesuffix("s"): unit for unit, name in LENGTH_NAMES.items()}
 _SPELLINGS |= {"micron": "um", "µm": "um", "μm": "um", "a": "angstrom", "å": "angstrom", "joule": "j"}
 
 
 def factor_of(unit: str, known: Mapping[str, float]) -> float | None:
-    """For a unit's symbol or name, in any case and number."""
+    """The size of a unit, given by its symbol or name, in any case and in the singular or the plural."""
     word = unit.lower().removesuffix("s").replace("meter", "metre")
-    return {symbol.lower(): size for symbol, size in known.items()}.get(_SPELLINGS.get(word, word))
+    sizes = {symbol.lower(): size for symbol, size in known.items()}
+    return sizes.get(_SPELLINGS.get(word, word))
 
 
 def wavelength_of(energy: float, notes: list[str]) -> float:

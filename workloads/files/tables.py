@@ -15,8 +15,8 @@ from workloads.files.arrays import check_unpacked_size, existing_file
 MAX_TEXT_BYTES = 2**29
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*%?")
 _NUMBER_LIKE = re.compile(r"[+-]?[\d.,' ]*\d[\d.,' ]*|[+-]?(nan|inf)|n/?a|#\S+", re.IGNORECASE)
-# A decimal, or what stands where one should. No column is named so.
-_NO_NAME = re.compile(
+# Text that is never a column's name: a decimal, or what stands in a cell in place of one.
+_NEVER_A_NAME = re.compile(
     r"""
       \#[\w/¡¿]+[!?] | \#n/?[avd] | \#{3,} | err:\d+  # a spreadsheet's errors
     | [+-]?(nan|inf|infinity) | <?n/?a>? | none | null | missing | true | false | \?+
@@ -36,7 +36,7 @@ class Table:
     headers: dict[int, list[str]]  # the cells of each line above the values, by its number
     labels: list[list[str]]  # the columns of text beside the values
     after: str  # the cell behind the first row's values: a remark, or a value gone wrong
-    first_column: list[str]  # of the values, as written: it may be labels made of digits
+    first_column: list[str]  # the first column of values as it was written, since it may be labels made of digits
 
 
 def decode_text(raw: bytes) -> str:
@@ -59,23 +59,28 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _value(cell: str) -> float:
-    return float(cell.rstrip("% ").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+    number = float(cell.rstrip("% ").replace(",", "."))
+    return number / 100 if cell.endswith("%") else number
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that reads the most as numbers. On a tie, a comma is more likely a decimal mark."""
+    """The delimiter with which the most digits are read as numbers. On a tie, a comma is taken as a decimal mark."""
     sample = [line[:2000] for line in lines[:20] + lines[-20:]]
 
-    def score(delimiter: str) -> int:
-        return sum(sum(map(str.isdigit, c)) for s in sample for c in _split(s, delimiter) if _NUMBER.fullmatch(c))
+    def digits_read(delimiter: str) -> int:
+        cells = [cell for line in sample for cell in _split(line, delimiter)]
+        numbers = "".join(filter(_NUMBER.fullmatch, cells))
+        return sum(map(str.isdigit, numbers))
 
     # A lone "0,25" is one number: no row of probabilities is 0 and 25. A lone "0,1" or "1,0" is two.
-    pairs = all(re.fullmatch(r"[01],[01]", line.strip()) for line in lines[-20:])
-    return "," if pairs and len(lines) != 2 else max(";\t|, ", key=score)
+    only_pairs_of_bits = all(re.fullmatch(r"[01],[01]", line.strip()) for line in lines[-20:])
+    if only_pairs_of_bits and len(lines) != 2:
+        return ","
+    return max(";\t|, ", key=digits_read)
 
 
 def _is_value(cell: str) -> bool:
-    """A number, or something that was meant as one."""
+    """Whether a cell is a number, or something that was meant as one."""
     return bool(_NUMBER.fullmatch(cell) or _NUMBER_LIKE.fullmatch(cell))
 
 
@@ -87,26 +92,35 @@ def _is_heading(cells: list[str], columns: list[int], delimiter: str) -> bool:
     """Whether a line is a title or a header, and not a row, sound or damaged, with its values in `columns`."""
     if not cells[0] and cells[1:] == [str(number) for number in range(len(cells) - 1)]:
         return True  # numbered columns above an index, as pandas writes them
-    numbers, words = len(_number_columns(cells)), sum(bool(cell) and not _is_value(cell) for cell in cells[1:])
-    if numbers > words:
+    words_after_first = [cell for cell in cells[1:] if cell and not _is_value(cell)]
+    if len(_number_columns(cells)) > len(words_after_first):
         return False
     if len(cells) <= columns[-1]:  # too short for a whole row
-        return not _NO_NAME.fullmatch(cells[0])
-    in_place = [cells[column] for column in columns]
-    if all(_NUMBER.fullmatch(cell) for cell in in_place):
+        return not _NEVER_A_NAME.fullmatch(cells[0])
+    in_value_columns = [cells[column] for column in columns]
+    if all(_NUMBER.fullmatch(cell) for cell in in_value_columns):
         return False
-    values = sum(cell in ("0", "1") or bool(_NO_NAME.fullmatch(cell)) for cell in in_place)
-    return values < (len(columns) / 2 if delimiter == " " else 1)  # spaces also cut a title into many cells
+    meant_as_values = [cell for cell in in_value_columns if cell in ("0", "1") or _NEVER_A_NAME.fullmatch(cell)]
+    if delimiter == " ":  # spaces also cut a title into many cells, of which some may look like values
+        return len(meant_as_values) < len(columns) / 2
+    return not meant_as_values
+
+
+def _first_value_column(cells: list[str], default: int) -> int:
+    return next((column for column, cell in enumerate(cells) if _is_value(cell)), default)
+
+
+def _holds_values(rows: list[list[str]], column: int) -> bool:
+    cells = [row[column] for row in rows if len(row) > column and row[column]]
+    has_a_number = any(map(_NUMBER.fullmatch, cells))
+    return has_a_number or (bool(cells) and all(map(_is_value, cells)))
 
 
 def _value_columns(rows: list[list[str]]) -> range:
-    """All but the columns at either edge that hold text or nothing in every line."""
+    """All columns, apart from those at either edge that hold text or nothing in every line."""
     stop = max(map(len, rows))
-    start = min(next((column for column, cell in enumerate(cells) if _is_value(cell)), stop - 1) for cells in rows)
-    while stop > start + 1:
-        edge = [cells[stop - 1] for cells in rows if len(cells) >= stop and cells[stop - 1]]
-        if any(map(_NUMBER.fullmatch, edge)) or (edge and all(map(_is_value, edge))):
-            break
+    start = min(_first_value_column(cells, default=stop - 1) for cells in rows)
+    while stop > start + 1 and not _holds_values(rows, stop - 1):
         stop -= 1
     return range(start, stop)
 
@@ -144,16 +158,21 @@ def read_table(name: str, names_columns: Callable[[list[str]], bool]) -> Table:
     comments = {number: _COMMENT.sub("", line, 1) for number, line in lines.items() if _COMMENT.match(line)}
     lines = {number: line for number, line in lines.items() if number not in comments}
     delimiter = _delimiter(list(lines.values()))
-    rows = {number: cells for number, line in lines.items() if (cells := _split(line, delimiter))}
-    columns = max((_number_columns(cells) for cells in reversed(list(rows.values())[-20:])), key=len, default=[])
+    rows = {number: _split(line, delimiter) for number, line in lines.items()}
+    rows = {number: cells for number, cells in rows.items() if cells}
+    # The last lines are the least likely to be headings, so they show which columns hold the numbers.
+    last_rows = list(rows.values())[-20:]
+    columns = max(map(_number_columns, reversed(last_rows)), key=len, default=[])
     headers = {}
     for number, cells in list(rows.items()):
-        if columns and not _is_heading(cells, columns, delimiter) and not (len(rows) > 1 and names_columns(cells)):
+        is_heading = not columns or _is_heading(cells, columns, delimiter)
+        if not (is_heading or (len(rows) > 1 and names_columns(cells))):
             break
         headers[number] = rows.pop(number)
     if not rows:
         raise ValueError(f"{name} holds no line of numbers. Write decimals, separated by commas or semicolons")
-    if (above := next(iter(rows)) - 1) in comments:  # numpy.savetxt writes its header as a comment
+    above = next(iter(rows)) - 1
+    if above in comments:  # numpy.savetxt writes its header as a comment
         headers[above] = _split(comments[above], delimiter)
 
     body = list(rows.values())

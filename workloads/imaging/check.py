@@ -3,7 +3,7 @@
 import numpy as np
 
 from workloads.base import TOLERANCE, Host, expect_small
-from workloads.imaging.judge import Judge
+from workloads.imaging.judge import StageJudge
 from workloads.imaging.problem import Problem, complex_normal, row_blocks
 from workloads.imaging.solver import Solver
 
@@ -22,8 +22,10 @@ def _scatter(problem: Problem, solver: Solver, iterations: int, rng: np.random.G
 
     A GPU's atomic additions may by chance fall in the same order twice, so there the start is moved by a rounding.
     """
-    backend, dtype = solver.state.backend, solver.state.dtype
-    replay, distances = backend.to_numpy(solver.state.x).copy(), []
+    backend = solver.state.backend
+    dtype = solver.state.dtype
+    replay = backend.to_numpy(solver.state.x).copy()
+    distances = []
     for _ in range(3):
         start = None
         if backend.on_gpu:
@@ -34,7 +36,7 @@ def _scatter(problem: Problem, solver: Solver, iterations: int, rng: np.random.G
 
 
 def check_solve(output: Host, problem: Problem, solver: Solver, iterations: int, rng: np.random.Generator) -> float:
-    """Judge the output of the solver's latest solve. Returns the largest error, or raises `AssertionError`.
+    """StageJudge the output of the solver's latest solve. Returns the largest error, or raises `AssertionError`.
 
     The output must follow from the last messages of that very solve. A replay then has its first iteration, its first
     damped one and its last judged, and must end at the output as closely as replays agree with each other.
@@ -45,7 +47,7 @@ def check_solve(output: Host, problem: Problem, solver: Solver, iterations: int,
         raise AssertionError("the object holds NaN or infinity")
     if solver.iterations_done != iterations:
         raise AssertionError(f"the solver made {solver.iterations_done} iterations, not {iterations}")
-    judge = Judge(problem, solver)
+    judge = StageJudge(problem, solver)
     judge.object("the output", output)
 
     solver.restart()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from backends import Array
-from backends.cuda import Launch, blocks_for
+from backends.cuda import KernelLaunch, blocks_for
 from workloads.imaging.state import State
 
 SOURCE = Path(__file__).with_name("solver.cu")
@@ -15,13 +15,18 @@ class CudaSteps:
     """Each iteration begins and ends with its waves in the same array, so that it can be replayed."""
 
     def __init__(self, state: State) -> None:
-        backend, (views, height, width), (rows, columns) = state.backend, state.amplitudes.shape, state.x.shape
-        self._plan, self._home = state.plan, state.plan.buffer
+        backend = state.backend
+        views, height, width = state.amplitudes.shape
+        rows, columns = state.x.shape
+        self._plan = state.plan
+        self._home = state.plan.buffer
         self._module = backend.cuda_module(SOURCE, state.dtype)
         sums = backend.zeros((views + 1,), "float64")  # the last is the misfit
         factors = backend.zeros((views, 3), state.dtype)
         variance = backend.zeros((rows, columns), state.dtype)
-        precisions, schedule, settings = state.precisions, state.schedule, state.settings
+        precisions = state.precisions
+        schedule = state.schedule
+        settings = state.settings
 
         # The parameter lists that solver.cu calls VIEWS, DETECTOR, OPTICS and OBJECT.
         parts = blocks_for(height * width, THREADS * PIXELS_A_THREAD)
@@ -31,10 +36,11 @@ class CudaSteps:
         the_object = (state.x, variance, rows, columns)
         both_sides = (*optics, *the_object, state.messages, precisions)
 
-        def prepare(name: str, blocks: int, *arguments: Array) -> Launch:
+        def prepare(name: str, blocks: int, *arguments: Array) -> KernelLaunch:
             return self._module.prepare(name, blocks, THREADS, *view_sizes, *arguments)
 
-        over_waves, over_views = views * parts, blocks_for(views, THREADS)
+        over_waves = views * parts
+        over_views = blocks_for(views, THREADS)
         self._modulate = [prepare("modulate", over_waves, mask) for mask in state.later_masks]
         self._measure = prepare("measure", over_waves, *detector, state.amplitudes, settings.cap, settings.adapts)
         self._reduce = [prepare("plan_messages", over_views, *detector, schedule, factors)]
@@ -47,7 +53,7 @@ class CudaSteps:
             prepare("scatter", over_waves, *both_sides, predicts, self._home) for predicts in (False, True)
         )
 
-    def _run_into_home(self, *launches: Launch) -> None:
+    def _run_into_home(self, *launches: KernelLaunch) -> None:
         self._plan.buffer = self._home
         self._module.run(launches)
 

@@ -10,7 +10,9 @@ from types import ModuleType
 
 from backends import Array
 
-GROWTH, SHRINKAGE, LEAST_STEP = 1.4, 0.8, 0.05
+GROWTH = 1.4
+SHRINKAGE = 0.8
+LEAST_STEP = 0.05
 
 # The entries of `State.schedule`.
 STEP = 0  # β
@@ -20,8 +22,10 @@ FIRST_SCHEDULE = (1.0, 0.0, -1.0, -1.0, -1.0)  # undamped, as there is no old me
 
 
 def adapt_step(xp: ModuleType, schedule: Array) -> None:
-    """In array code, so that a GPU need not tell the host its misfit."""
-    step, misfit, worst = schedule[STEP], schedule[MISFIT], xp.max(schedule[ACCEPTED])
+    """Apply the rule above. It is array code, so that a GPU need not tell the host its misfit."""
+    step = schedule[STEP]
+    misfit = schedule[MISFIT]
+    worst = xp.max(schedule[ACCEPTED])
     accepted = (misfit <= worst) | (worst < 0) | (step <= LEAST_STEP)
     with_latest = schedule[MISFIT : ACCEPTED.stop - 1]
     schedule[ACCEPTED] = xp.where(accepted, with_latest, schedule[ACCEPTED])

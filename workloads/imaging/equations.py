@@ -11,7 +11,7 @@ from workloads.base import Host
 
 
 class Precisions(NamedTuple):
-    """Those of one view."""
+    """The precisions of one view."""
 
     t: float
     gamma: float
@@ -23,7 +23,7 @@ class Precisions(NamedTuple):
         return max(1 / self.tau, 1e-10)
 
 
-class Schedule(NamedTuple):
+class DampingState(NamedTuple):
     """The state of `damping=auto`."""
 
     step: float  # β
@@ -41,15 +41,15 @@ class Posterior(NamedTuple):
 
 
 def posterior(p: Host, y: Host, bad: Host, u: float, v: float, cap: float | None) -> Posterior:
-    """For the prediction `p` at the detector. A bad pixel has no correction, no misfit, and the variance `u`."""
+    """The posterior for the prediction `p`. A bad pixel has no correction, no misfit, and the variance `u`."""
     size = np.maximum(np.abs(p), 1e-12)
     y = np.where(bad, size, y)
     q = np.maximum(np.where(bad, u, u * (u * y + 4 * v * size) / (2 * size * (u + 2 * v))), 1e-12)
     gap = 2 * v * (size - y) / (u + 2 * v)  # |z| = |y + gap|
     misfit = np.where(y + gap >= 0, gap, -2 * y - gap)
-    return Posterior(
-        (y / size - 1) * p, q if cap is None else np.minimum(q, cap * u), misfit, ~bad * (np.abs(y) + size)
-    )
+    if cap is not None:
+        q = np.minimum(q, cap * u)
+    return Posterior(e=(y / size - 1) * p, q=q, misfit=misfit, size=np.where(bad, 0, np.abs(y) + size))
 
 
 def message_precision(of_posterior: float, received: float) -> float:
@@ -60,7 +60,7 @@ def damped_precision(fresh: float, old: float, d: float) -> float:
     return ((1 - d) / fresh**0.5 + d / old**0.5) ** -2 if d else fresh
 
 
-def next_schedule(before: Schedule, misfit: float) -> Schedule:
+def next_schedule(before: DampingState, misfit: float) -> DampingState:
     if misfit <= max(before.accepted, default=np.inf) or before.step <= 0.05:
-        return Schedule(min(1.4 * before.step, 1), misfit, [misfit, *before.accepted[:2]])
-    return Schedule(max(0.8 * before.step, 0.05), misfit, before.accepted)
+        return DampingState(min(1.4 * before.step, 1), misfit, [misfit, *before.accepted[:2]])
+    return DampingState(max(0.8 * before.step, 0.05), misfit, before.accepted)

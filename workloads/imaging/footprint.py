@@ -26,26 +26,33 @@ class Footprint:
     def __post_init__(self) -> None:
         # The bytes of one real array over the object, a view, all views and all masks.
         real = np.dtype(self.dtype).itemsize
-        self._object, self._view = real * math.prod(self.object_shape), real * math.prod(self.view_shape)
-        self._views, self._masks = self.views * self._view, self.masks * self._view
+        self._object = real * math.prod(self.object_shape)
+        self._view = real * math.prod(self.view_shape)
+        self._views = self.views * self._view
+        self._masks = self.masks * self._view
         self._output = 2 * self._object
 
     def _problem(self) -> int:
-        """Amplitudes; masks; start, truth and further planes; bad pixels."""
+        """The bytes of the amplitudes, the masks, the start, truth and further planes, and the bad pixels."""
         masks = 0 if self.uniform_masks else 2 * self._masks
         bad_pixels = self.bad_planes * math.prod(self.view_shape)
         return self._views + masks + (4 + 2 * self.planes) * self._object + bad_pixels
 
     def _state(self, kernel: str) -> int:
-        """Waves, messages and amplitudes; masks; `x`, start, prior and further planes; `w` and `p`, or `1 / P`."""
-        of_steps = self._masks + 2 * self._views if kernel == "reference" else self._object
-        return 5 * self._views + 2 * self._masks + (5 + 2 * self.planes) * self._object + of_steps
+        """The bytes that the solver keeps."""
+        of_views = 5 * self._views  # the waves and the messages, which are complex, and the amplitudes
+        of_object = (5 + 2 * self.planes) * self._object  # x, the start, the prior and the further planes
+        of_steps = self._masks + 2 * self._views if kernel == "reference" else self._object  # w and p, or 1 / P
+        return of_views + 2 * self._masks + of_object + of_steps
 
     def _iteration(self, kernel: str, backend: Backend) -> int:
-        """Its temporaries. torch's FFT is never in place, and on a GPU its first buffer stays too."""
+        """The temporaries of an iteration. torch's FFT is never in place, and on a GPU its first buffer stays too."""
         if kernel == "reference":
             return max(4 * self._views, 2 * self._views + self._object, 4 * self._view + self._object)
-        return 2 * self._views * (backend.library == "torch") * (1 + backend.on_gpu)
+        if backend.library != "torch":
+            return 0
+        buffers = 2 if backend.on_gpu else 1
+        return buffers * 2 * self._views
 
     def trial(self, kernel: str, backend: Backend) -> int:
         """The peak of set-up and one trial: the device's on a GPU, and else the host's."""
@@ -55,7 +62,8 @@ class Footprint:
     def worker(self, kernel: str, backend: Backend) -> int:
         """The host's peak, which the check sets: metrics and pictures take less."""
         # The check holds a stage's result with its scales, or that with a view in float64, or the sums that make `x`.
-        expected, propagated = 3 * self._views, 2 * self._views + 16 * math.prod(self.view_shape)
+        expected = 3 * self._views
+        propagated = 2 * self._views + 16 * math.prod(self.view_shape)
         sums = (16 + 8) * math.prod(self.object_shape) + self._object
         held = self._problem() + self._output + BLOCK_BYTES
         if backend.on_gpu:  # x, a view's wave and its message are copied to the host

@@ -13,11 +13,11 @@ import numpy as np
 from workloads.base import TOLERANCE, Host, expect_small
 from workloads.imaging.equations import Precisions, damped_precision, message_precision, next_schedule, posterior
 from workloads.imaging.problem import Problem, energy, row_blocks
-from workloads.imaging.reader import Reader
+from workloads.imaging.reader import StateReader
 from workloads.imaging.solver import Solver
 
 LINEAR = 0.1  # the share of the tolerance for stages whose errors no difference of precisions amplifies
-ROUNDINGS = 8  # at most, that a pixel of `p` goes through
+ROUNDINGS = 8  # the most roundings that a pixel of `p` goes through
 DIM = 1e-4  # of the masks' maximum; a dimmer pixel is judged as if it had this much light
 DARK = 1e-15  # of the masks' maximum; a darker pixel has no light at all
 
@@ -29,7 +29,7 @@ class _Expected(NamedTuple):
     scale: Host
 
 
-class _Sums(NamedTuple):
+class _DetectorSums(NamedTuple):
     """What the detector's pass should add up to."""
 
     precisions: list[float]  # t' of each view
@@ -37,13 +37,17 @@ class _Sums(NamedTuple):
     misfit_scale: float
 
 
-class Judge:
-    """Raises `AssertionError` at the first stage that is wrong."""
+class StageJudge:
+    """Follows a solver through its stages, and raises `AssertionError` at the first stage that is wrong."""
 
     def __init__(self, problem: Problem, solver: Solver) -> None:
         self.largest_error = 0.0
-        self._problem, self._solver, self._read = problem, solver, Reader(problem, solver.state)
-        self._settings, self._dtype, self._gain = solver.state.settings, solver.state.dtype, solver.state.plan.gain
+        self._problem = problem
+        self._solver = solver
+        self._read = StateReader(problem, solver.state)
+        self._settings = solver.state.settings
+        self._dtype = solver.state.dtype
+        self._gain = solver.state.plan.gain
         self._shape = problem.amplitudes.shape[1:]
         self._blocks = list(row_blocks(self._shape))
         self._brightest = max(float(np.abs(mask).max()) for mask in problem.masks)
@@ -77,7 +81,7 @@ class Judge:
         return patch.size / sum(np.sum(np.abs(self._mask(view, rows)) ** 2 / patch[rows]) for rows in self._blocks)
 
     def start(self) -> None:
-        """`x` is the start, `s = 0`, `γ = 0`, `t = τ = 1 / ⟨w / λ⟩`, and nothing is damped."""
+        """Check that `x` is the start, `s = 0`, `γ = 0`, `t = τ = 1 / ⟨w / λ⟩`, and nothing is damped."""
         if not np.array_equal(self._read.x(), self._problem.start):
             raise AssertionError("the solver does not begin at the problem's start")
         if self._read.schedule() != (1, 0, []):
@@ -90,19 +94,23 @@ class Judge:
             self._expect("the start's precisions", np.array([own.t, own.tau]), t, t)
 
     def iteration(self, in_full: bool) -> None:
-        """Let the solver make its next iteration. An adapting damping is judged always, and `in_full` each stage."""
-        name, before = f"iteration {self._solver.iterations_done + 1}", self._read.schedule()
+        """Make the solver's next iteration. An adapting damping is always judged; the stages are if `in_full`."""
+        name = f"iteration {self._solver.iterations_done + 1}"
+        before = self._read.schedule()
         if not in_full:
             self._solver.iterate()
         elif self._settings.damping == "auto":
             self._stages(name, d=1 - before.step)
         else:
             self._stages(name, d=self._settings.damping if self._solver.iterations_done else 0)
-        if self._settings.adapts and (after := self._read.schedule()) != next_schedule(before, after.misfit):
-            raise AssertionError(f"the damping after {name} does not follow from the misfits")
+        if self._settings.adapts:
+            after = self._read.schedule()
+            if after != next_schedule(before, after.misfit):
+                raise AssertionError(f"the damping after {name} does not follow from the misfits")
 
     def _stages(self, name: str, d: float) -> None:
-        stages, precisions = self._solver.stages(), self._read.precisions()
+        stages = self._solver.stages()
+        precisions = self._read.precisions()
         self._prediction(f"the prediction of {name}", precisions)
         self._propagation(f"the wave of {name}", stages, inverse=False)
         sums = self._correction(f"the correction of {name}", stages, precisions)
@@ -115,11 +123,13 @@ class Judge:
     def _predictions(self, x: Host, view: int, own: Precisions) -> Iterator[tuple[Host, Host, Host]]:
         """Each block's `p = (t (mask · x + r) − γ s) / τ`, its scale, and `s`."""
         for rows, s in zip(self._blocks, self._read.message(view), strict=True):
-            patch, reference = x[self._problem.patch(view)][rows], self._reference(rows)
+            patch = x[self._problem.patch(view)][rows]
+            reference = self._reference(rows)
             lit = self._mask(view, rows) * patch
             p = (own.t * (lit + reference) - own.gamma * s) / own.tau
             terms = (own.t * (np.abs(lit) + np.abs(reference)) + own.gamma * np.abs(s)) / own.tau
-            yield p, np.abs(p) + self._rounding * terms + own.t / own.tau * DIM * self._brightest * np.abs(patch), s
+            dim_light = own.t / own.tau * DIM * self._brightest * np.abs(patch)
+            yield p, np.abs(p) + self._rounding * terms + dim_light, s
 
     def _prediction(self, what: str, precisions: list[Precisions]) -> None:
         x = self._read.x()
@@ -136,8 +146,8 @@ class Judge:
 
     def _propagation(self, what: str, stages: Iterator[None], inverse: bool) -> None:
         """An FFT spreads its rounding over all pixels, so a dark one is judged against the mean."""
-        sides = self._read.at_object, self._read.at_detector
-        source, target = reversed(sides) if inverse else sides
+        source = self._read.at_detector if inverse else self._read.at_object
+        target = self._read.at_object if inverse else self._read.at_detector
         expected = [self._propagated(source(view), inverse) for view in self._problem.views]
         next(stages)
         for view, wave in enumerate(expected):
@@ -145,14 +155,21 @@ class Judge:
             for rows, actual in zip(self._blocks, target(view, self._gain), strict=True):
                 self._expect(what, actual, wave[rows], np.abs(wave[rows]) + typical, LINEAR)
 
-    def _correction(self, what: str, stages: Iterator[None], precisions: list[Precisions]) -> _Sums:
-        problem, v, cap = self._problem, self._problem.noise_variance, self._settings.variance_cap
-        expected, posterior_precisions, misfit, misfit_scale = [self._empty() for _ in precisions], [], 0.0, 0.0
+    def _correction(self, what: str, stages: Iterator[None], precisions: list[Precisions]) -> _DetectorSums:
+        problem = self._problem
+        v = self._problem.noise_variance
+        cap = self._settings.variance_cap
+        expected = [self._empty() for _ in precisions]
+        posterior_precisions = []
+        misfit = 0.0
+        misfit_scale = 0.0
         for view, own in enumerate(precisions):
-            sum_q, doubt = 0.0, self._rounding * 2 * v / (own.u + 2 * v)
+            sum_q = 0.0
+            doubt = self._rounding * 2 * v / (own.u + 2 * v)
             for rows, p in zip(self._blocks, self._read.at_detector(view, self._gain), strict=True):
                 block = posterior(p, problem.amplitudes[view][rows], problem.bad(view)[rows], own.u, v, cap)
-                expected[view].values[rows], expected[view].scale[rows] = block.e, block.size
+                expected[view].values[rows] = block.e
+                expected[view].scale[rows] = block.size
                 sum_q += block.q.sum()
                 misfit += np.sum(block.misfit**2)
                 misfit_scale += np.sum((np.abs(block.misfit) + doubt * block.size) ** 2 + self._underflow)
@@ -160,12 +177,14 @@ class Judge:
         next(stages)
         for view, correction in enumerate(expected):
             self._expect_view(what, self._read.at_detector(view), correction, LINEAR)
-        return _Sums(posterior_precisions, misfit, misfit_scale)
+        return _DetectorSums(posterior_precisions, misfit, misfit_scale)
 
     def _next_message(self, x: Host, view: int, own: Precisions, t: float, d: float) -> _Expected:
         """`s = (1 − d) (t' g Gᴴe + (t' − 1 / u) p) / γ' + d s`."""
-        fresh, g = message_precision(t, 1 / own.u), own.u / (own.u + 2 * self._problem.noise_variance)
-        of_prediction, expected = (t - 1 / own.u) / fresh, self._empty()
+        fresh = message_precision(t, 1 / own.u)
+        g = own.u / (own.u + 2 * self._problem.noise_variance)
+        of_prediction = (t - 1 / own.u) / fresh
+        expected = self._empty()
         inputs = zip(self._read.at_object(view, self._gain), self._predictions(x, view, own), strict=True)
         for rows, (correction, (p, p_scale, old)) in zip(self._blocks, inputs, strict=True):
             change = t * g / fresh * correction
@@ -183,14 +202,17 @@ class Judge:
             self._expect_view(f"the messages of {name}", self._read.message(view), expected[view], 1)
 
     def object(self, what: str, x: Host) -> None:
-        """`x`, `t` and `τ` against the messages that the solver holds."""
-        problem, precisions = self._problem, self._read.precisions()
+        """Check `x`, `t` and `τ` against the messages that the solver holds."""
+        problem = self._problem
+        precisions = self._read.precisions()
         precision = problem.prior_precision()
-        weighted, scale = np.zeros(problem.shape, complex), np.zeros(problem.shape, self._dtype)
+        weighted = np.zeros(problem.shape, complex)
+        scale = np.zeros(problem.shape, self._dtype)
         for view, own in enumerate(precisions):
             patch = problem.patch(view)
             for rows, s in zip(self._blocks, self._read.message(view), strict=True):
-                mask, reference = self._mask(view, rows), self._reference(rows)
+                mask = self._mask(view, rows)
+                reference = self._reference(rows)
                 weighted[patch][rows] += own.gamma * np.conj(mask) * (s - reference)
                 precision[patch][rows] += own.gamma * np.abs(mask) ** 2
                 light = np.maximum(np.abs(mask), DIM * self._brightest)

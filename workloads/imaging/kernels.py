@@ -19,12 +19,13 @@ from workloads.imaging.damping import MISFIT, STEP
 from workloads.imaging.state import GAMMA, LEAST_SHARE, LEAST_VARIANCE, POSTERIOR, TAU, TINY
 from workloads.imaging.vectors import Factor, as_factor, product, rsqrt, squared_moduli, where_nan
 
-Fields: TypeAlias = tuple[Any, ...]  # those of a structure
+Fields: TypeAlias = tuple[Any, ...]  # the fields of a named tuple, as a plain one
 AHEAD = 512  # pixels that a pass asks for in advance, as the CPU's own prefetching stops at the end of each page
 
 # The columns of `Views.factors`, which has a row for each view. With `wave = mask · x + r`, the next message is
 # `of_correction · Gᴴe + of_old_wave · wave + of_old_message · s`, and then `p = of_wave · wave − of_message · s`.
-OF_CORRECTION, OF_OLD_WAVE, OF_OLD_MESSAGE, WEIGHT, OF_WAVE, OF_MESSAGE = FACTORS = range(6)  # the weight is γ
+FACTORS = range(6)
+OF_CORRECTION, OF_OLD_WAVE, OF_OLD_MESSAGE, WEIGHT, OF_WAVE, OF_MESSAGE = FACTORS  # the weight is γ
 
 
 class Views(NamedTuple):
@@ -49,7 +50,8 @@ def _sum_of_tasks(views: Views, column: int) -> float:
 @inline
 def _variance_and_share(views: Views, view: int) -> tuple[float, float]:
     """`u`, and `1 − g`: the share of the prediction in the posterior."""
-    u, v = max(1 / views.precisions[view, TAU], LEAST_VARIANCE), views.noise_variance
+    u = max(1 / views.precisions[view, TAU], LEAST_VARIANCE)
+    v = views.noise_variance
     return u, 2 * v / (u + 2 * v)
 
 
@@ -59,28 +61,36 @@ def measure(task: int, tasks: int, waves: Host, amplitudes: Host, fields: Fields
 
     It overwrites `G p` with `e`, and leaves each view's `Σ q` in `sums`, and with `adapts` the misfit.
     """
-    views, (count, height, width), zeros = Views(*fields), amplitudes.shape, line(waves)
-    (first, end), misfit = share(count * height, task, tasks), 0.0
+    views = Views(*fields)
+    count, height, width = amplitudes.shape
+    zeros = line(waves)
+    first, end = share(count * height, task, tasks)
+    misfit = 0.0
     for view in range(count):
-        (u, kept), sum_q = _variance_and_share(views, view), 0.0
+        u, kept = _variance_and_share(views, view)
+        sum_q = 0.0
         for row in range(max(first, view * height), min(end, (view + 1) * height)):
             row_q = row_misfit = zeros
             for column in range(0, width, lanes(zeros)):
-                at, left = row * waves.shape[2] + 2 * column, width - column
+                at = row * waves.shape[2] + 2 * column
+                left = width - column
                 prefetch(waves, at + 2 * AHEAD)
                 prefetch(waves, at + 2 * AHEAD + lanes(zeros))
                 prefetch(amplitudes, row * width + column + AHEAD)
                 p = load_some(times(zeros, 2), waves, at, 2 * left) * (1 / views.gain)
                 y = load_some(zeros, amplitudes, row * width + column, left)
-                square = maximum(squared_moduli(p), TINY * TINY)
-                inverse = rsqrt(square)
+                square = maximum(squared_moduli(p), TINY * TINY)  # |G p|²
+                inverse = rsqrt(square)  # 1 / |G p|
                 rho = y * inverse
                 change = where_nan(y, zeros, rho - 1.0)
-                store_some(waves, at, p * weave(change, change), 2 * left)
+                e = p * weave(change, change)
+                store_some(waves, at, e, 2 * left)
                 q_over_u = where_nan(y, zeros + 1.0, rho * ((1 - kept) / 2) + kept)
-                row_q += keep(minimum(maximum(q_over_u, TINY / u), cap), left)
+                limited = minimum(maximum(q_over_u, TINY / u), cap)
+                row_q += keep(limited, left)
                 if adapts:
-                    gap = (square * inverse - y) * kept  # |z| = |y + gap|, and noise can make y negative
+                    # The misfit is |z| − y, where |z| = |y + gap|. Noise can make y + gap negative.
+                    gap = (square * inverse - y) * kept
                     gap = where_nan(y, zeros, maximum(gap, y * -2.0 - gap))
                     row_misfit += gap * gap
             sum_q += total(row_q)
@@ -92,17 +102,24 @@ def measure(task: int, tasks: int, waves: Host, amplitudes: Host, fields: Fields
 @serial
 def plan_messages(fields: Fields, schedule: Host) -> None:
     """Update `γ`, and find the factors of the next `s = (1 − d) (t' g Gᴴe + (t' − 1 / u) p) / γ' + d s`."""
-    views, step = Views(*fields), schedule[STEP]
-    precisions, factors, d = views.precisions, views.factors, 1 - step
+    views = Views(*fields)
+    step = schedule[STEP]
+    precisions = views.precisions
+    factors = views.factors
+    d = 1 - step
     for view in range(len(precisions)):
-        t, (u, kept) = views.pixels / _sum_of_tasks(views, view), _variance_and_share(views, view)
-        fresh, old = max(t - 1 / u, LEAST_SHARE * t), precisions[view, GAMMA]
+        t = views.pixels / _sum_of_tasks(views, view)  # t'
+        u, kept = _variance_and_share(views, view)
+        fresh = max(t - 1 / u, LEAST_SHARE * t)  # γ'
+        old = precisions[view, GAMMA]
         of_prediction = step * (t - 1 / u) / fresh / precisions[view, TAU]
         factors[view, OF_CORRECTION] = step * t * (1 - kept) / fresh / views.gain
         factors[view, OF_OLD_WAVE] = of_prediction * precisions[view, POSTERIOR]
         factors[view, OF_OLD_MESSAGE] = d - of_prediction * old
-        deviation = step / np.sqrt(fresh) + (d / np.sqrt(old) if d else 0.0)
-        factors[view, WEIGHT] = precisions[view, GAMMA] = 1 / (deviation * deviation)
+        deviation = step / np.sqrt(fresh) + (d / np.sqrt(old) if d else 0.0)  # γ^−½
+        gamma = 1 / (deviation * deviation)
+        precisions[view, GAMMA] = gamma
+        factors[view, WEIGHT] = gamma
     schedule[MISFIT] = _sum_of_tasks(views, len(precisions))
 
 
@@ -111,20 +128,25 @@ def plan_predictions(fields: Fields) -> None:
     """`t = 1 / ⟨w / P⟩`, `τ = t − γ`, and the factors of the next `p`."""
     views = Views(*fields)
     for view in range(len(views.precisions)):
-        t, gamma = views.pixels / _sum_of_tasks(views, view), views.precisions[view, GAMMA]
+        t = views.pixels / _sum_of_tasks(views, view)
+        gamma = views.precisions[view, GAMMA]
         tau = max(t - gamma, LEAST_SHARE * t)
-        views.precisions[view, POSTERIOR], views.precisions[view, TAU] = t, tau
-        views.factors[view, OF_WAVE], views.factors[view, OF_MESSAGE] = t / tau, gamma / tau
+        views.precisions[view, POSTERIOR] = t
+        views.precisions[view, TAU] = tau
+        views.factors[view, OF_WAVE] = t / tau
+        views.factors[view, OF_MESSAGE] = gamma / tau
 
 
 @threaded
 def modulate(task: int, tasks: int, waves: Host, mask: Host, sign: float) -> None:
     """Multiply the one view of a model with later masks by `mask`, or with `sign = −1` by its conjugate."""
-    (height, width), zeros = mask.shape, line(waves)
+    height, width = mask.shape
+    zeros = line(waves)
     first, end = share(height, task, tasks)
     for row in range(first, end):
         for i in range(0, width, lanes(zeros)):
-            at, left = row * waves.shape[2] + i, width - i
+            at = row * waves.shape[2] + i
+            left = width - i
             factor = as_factor(load_some(zeros, mask, row * width + i, left))
             wave = product(Factor(factor.re, factor.im * sign), load_some(zeros, waves, at, left))
             store_some(waves, at, wave, left)

@@ -29,7 +29,7 @@ from workloads.imaging.kernels import (
 from workloads.imaging.vectors import as_factor, product, squared_moduli
 
 
-class Scan(NamedTuple):
+class Coverage(NamedTuple):
     """The views that cover each row of the object."""
 
     positions: Host  # the top-left corner of each view's patch
@@ -44,7 +44,7 @@ class Scan(NamedTuple):
     repeats: Host  # for each row of the object, how many rows take their variance from it
 
 
-class Planes(NamedTuple):
+class ObjectArrays(NamedTuple):
     """The arrays that `combine` works on, apart from the waves."""
 
     x: Host
@@ -55,7 +55,7 @@ class Planes(NamedTuple):
     scratch: Host  # a row of the object for each task, and a vector more
 
 
-class Starts(NamedTuple):
+class RowStarts(NamedTuple):
     """Where a view's part of a row of the object begins in each array."""
 
     wave: int
@@ -66,113 +66,148 @@ class Starts(NamedTuple):
 
 
 @inline
-def _in_masks(masks: Host, scan: Scan, view: int, row: int) -> int:
+def _in_masks(masks: Host, coverage: Coverage, view: int, row: int) -> int:
+    """The flat index at which a view's mask begins on a row of the object."""
     own = view if len(masks) > 1 else 0
-    return scan.mask_rows[own * masks.shape[1] + row - scan.positions[view, 0]] * masks.shape[2]
+    in_patch = row - coverage.positions[view, 0]
+    return coverage.mask_rows[own * masks.shape[1] + in_patch] * masks.shape[2]
 
 
 @threaded
-def weigh(task: int, tasks: int, views_: Fields, scan_: Fields, masks: Host, prior: Host, variance: Host) -> None:
+def weigh(
+    task: int, tasks: int, view_fields: Fields, coverage_fields: Fields, masks: Host, prior: Host, variance: Host
+) -> None:
     """`P = λ + Σ γ w`. It puts `1 / P` in `variance`, and leaves each view's `Σ w / P` in `sums`."""
-    views, scan, zeros = Views(*views_), Scan(*scan_), line(masks)
-    width, pairs = masks.shape[2] // 2, times(zeros, 2)
-    for view in range(len(scan.positions)):
+    views = Views(*view_fields)
+    coverage = Coverage(*coverage_fields)
+    zeros = line(masks)
+    width = masks.shape[2] // 2
+    pairs = times(zeros, 2)
+    for view in range(len(coverage.positions)):
         views.sums[task, view] = 0
     for row in range(task, len(prior), tasks):
-        if not scan.repeats[row]:
+        if not coverage.repeats[row]:
             continue
-        origin, left, right = row * prior.shape[1], scan.spans[row, 0], scan.spans[row, 1]
+        origin = row * prior.shape[1]
+        left = coverage.spans[row, 0]
+        right = coverage.spans[row, 1]
+        # The row of `variance` holds P at first: λ, and then each view's γ w on top.
         for i in range(left, right, lanes(zeros)):
-            store_some(variance, origin + i, load_some(zeros, prior, origin + i, right - i), right - i)
-        for entry in range(scan.firsts[row], scan.firsts[row + 1]):
-            view = scan.covering[entry]
-            mask, at = _in_masks(masks, scan, view, row), origin + scan.positions[view, 1]
+            precision = load_some(zeros, prior, origin + i, right - i)
+            store_some(variance, origin + i, precision, right - i)
+        for entry in range(coverage.firsts[row], coverage.firsts[row + 1]):
+            view = coverage.covering[entry]
+            mask = _in_masks(masks, coverage, view, row)
+            at = origin + coverage.positions[view, 1]
             gamma = views.factors[view, WEIGHT]
             for i in range(0, width, lanes(zeros)):
                 w = squared_moduli(load_some(pairs, masks, mask + 2 * i, 2 * (width - i)))
-                store_some(variance, at + i, load_some(zeros, variance, at + i, width - i) + w * gamma, width - i)
+                precision = load_some(zeros, variance, at + i, width - i) + w * gamma
+                store_some(variance, at + i, precision, width - i)
         for i in range(left, right, lanes(zeros)):
-            store_some(variance, origin + i, 1.0 / load_some(zeros, variance, origin + i, right - i), right - i)
-        for entry in range(scan.firsts[row], scan.firsts[row + 1]):
-            view = scan.covering[entry]
-            mask, at, spread = _in_masks(masks, scan, view, row), origin + scan.positions[view, 1], zeros
+            precision = load_some(zeros, variance, origin + i, right - i)
+            store_some(variance, origin + i, 1.0 / precision, right - i)
+        for entry in range(coverage.firsts[row], coverage.firsts[row + 1]):
+            view = coverage.covering[entry]
+            mask = _in_masks(masks, coverage, view, row)
+            at = origin + coverage.positions[view, 1]
+            spread = zeros
             for i in range(0, width, lanes(zeros)):
                 w = squared_moduli(load_some(pairs, masks, mask + 2 * i, 2 * (width - i)))
                 spread += w * load_some(zeros, variance, at + i, width - i)
-            views.sums[task, view] += total(spread) * scan.repeats[row]
+            views.sums[task, view] += total(spread) * coverage.repeats[row]
 
 
 @inline
-def _starts(waves: Host, planes: Planes, scan: Scan, view: int, row: int) -> Starts:
-    (_, height, width), in_patch = planes.messages.shape, row - scan.positions[view, 0]
+def _starts(waves: Host, arrays: ObjectArrays, coverage: Coverage, view: int, row: int) -> RowStarts:
+    _, height, width = arrays.messages.shape
+    in_patch = row - coverage.positions[view, 0]
     in_views = view * height + in_patch
-    mask, reference = _in_masks(planes.masks, scan, view, row), scan.reference_rows[in_patch] * width
-    return Starts(in_views * waves.shape[2], in_views * width, mask, reference, 2 * scan.positions[view, 1])
+    mask = _in_masks(arrays.masks, coverage, view, row)
+    reference = coverage.reference_rows[in_patch] * width
+    return RowStarts(in_views * waves.shape[2], in_views * width, mask, reference, 2 * coverage.positions[view, 1])
 
 
 @inline
-def _gather(task: int, row: int, view: int, waves: Host, factors: Host, planes: Planes, at: Starts) -> None:
+def _gather(task: int, row: int, view: int, waves: Host, factors: Host, arrays: ObjectArrays, at: RowStarts) -> None:
     """Update a view's `s` on a row, and add `γ conj(mask) (s − r)` to the task's scratch."""
-    zeros, width, has_reference = line(waves), planes.messages.shape[2], len(planes.reference) > 0
-    in_x, in_scratch = row * planes.x.shape[1] + at.in_row, task * planes.scratch.shape[1] + at.in_row
-    of_correction, of_wave = factors[view, OF_CORRECTION], factors[view, OF_OLD_WAVE]
-    of_message, gamma = factors[view, OF_OLD_MESSAGE], factors[view, WEIGHT]
+    zeros = line(waves)
+    width = arrays.messages.shape[2]
+    has_reference = len(arrays.reference) > 0
+    in_x = row * arrays.x.shape[1] + at.in_row
+    in_scratch = task * arrays.scratch.shape[1] + at.in_row
+    of_correction = factors[view, OF_CORRECTION]
+    of_wave = factors[view, OF_OLD_WAVE]
+    of_message = factors[view, OF_OLD_MESSAGE]
+    gamma = factors[view, WEIGHT]
     for i in range(0, width, lanes(zeros)):
         left = width - i
         prefetch(waves, at.wave + waves.shape[2] + i)
-        mask = as_factor(load_some(zeros, planes.masks, at.mask + i, left))
-        reference = load_some(zeros, planes.reference, at.reference + i, left) if has_reference else zeros
-        wave = product(mask, load_some(zeros, planes.x, in_x + i, left)) + reference
-        s = load_some(zeros, planes.messages, at.message + i, left) * of_message + wave * of_wave
-        s += load_some(zeros, waves, at.wave + i, left) * of_correction
-        store_some(planes.messages, at.message + i, s, left)
+        mask = as_factor(load_some(zeros, arrays.masks, at.mask + i, left))
+        reference = load_some(zeros, arrays.reference, at.reference + i, left) if has_reference else zeros
+        wave = product(mask, load_some(zeros, arrays.x, in_x + i, left)) + reference
+        old_s = load_some(zeros, arrays.messages, at.message + i, left)
+        correction = load_some(zeros, waves, at.wave + i, left)  # Gᴴe
+        s = old_s * of_message + wave * of_wave + correction * of_correction
+        store_some(arrays.messages, at.message + i, s, left)
         weighted = (s - reference) * gamma
-        so_far = load(zeros, planes.scratch, in_scratch + i)
-        store(planes.scratch, in_scratch + i, so_far + mask.re * weighted + mask.im * swap(weighted))
+        so_far = load(zeros, arrays.scratch, in_scratch + i)
+        so_far = so_far + mask.re * weighted + mask.im * swap(weighted)  # adds conj(mask) · weighted
+        store(arrays.scratch, in_scratch + i, so_far)
 
 
 @inline
-def _divide(task: int, row: int, planes: Planes, scan: Scan) -> None:
-    """`x` is the task's scratch over `P`. That leaves the scratch clear."""
-    zeros, right = line(planes.x), scan.spans[row, 1]
-    half, origin = even(zeros), scan.variance_rows[row] * planes.variance.shape[1]
-    for i in range(scan.spans[row, 0], right, lanes(half)):
-        in_scratch = task * planes.scratch.shape[1] + 2 * i
-        prefetch(planes.x, (row + 1) * planes.x.shape[1] + 2 * i)
-        variance = load_some(half, planes.variance, origin + i, right - i)
-        x = load(zeros, planes.scratch, in_scratch) * weave(variance, variance)
-        store_some(planes.x, row * planes.x.shape[1] + 2 * i, x, 2 * (right - i))
-        store(planes.scratch, in_scratch, zeros)
+def _divide(task: int, row: int, arrays: ObjectArrays, coverage: Coverage) -> None:
+    """Set a row of `x` to the task's scratch divided by `P`, and clear the scratch."""
+    zeros = line(arrays.x)
+    right = coverage.spans[row, 1]
+    half = even(zeros)
+    origin = coverage.variance_rows[row] * arrays.variance.shape[1]
+    for i in range(coverage.spans[row, 0], right, lanes(half)):
+        in_scratch = task * arrays.scratch.shape[1] + 2 * i
+        prefetch(arrays.x, (row + 1) * arrays.x.shape[1] + 2 * i)
+        variance = load_some(half, arrays.variance, origin + i, right - i)
+        x = load(zeros, arrays.scratch, in_scratch) * weave(variance, variance)
+        store_some(arrays.x, row * arrays.x.shape[1] + 2 * i, x, 2 * (right - i))
+        store(arrays.scratch, in_scratch, zeros)
 
 
 @inline
-def _scatter(row: int, view: int, waves: Host, factors: Host, planes: Planes, at: Starts) -> None:
-    """A view's `p` on a row."""
-    zeros, width, has_reference = line(waves), planes.messages.shape[2], len(planes.reference) > 0
-    in_x, of_wave, of_message = row * planes.x.shape[1] + at.in_row, factors[view, OF_WAVE], factors[view, OF_MESSAGE]
+def _scatter(row: int, view: int, waves: Host, factors: Host, arrays: ObjectArrays, at: RowStarts) -> None:
+    """Write a view's `p = (t (mask · x + r) − γ s) / τ` on a row."""
+    zeros = line(waves)
+    width = arrays.messages.shape[2]
+    has_reference = len(arrays.reference) > 0
+    in_x = row * arrays.x.shape[1] + at.in_row
+    of_wave = factors[view, OF_WAVE]
+    of_message = factors[view, OF_MESSAGE]
     for i in range(0, width, lanes(zeros)):
         left = width - i
-        prefetch(planes.messages, at.message + width + i)
-        prefetch(planes.masks, at.mask + width + i)
-        mask = as_factor(load_some(zeros, planes.masks, at.mask + i, left))
-        wave = product(mask, load_some(zeros, planes.x, in_x + i, left))
+        prefetch(arrays.messages, at.message + width + i)
+        prefetch(arrays.masks, at.mask + width + i)
+        mask = as_factor(load_some(zeros, arrays.masks, at.mask + i, left))
+        wave = product(mask, load_some(zeros, arrays.x, in_x + i, left))
         if has_reference:
-            wave += load_some(zeros, planes.reference, at.reference + i, left)
-        s = load_some(zeros, planes.messages, at.message + i, left)
-        store_some(waves, at.wave + i, wave * of_wave - s * of_message, left)
+            wave += load_some(zeros, arrays.reference, at.reference + i, left)
+        s = load_some(zeros, arrays.messages, at.message + i, left)
+        p = wave * of_wave - s * of_message
+        store_some(waves, at.wave + i, p, left)
 
 
 @threaded
-def combine(task: int, _tasks: int, waves: Host, factors: Host, planes_: Fields, scan_: Fields, gather: bool) -> None:
+def combine(
+    task: int, _tasks: int, waves: Host, factors: Host, array_fields: Fields, coverage_fields: Fields, gather: bool
+) -> None:
     """With `gather`, update the messages from `Gᴴe` in `waves`, and then `x`. In any case put `p` in `waves`."""
-    planes, scan = Planes(*planes_), Scan(*scan_)
-    for row in range(scan.bounds[task], scan.bounds[task + 1]):
-        entries = range(scan.firsts[row], scan.firsts[row + 1])
+    arrays = ObjectArrays(*array_fields)
+    coverage = Coverage(*coverage_fields)
+    for row in range(coverage.bounds[task], coverage.bounds[task + 1]):
+        entries = range(coverage.firsts[row], coverage.firsts[row + 1])
         if gather:
             for entry in entries:
-                view = scan.covering[entry]
-                _gather(task, row, view, waves, factors, planes, _starts(waves, planes, scan, view, row))
-            _divide(task, row, planes, scan)
+                view = coverage.covering[entry]
+                _gather(task, row, view, waves, factors, arrays, _starts(waves, arrays, coverage, view, row))
+            _divide(task, row, arrays, coverage)
         for entry in entries:
-            view = scan.covering[entry]
-            _scatter(row, view, waves, factors, planes, _starts(waves, planes, scan, view, row))
+            view = coverage.covering[entry]
+            _scatter(row, view, waves, factors, arrays, _starts(waves, arrays, coverage, view, row))

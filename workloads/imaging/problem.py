@@ -30,7 +30,7 @@ def apply_centred_fft(plane: Host, inverse: bool = False) -> None:
 
 
 def complex_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Host:
-    """Of variance 1."""
+    """Complex normal noise of variance 1."""
     return rng.standard_normal((*shape, 2)).view(complex)[..., 0] * 0.5**0.5
 
 
@@ -86,11 +86,12 @@ class Problem:
         return np.abs(self.mask(view)[rows].astype(complex)) ** 2
 
     def bad(self, view: int) -> Host:
-        """Where a view's `y` means nothing, whatever stands there."""
+        """The pixels at which a view's `y` is to be ignored."""
         return np.broadcast_to(False if self.bad_pixels is None else self.bad_pixels, self.amplitudes.shape)[view]
 
     def patch(self, view: int) -> tuple[slice, slice]:
-        (top, left), (height, width) = self.positions[view].tolist(), self.masks.shape[1:]
+        top, left = self.positions[view].tolist()
+        height, width = self.masks.shape[1:]
         return slice(top, top + height), slice(left, left + width)
 
     def wave(self, x: Host, view: int) -> Host:

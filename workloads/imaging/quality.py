@@ -31,7 +31,9 @@ def nmse(x: Host, problem: Problem, region: Host) -> float | None:
     """`Σ |turn · x − truth|² / Σ |truth|²` over the region, if there is a truth."""
     if problem.truth is None:
         return None
-    turn, error, whole = best_turn(x, problem, region), 0.0, 0.0
+    turn = best_turn(x, problem, region)
+    error = 0.0
+    whole = 0.0
     for ours, true in _inside(region, x, problem.truth):
         error += float(np.sum(np.abs(turn * ours - true) ** 2, dtype=float))
         whole += float(np.sum(np.abs(true) ** 2, dtype=float))
@@ -64,8 +66,10 @@ def residual_floor(problem: Problem, noise_variance: float | None = None) -> flo
 
 def _misfit_of_buffer(state: State) -> float:
     """`Σ (|A x + c| − y)²` for the waves that the solver holds at the detector."""
-    xp, (views, *shape) = state.backend.xp, state.amplitudes.shape
-    step, misfit = max(BATCH_PIXELS // math.prod(shape), 1), 0.0
+    xp = state.backend.xp
+    views, *shape = state.amplitudes.shape
+    step = max(BATCH_PIXELS // math.prod(shape), 1)
+    misfit = 0.0
     for first in range(0, views, step):
         batch = slice(first, first + step)
         difference = xp.abs(state.plan.data[batch])
@@ -83,13 +87,15 @@ def convergence(output: Host, problem: Problem, solver: Solver, iterations: int)
 
     The last point of each scores `output` itself; a replay gives those before it.
     """
-    state, region = solver.state, problem.region()
+    state = solver.state
+    region = problem.region()
     measured = measured_energy(problem)
     curves: dict[str, list[float]] = {"residual": []}
 
     def add_point(x: Host, its_residual: float) -> None:
         curves["residual"].append(its_residual)
-        if (error := nmse(x, problem, region)) is not None:
+        error = nmse(x, problem, region)
+        if error is not None:
             curves.setdefault("nmse", []).append(error)
 
     def watch() -> None:

@@ -6,7 +6,7 @@ from workloads.base import Host
 
 
 def distance_from_middle(shape: tuple[int, ...], right: float = 0, up: float = 0) -> Host:
-    """From a point near the middle, all in units of the shorter side."""
+    """Each pixel's distance from a point that is offset from the middle, all in units of the shorter side."""
     rows, columns = ((np.arange(n) - n // 2) / min(shape) for n in shape)
     return np.hypot(rows[:, None] + up, columns - right)
 

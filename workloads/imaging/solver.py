@@ -51,7 +51,7 @@ class Steps(Protocol):
 
 
 def steps_class(kernel: str, backend: Backend) -> Callable[[State], Steps]:
-    """Imports numba only when it is needed."""
+    """The implementation of the steps. numba is imported only when it is needed."""
     if kernel == "reference":
         return ReferenceSteps
     if backend.on_gpu:
@@ -97,16 +97,18 @@ def _iterate(state: State, steps: Steps) -> None:
 
 
 class Solver:
-    """Between iterations, the plan's buffer holds the prediction `p`."""
+    """Runs the iterations. Between them, the plan's buffer holds the prediction `p`."""
 
     def __init__(self, state: State, kernel: str) -> None:
-        self.state, self.steps = state, steps_class(kernel, state.backend)(state)
+        self.state = state
+        self.steps = steps_class(kernel, state.backend)(state)
         self.iterations_done = 0
-        self._first_iteration = iteration = partial(_iterate, state, self.steps)
+        iteration = partial(_iterate, state, self.steps)
+        self._first_iteration = iteration
         self._later_iteration = iteration if kernel == "reference" else state.backend.replayable(iteration)
 
     def restart(self, start: Array = None) -> None:
-        """From the problem's own start, unless another is given."""
+        """Begin again from the problem's own start, unless another is given."""
         self.iterations_done = 0
         with self.state.backend.operation("message update"):
             self.state.reset(self.state.start if start is None else start)

@@ -16,7 +16,7 @@ from workloads.imaging.damping import FIRST_SCHEDULE
 from workloads.imaging.problem import Problem
 
 TINY = 1e-12  # the least amplitude |p| and variance q
-LEAST_VARIANCE = 1e-10  # of a prediction; a posterior that TINY makes less sure than it would diverge
+LEAST_VARIANCE = 1e-10  # of a prediction; if TINY made the posterior's larger than this, the solve would diverge
 LEAST_SHARE = 0.01  # of a posterior's precision that a message keeps
 OUTSIDE_SUPPORT = 1e10  # the prior's precision λ there
 NEGLIGIBLE = 1e-15  # of the masks' maximum; squares of less would be denormal in float32, and very slow
@@ -52,7 +52,7 @@ def _first_masks(problem: Problem, complex_type: np.dtype[np.complexfloating]) -
 
 
 def _later_mask(problem: Problem, layer: int, gain: float) -> Host:
-    """Uncentred, and divided by the gain of the FFT before it."""
+    """A later mask in the order of an FFT, divided by the gain of the FFT before it."""
     mask = np.fft.ifftshift(problem.later_masks[layer]).astype(complex, copy=False)
     if layer == 0:
         # The shift that the first FFT lacks turns frequency k by 2π k (n // 2) / n. Another FFT follows, so it matters.
@@ -64,7 +64,7 @@ def _later_mask(problem: Problem, layer: int, gain: float) -> Host:
 
 
 def _amplitudes(problem: Problem) -> Host:
-    """Uncentred, and NaN at the bad pixels, so that a detector's mask costs the loop no memory traffic."""
+    """The amplitudes in the order of an FFT. Bad pixels are NaN, so that the loop need not read a mask."""
     amplitudes = np.fft.ifftshift(problem.amplitudes, axes=(1, 2))
     if problem.bad_pixels is not None:
         np.copyto(amplitudes, np.nan, where=np.fft.ifftshift(problem.bad_pixels, axes=(-2, -1)))
@@ -81,12 +81,15 @@ def _start_precisions(problem: Problem, prior: Host, patches: list[tuple[slice, 
 
 
 class State:
-    """A propagation leaves its result in `plan.data`, `plan.gain` times too large."""
+    """All arrays of one solver. A propagation leaves its result in `plan.data`, `plan.gain` times too large."""
 
     def __init__(self, problem: Problem, settings: Settings, backend: Backend, dtype: str) -> None:
         """The arrays that need temporaries come first, so that set-up takes no more memory than a trial."""
-        complex_type, (_, height, width) = complex_of(dtype), problem.amplitudes.shape
-        self.backend, self.settings, self.dtype = backend, settings, dtype
+        complex_type = complex_of(dtype)
+        _, height, width = problem.amplitudes.shape
+        self.backend = backend
+        self.settings = settings
+        self.dtype = dtype
         self.noise_variance = problem.noise_variance
         self.patches = [(slice(r, r + height), slice(c, c + width)) for r, c in problem.positions.tolist()]
         self.positions = backend.asarray(problem.positions, np.int64)

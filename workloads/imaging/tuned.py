@@ -23,15 +23,22 @@ def _first_equal_rows(plane: Host) -> Host:
 
 
 def _variance_rows(state: State) -> Host:
-    """Where every view lights the whole object evenly, but for rounding, `P` varies only with the prior."""
-    masks, rounding = state.backend.native(state.masks), 4 * np.finfo(state.dtype).eps
-    if masks.shape[1:] == state.x.shape and all(np.ptp(size) <= rounding * size.max() for size in map(np.abs, masks)):
+    """For each row of the object, the first row that has the same `P`.
+
+    Where every view lights the whole object evenly, but for rounding, `P` varies only with the prior.
+    """
+    masks = state.backend.native(state.masks)
+    rounding = 4 * np.finfo(state.dtype).eps
+    covers_object = masks.shape[1:] == state.x.shape
+    if covers_object and all(np.ptp(modulus) <= rounding * modulus.max() for modulus in map(np.abs, masks)):
         return _first_equal_rows(state.backend.native(state.prior))
     return np.arange(state.x.shape[0])
 
 
-def _scan(state: State, tasks: int) -> object_kernels.Scan:
-    native, rows, (_, height, width) = state.backend.native, state.x.shape[0], state.amplitudes.shape
+def _coverage(state: State, tasks: int) -> object_kernels.Coverage:
+    native = state.backend.native
+    rows = state.x.shape[0]
+    _, height, width = state.amplitudes.shape
     positions = native(state.positions)
     tops, lefts = positions.T
     object_row = (tops[:, None] + np.arange(height)).ravel()  # of each row of each view
@@ -47,15 +54,18 @@ def _scan(state: State, tasks: int) -> object_kernels.Scan:
     reference_rows = _first_equal_rows(native(state.reference)) if state.has_reference else np.zeros(height, np.int64)
     variance_rows = _variance_rows(state)
     repeats = np.bincount(variance_rows, minlength=rows)
-    return object_kernels.Scan(
+    return object_kernels.Coverage(
         positions, covering, firsts, spans, bounds, mask_rows, reference_rows, variance_rows, repeats
     )
 
 
 class TunedSteps:
     def __init__(self, state: State) -> None:
-        native, (count, height, width), (rows, columns) = state.backend.native, state.amplitudes.shape, state.x.shape
-        self._state, self._tasks = state, use_threads(state.backend.thread_count)
+        native = state.backend.native
+        count, height, width = state.amplitudes.shape
+        rows, columns = state.x.shape
+        self._state = state
+        self._tasks = use_threads(state.backend.thread_count)
         self._later_masks = [_as_pairs(state, mask) for mask in state.later_masks]
         self._amplitudes, self._prior, self._schedule = map(native, (state.amplitudes, state.prior, state.schedule))
         views = kernels.Views(
@@ -66,28 +76,35 @@ class TunedSteps:
             gain=state.plan.gain,
             noise_variance=float(state.noise_variance),
         )
-        planes = object_kernels.Planes(
+        arrays = object_kernels.ObjectArrays(
             x=_as_pairs(state, state.x),
             variance=aligned_zeros((rows, columns), state.dtype),
             messages=_as_pairs(state, state.messages),
             masks=_as_pairs(state, state.masks),
-            reference=_as_pairs(state, state.reference)[: height * state.has_reference],
+            reference=_as_pairs(state, state.reference)[: height if state.has_reference else 0],
             scratch=padded_zeros((self._tasks, 2 * columns + CACHE_LINE), state.dtype),
         )
-        scan = _scan(state, self._tasks)
-        self._precisions, self._factors = views.precisions, views.factors
-        self._masks, self._variance, self._scratch = planes.masks, planes.variance, planes.scratch
-        self._views, self._planes, self._scan = tuple(views), tuple(planes), tuple(scan)
+        coverage = _coverage(state, self._tasks)
+        self._precisions = views.precisions
+        self._factors = views.factors
+        self._masks = arrays.masks
+        self._variance = arrays.variance
+        self._scratch = arrays.scratch
+        self._views = tuple(views)
+        self._arrays = tuple(arrays)
+        self._coverage = tuple(coverage)
         # The pixels that no view covers hold the start at first, and must become 0 once.
-        self._whole_rows = self._next_scan = tuple(scan._replace(spans=np.tile([0, columns], (rows, 1))))
+        self._whole_rows = tuple(coverage._replace(spans=np.tile([0, columns], (rows, 1))))
+        self._next_coverage = self._whole_rows
 
     def _waves(self) -> Host:
-        """Looked up each time, since a transform may leave its result in a new array."""
+        """The plan's buffer. It is looked up each time, since a transform may leave its result in a new array."""
         return self._state.backend.native(self._state.plan.buffer).view(self._factors.dtype)
 
     def _light(self, of_wave: Host | float, of_message: Host | float) -> None:
-        self._factors[:, kernels.OF_WAVE], self._factors[:, kernels.OF_MESSAGE] = of_wave, of_message
-        object_kernels.combine(self._tasks, self._waves(), self._factors, self._planes, self._scan, False)
+        self._factors[:, kernels.OF_WAVE] = of_wave
+        self._factors[:, kernels.OF_MESSAGE] = of_message
+        object_kernels.combine(self._tasks, self._waves(), self._factors, self._arrays, self._coverage, False)
 
     def illuminate(self) -> None:
         self._light(1, 0)
@@ -95,7 +112,7 @@ class TunedSteps:
     def predict(self) -> None:
         t, gamma, tau = (self._precisions[:, column] for column in (POSTERIOR, GAMMA, TAU))
         self._light(t / tau, gamma / tau)
-        self._next_scan = self._whole_rows
+        self._next_coverage = self._whole_rows
         self._scratch.fill(0)  # a solve that diverged may have left NaN beyond the spans
 
     def modulate(self, layer: int, conjugate: bool) -> None:
@@ -107,11 +124,11 @@ class TunedSteps:
 
     def reduce(self) -> None:
         kernels.plan_messages(self._views, self._schedule)
-        object_kernels.weigh(self._tasks, self._views, self._scan, self._masks, self._prior, self._variance)
+        object_kernels.weigh(self._tasks, self._views, self._coverage, self._masks, self._prior, self._variance)
         kernels.plan_predictions(self._views)
         if self._state.settings.adapts:
             adapt_step(np, self._schedule)
 
     def combine(self) -> None:
-        object_kernels.combine(self._tasks, self._waves(), self._factors, self._planes, self._next_scan, True)
-        self._next_scan = self._scan
+        object_kernels.combine(self._tasks, self._waves(), self._factors, self._arrays, self._next_coverage, True)
+        self._next_coverage = self._coverage

@@ -39,7 +39,8 @@ class Factor(NamedTuple):
 
 @inline
 def as_factor(pairs: Vec) -> Factor:
-    re, im = even(pairs), odd(pairs)
+    re = even(pairs)
+    im = odd(pairs)
     return Factor(weave(re, re), conj(weave(im, im)))
 
 

@@ -1,4 +1,4 @@
-"""What a sum may come to, by the method that made it. Everything goes chunk by chunk, in little memory.
+"""Checking a sum against the error that its method allows. The check works in chunks, so it takes little memory.
 
 An addition is off by at most `u` times its result, where the unit roundoff `u` is half the machine epsilon. So if no
 element passes through more than `k` additions, the sum is within `k u Σ|x|` of the exact one, to first order.
@@ -16,12 +16,12 @@ import numpy as np
 from workloads.base import Host, expect_small
 
 CHUNK = 2**16  # elements
-CHUNK_BYTES = 32 * CHUNK  # the temporaries for one
+CHUNK_BYTES = 32 * CHUNK  # of the temporaries for one chunk
 ONE_ACCUMULATOR = ("sequential", "atomic")
-DEVIATIONS = 8  # that the roundings of an atomic sum may add up to, taken as a random walk
+DEVIATIONS = 8  # standard deviations that an atomic sum's roundings may add up to, taken as a random walk
 
 
-class Running(NamedTuple):
+class RunningSum(NamedTuple):
     total: float
     largest: float  # of the partial sums' magnitudes
 
@@ -46,17 +46,19 @@ def error_bound(kernel: str, n: int, dtype: str) -> float:
     return 18 * u + (n / 256 + 128) * _unit_roundoff("float64")  # short chains, whose sums are added in float64
 
 
-def _running_sum(chunks: Iterable[Host]) -> Running:
-    """With one accumulator of the elements' own type, as `numpy.cumsum` keeps."""
+def _running_sum(chunks: Iterable[Host]) -> RunningSum:
+    """The sum with one accumulator of the elements' own type, as `numpy.cumsum` keeps."""
     total = largest = 0.0
     for chunk in chunks:
         partials = np.cumsum(np.concatenate(([total], chunk), dtype=chunk.dtype))
-        total, largest = float(partials[-1]), max(largest, float(np.abs(partials).max()))
-    return Running(total, largest)
+        total = float(partials[-1])
+        largest = max(largest, float(np.abs(partials).max()))
+    return RunningSum(total, largest)
 
 
 def _check_sequential(result: float, values: Host) -> None:
-    if result != (expected := _running_sum(_chunks(values)).total):
+    expected = _running_sum(_chunks(values)).total
+    if result != expected:
         raise AssertionError(f"sum: {result!r}, but adding the elements in order gives {expected!r}")
 
 
@@ -65,7 +67,8 @@ def _check_atomic(result: float, values: Host) -> None:
     shuffle = np.random.default_rng(0).permutation
     orders = (_chunks(values), _chunks(values[::-1]), map(shuffle, _chunks(values)))
     sums = [_running_sum(chunks) for chunks in orders]
-    low, high = min(run.total for run in sums), max(run.total for run in sums)
+    low = min(run.total for run in sums)
+    high = max(run.total for run in sums)
     u = _unit_roundoff(values.dtype)
     steps = min(len(values), 4 / u)  # by then the sum has stopped growing
     walk = DEVIATIONS * math.sqrt(steps) * u * max(run.largest for run in sums)

@@ -67,6 +67,6 @@ def _unrolled(module: CudaModule, backend: Backend, data: Array, host: Host, blo
 
 
 def gpu_sum(kernel: str, backend: Backend, data: Array, host: Host, block: int) -> Callable[[], Array]:
-    """The call returns an array of one element."""
+    """Build the call that sums `data`, and returns the sum as an array of one element."""
     build = {"tree": _tree, "atomic": _atomic}.get(kernel, _unrolled)
     return build(backend.cuda_module(SOURCE, host.dtype), backend, data, host, block)

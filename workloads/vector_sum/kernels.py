@@ -10,7 +10,6 @@ from backends.threads import threaded, use_threads
 from workloads.base import Host
 
 CHAIN = 16  # additions in the data's precision before a partial sum moves to float64
-WORTH_SHARING = 2**18  # bytes, from which threads save more than they cost
 GRAIN = 16  # elements; a task's share is a multiple of it, so that it starts on a cache line
 
 
@@ -26,9 +25,10 @@ def sequential(data: Host) -> float:
 @routine
 def _blocked(data: Host, first: int, end: int) -> float:
     """`Σ_blocks float64(Σ_{j < CHAIN} x_{block, j})` in each lane, so that the error does not grow with the length."""
-    one_line = line(data)  # zeros, like the next
-    four_lines = times(one_line, 4)  # independent chains hide the latency of an addition
-    sums, block = widen(one_line), CHAIN * lanes(four_lines)
+    one_line = line(data)  # zeros that fill a cache line
+    four_lines = times(one_line, 4)  # zeros for four independent chains, which hide the latency of an addition
+    sums = widen(one_line)
+    block = CHAIN * lanes(four_lines)
     end_of_blocks = end - (end - first) % block
     for i in range(first, end_of_blocks, block):
         chains = four_lines
@@ -60,7 +60,7 @@ def simd_parallel(data: Host, tasks: int) -> float:
 def cpu_sum(kernel: str, data: Host, threads: int) -> Callable[[], float]:
     if kernel == "sequential":
         return lambda: sequential(data)
-    if kernel == "simd_parallel" or (kernel == "tuned" and threads > 1 and data.nbytes >= WORTH_SHARING):
+    if kernel == "simd_parallel":
         tasks = use_threads(threads)
         return lambda: simd_parallel(data, tasks)
     return lambda: simd(data)

@@ -20,6 +20,11 @@ CPU_KERNELS = ("sequential", "simd", "simd_parallel")
 GPU_KERNELS = ("tree", "atomic", "unrolled", "streamed")
 BLOCKS = (32, 64, 128, 256, 512, 1024)
 MAX_DIM = 2**31  # so that an index fits 64 bits
+WORTH_SHARING = 2**18  # bytes, from which threads save more than they cost
+
+
+def tuned_cpu_kernel(vector_bytes: int, threads: int) -> str:
+    return "simd_parallel" if threads > 1 and vector_bytes >= WORTH_SHARING else "simd"
 
 
 @dataclass
@@ -39,9 +44,9 @@ class SumTrial:
 
 
 def _stored_values(file: ArrayFile) -> Host:
-    """In whatever shape they were saved."""
+    """The file's values, in whatever shape they were saved."""
     key = BARE if BARE in file else "data"
-    rank = file.arrays[key].ndim if key in file else 1
+    rank = len(file.shape_of(key)) if key in file else 1
     values = file.get(key, ("elements",) * max(rank, 1))
     if values.size == 0:
         raise file.fault("its array is empty, so there is nothing to sum")
@@ -49,7 +54,7 @@ def _stored_values(file: ArrayFile) -> Host:
 
 
 def _count_rounded(values: Host, dtype: str) -> int:
-    """The values that change as they are cast."""
+    """How many values change as they are cast."""
     if values.dtype == dtype:
         return 0
     chunks = (values.flat[first : first + CHUNK] for first in range(0, values.size, CHUNK))
@@ -61,7 +66,7 @@ class VectorSum:
     """The sum `x_1 + ... + x_n` of a vector of `n = dim²` elements, by one of several methods.
 
     Args:
-        dim: The root of the number of elements.
+        dim: The square root of the number of elements.
         data: The elements: `ones`, `uniform` from 0 to 1, or the `constant` 1/255.
         kernel: The method. `tuned` and `reference` run anywhere, and the others on a CPU or on a GPU alone.
         block: The threads in a CUDA block. `None` is 256 for `tuned` and `streamed`, and else 32.
@@ -106,9 +111,11 @@ class VectorSum:
     def _settle_from(self, file: ArrayFile) -> None:
         values = _stored_values(file)
         cure = "workload.dtype=float64" if self.dtype == "float32" else None
-        if (largest := largest_part(values)) > float(np.finfo(self.dtype).max):
+        largest = largest_part(values)
+        if largest > float(np.finfo(self.dtype).max):
             raise file.fault(f"it reaches {largest:.3g}, which {self.dtype} cannot hold. Use {cure or 'smaller units'}")
-        if rounded := _count_rounded(values, self.dtype):
+        rounded = _count_rounded(values, self.dtype)
+        if rounded:
             note = f"Rounded {rounded:,} of the {values.dtype.name} values in {file.name} to {self.dtype}"
             self._notes.append(f"{note}; {cure} keeps more of their digits." if cure else f"{note}.")
         if self.data != VectorSum.data:
@@ -116,13 +123,27 @@ class VectorSum:
         if self.dim != VectorSum.dim and self.elements != values.size:
             self._notes.append(f"dim={self.dim} has no effect: {file.name} has {values.size:,} values.")
         self._notes += file.notes_on_unused()
-        self.elements, self.dim, self._file_bytes = values.size, math.isqrt(values.size), file.nbytes
+        self.elements = values.size
+        self.dim = math.isqrt(values.size)
+        self._file_bytes = file.nbytes
 
     def notes(self) -> list[str]:
         return self._notes
 
+    def resolved(self, backend: Backend) -> dict[str, object]:
+        """`tuned` is another name for one of the kernels, and only CUDA kernels have blocks."""
+        kernel: str = self.kernel
+        if kernel == "tuned":
+            kernel = "unrolled" if backend.on_gpu else tuned_cpu_kernel(self._vector_bytes, backend.thread_count)
+        values: dict[str, object] = {
+            "kernel": kernel,
+            "block": self._threads_in_block if kernel in GPU_KERNELS else None,
+        }
+        return values if self.input is None else values | {"dim": self.dim, "data": VectorSum.data}
+
     def unsupported(self, backend: Backend) -> str | None:
-        own, other = (GPU_KERNELS, CPU_KERNELS) if backend.on_gpu else (CPU_KERNELS, GPU_KERNELS)
+        own = GPU_KERNELS if backend.on_gpu else CPU_KERNELS
+        other = CPU_KERNELS if backend.on_gpu else GPU_KERNELS
         if self.kernel in other:
             needs = "a CPU" if backend.on_gpu else "a GPU"
             return f"kernel={self.kernel} needs {needs} backend. This one has tuned, reference, {', '.join(own)}."
@@ -175,7 +196,9 @@ class VectorSum:
             return SumTrial(backend, host, data, gpu_sum(self.kernel, backend, data, host, self._threads_in_block))
         from workloads.vector_sum.kernels import cpu_sum
 
-        return SumTrial(backend, host, data, cpu_sum(self.kernel, host, backend.thread_count))
+        threads = backend.thread_count
+        kernel = tuned_cpu_kernel(host.nbytes, threads) if self.kernel == "tuned" else self.kernel
+        return SumTrial(backend, host, data, cpu_sum(kernel, host, threads))
 
     def check(self, outputs: Outputs, trial: SumTrial) -> Metrics:
         return {"error": check_sum(float(outputs["sum"]), trial.host, self.kernel)}
@@ -189,7 +212,8 @@ class VectorSum:
         if self.block is not None and (self.kernel == "reference" or not trial.backend.on_gpu):
             metrics["block_note"] = f"block={self.block} has no effect: only the CUDA kernels have blocks."
         if trial.backend.on_gpu:
-            on_host, with_copy = min(timeit.repeat(trial.host.sum, number=1, repeat=5)), sum(timings.values())
+            on_host = min(timeit.repeat(trial.host.sum, number=1, repeat=5))
+            with_copy = sum(timings.values())
             metrics |= {"host_sum_s": on_host, "copy_outweighs_gain": int(with_copy > on_host)}
             if with_copy > on_host:
                 metrics["note"] = "The copy outweighs the GPU's gain: numpy.sum on the host is done sooner."

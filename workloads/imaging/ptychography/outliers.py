@@ -19,7 +19,7 @@ _BESIDE = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], bool)
 
 
 class PixelStatistics(NamedTuple):
-    """Of each pixel over the frames, and zero where it is already known to be bad."""
+    """Statistics of each pixel over the frames. They are zero where a pixel is already known to be bad."""
 
     frames: int
     mean: Host
@@ -29,13 +29,19 @@ class PixelStatistics(NamedTuple):
 
 
 def _is_a_region(frames: Host, positions: Host) -> bool:
-    """Whether they lie together on the sample though they were taken at many times, as no fault of the beam would."""
+    """Whether these frames lie together on the sample, though they were taken at many different times.
+
+    Such frames show a feature of the sample. A fault of the beam would strike frames that follow each other.
+    """
     from scipy.spatial import KDTree
 
-    if np.count_nonzero(np.diff(frames * 1, prepend=0) == 1) < 4:
+    runs = np.count_nonzero(np.diff(frames.astype(int), prepend=0) == 1)
+    if runs < 4:
         return False
-    _, nearest = KDTree(positions).query(positions[frames], k=[2, 3, 4])
-    return bool(frames[nearest].mean() > (1 + frames.mean()) / 2 - 0.1)
+    _, nearest = KDTree(positions).query(positions[frames], k=[2, 3, 4])  # the nearest of all is the frame itself
+    share_among_neighbours = frames[nearest].mean()
+    share_by_chance = frames.mean()
+    return bool(share_among_neighbours > (1 + share_by_chance) / 2 - 0.1)
 
 
 def blank_and_flooded(totals: Host, positions: Host) -> tuple[Host, Host]:
@@ -50,15 +56,17 @@ def blank_and_flooded(totals: Host, positions: Host) -> tuple[Host, Host]:
     usual = np.median(ordered[ordered > 0])
     for step in np.flatnonzero(ordered[1:] > JUMP * ordered[:-1]):
         below, above = ordered[step : step + 2]
-        if usual <= below <= 4 * usual and step + 1 >= 0.75 * len(totals):
-            flooded |= (totals >= above) & (not _is_a_region(totals >= above, positions))
-        elif below < usual / JUMP and above >= usual / 4:
-            blank |= (totals <= below) & (not _is_a_region(totals <= below, positions))
+        few_lie_above = step + 1 >= 0.75 * len(totals)
+        if usual <= below <= 4 * usual and few_lie_above:
+            if not _is_a_region(totals >= above, positions):
+                flooded |= totals >= above
+        elif below < usual / JUMP and above >= usual / 4 and not _is_a_region(totals <= below, positions):
+            blank |= totals <= below
     return blank, flooded
 
 
 def stuck_pixels(pixels: PixelStatistics) -> Host:
-    """Those that give one value in every frame, on a detector whose others show photon noise.
+    """The pixels that give one value in every frame, on a detector whose others show photon noise.
 
     A Poisson count of mean `m` repeats itself with a chance of about `1 / √(2π m)`.
     """
@@ -66,11 +74,12 @@ def stuck_pixels(pixels: PixelStatistics) -> Host:
     others = ~steady & (pixels.mean > 0)
     if not others.any() or np.quantile(pixels.variance[others] / pixels.mean[others], 0.1) < 0.4:
         return np.zeros(steady.shape, bool)
-    return steady & ((pixels.frames - 1) * 0.5 * np.log(np.maximum(2 * np.pi * pixels.mean, 1)) > IMPOSSIBLE)
+    minus_log_chance = (pixels.frames - 1) * 0.5 * np.log(np.maximum(2 * np.pi * pixels.mean, 1))
+    return steady & (minus_log_chance > IMPOSSIBLE)
 
 
 def hot_pixels(pixels: PixelStatistics, bad: Host) -> Host:
-    """Those far above the fourth brightest of their 24 neighbours, so that up to four may lie together.
+    """The pixels that are far above the fourth brightest of their 24 neighbours, so that up to four may lie together.
 
     A probe smaller than the frame makes every true peak wider than a pixel, so it lifts the four pixels beside it.
     Zero frequency is spared, whether it lies in the centre or the corner.
@@ -84,8 +93,10 @@ def hot_pixels(pixels: PixelStatistics, bad: Host) -> Host:
     hot = steady & (pixels.mean > HOT * (around(pixels.mean) + 1))
     hot |= pixels.highest > FLASH * (around(pixels.highest) + 2)
     if hot.any():
-        hot &= ndimage.minimum_filter(pixels.mean, footprint=_BESIDE, mode="wrap") <= 3 * around(pixels.mean, 12) + 1
-        hot &= around(~bad * 1, -8) > 0  # enough good neighbours to judge by
+        dimmest_beside = ndimage.minimum_filter(pixels.mean, footprint=_BESIDE, mode="wrap")
+        median_around = around(pixels.mean, rank=12)
+        has_eight_good_neighbours = around((~bad).astype(int), rank=-8) > 0
+        hot &= (dimmest_beside <= 3 * median_around + 1) & has_eight_good_neighbours
         hot[0, 0] = hot[len(hot) // 2, hot.shape[1] // 2] = False
     return hot
 
@@ -102,15 +113,18 @@ def _dimmer_end(total: Host) -> Host:
 
 
 def dead_pixels(total: Host) -> Host:
-    """Those of a centred pattern that counted nothing between bright ones, and the empty lines that they lie in.
+    """The pixels of a centred pattern that counted nothing between bright ones, and the empty lines that hold them.
 
     One bright side is not enough, since a focused beam's pattern has a sharp edge. Fringes and speckle have true
     zeros, so the dip must also be much deeper than any in which light was counted.
     """
-    empty, down, across = total == 0, _dimmer_end(total), _dimmer_end(total.T).T
+    empty = total == 0
+    down = _dimmer_end(total)
+    across = _dimmer_end(total.T).T
     dead = np.zeros(total.shape, bool)
     for sides, least in ((np.maximum(down, across), BRIGHT), (np.minimum(down, across), BRIGHT / 5)):
         deepest = np.max(sides / (total + 1), where=~empty, initial=0)
         dead |= empty & (sides >= max(least, DEEPER * deepest))
-    rows, columns = (empty.all(axis) & (dead & (ends > 0)).any(axis) for axis, ends in ((1, down), (0, across)))
+    rows = empty.all(axis=1) & (dead & (down > 0)).any(axis=1)
+    columns = empty.all(axis=0) & (dead & (across > 0)).any(axis=0)
     return dead | rows[:, None] | columns

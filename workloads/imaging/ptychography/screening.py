@@ -110,7 +110,8 @@ class Screening:
         """The values with which detectors mark a gap between modules, or a pixel that failed or overflowed."""
         patterns = self._detector.patterns
         marks = {}
-        lowest, highest = patterns.min(), patterns.max()
+        lowest = patterns.min()
+        highest = patterns.max()
         if not np.isfinite([lowest, highest]).all():
             marks["as NaN or infinite"] = ~np.isfinite(patterns)
         if patterns.dtype.kind in "iu" and highest == np.iinfo(patterns.dtype).max:
@@ -170,7 +171,8 @@ class Screening:
 
     def _mask_clipped(self) -> None:
         """Mask the counts that pile up at the largest value, since the true ones were larger."""
-        patterns, dark = self._detector.patterns, self._detector.dark
+        patterns = self._detector.patterns
+        dark = self._detector.dark
         # Only the pixels that reach the largest recorded value are looked at in every frame.
         recorded = np.where(self._always, -np.inf, self._highest * self._detector.gain + (0 if dark is None else dark))
         brightest = np.isclose(recorded, recorded.max(), rtol=1e-9, atol=0) & ~self._always

@@ -77,18 +77,22 @@ def _probes(frame: tuple[int, ...], near: bool, unknown: bool, rng: np.random.Ge
 def flawed_scan(
     truth: Host, positions: Host, frame: tuple[int, ...], flaws: Flaws, dtype: Precision, rng: np.random.Generator
 ) -> Scan:
-    """Without any flaw, it is the problem that expectation propagation gets from the same generator."""
-    views, unknown = len(positions), flaws.unknown
+    """Simulate a scan. Without any flaw, it is the problem that expectation propagation gets from this `rng`."""
+    views = len(positions)
+    unknown = flaws.unknown
     true_probe, told_probe = _probes(frame, flaws.near, "probe" in unknown, rng)
     modes = _with_modes(true_probe, flaws.modes)
     scan = Scan(np.empty((views, *frame), dtype), positions.astype(float), truth.shape)
-    scan.probe, scan.truth = told_probe if "probe" in unknown else modes, truth.astype(complex_of(dtype))
-    scan.near_field, scan.noise_variance = NEAR_FIELD if flaws.near else None, flaws.noise_variance
+    scan.probe = told_probe if "probe" in unknown else modes
+    scan.truth = truth.astype(complex_of(dtype))
+    scan.near_field = NEAR_FIELD if flaws.near else None
+    scan.noise_variance = flaws.noise_variance
 
     errors = rng.uniform(-POSITION_ERROR, POSITION_ERROR, (views, 2)) if "positions" in unknown else 0
     flux = rng.uniform(1 - FLUX_ERROR, 1 + FLUX_ERROR, views) if "flux" in unknown else np.ones(views)
     background = smooth_field(rng, frame, frame[0] / 8) if "background" in unknown else np.zeros(frame)
-    background *= 2 * BACKGROUND * energy(modes.reshape(-1, frame[1])) * energy(truth) / (truth.size * background.size)
+    probe_energy = energy(modes.reshape(-1, frame[1]))
+    background *= 2 * BACKGROUND * probe_energy * energy(truth) / (truth.size * background.size)
     model = Model(scan, Estimate(truth, modes, scan.positions + errors, background, flux))
     for view, amplitudes in enumerate(scan.amplitudes):
         amplitudes[...] = model.amplitudes(view) + rng.normal(0, flaws.noise_variance**0.5, frame)

@@ -21,21 +21,27 @@ class RefiningFootprint:
     valid_planes: int = 1  # or one for each view
 
     def __post_init__(self) -> None:
-        self._real, self._pixels = np.dtype(self.options.dtype).itemsize, math.prod(self.frame)
+        self._real = np.dtype(self.options.dtype).itemsize
+        self._pixels = math.prod(self.frame)
         # The pixels of the object and of the probe's modes, and the bytes of all amplitudes.
-        self._object, self._modes = math.prod(self.shape), self.options.probe_modes * self._pixels
+        self._object = math.prod(self.shape)
+        self._modes = self.options.probe_modes * self._pixels
         self._data = self._real * self.views * self._pixels
 
     def _scan(self) -> int:
-        """Amplitudes and mask; start and truth; the first probe."""
+        """The bytes of the amplitudes and the mask, the start and the truth, and the first probe."""
         return self._data + self.valid_planes * self._pixels + 4 * self._real * self._object + 2 * DOUBLE * self._modes
 
     def _solver(self, backend: Backend) -> int:
-        """Amplitudes and mask; the unknowns with their velocities, pulls and weights; the waves of a chunk."""
+        """The bytes of the data, of the unknowns with their velocities, pulls and weights, and of a chunk's waves."""
         is_plain = self.options.kernel == "reference"
         chunk = chunk_size(self.views, self._modes, backend) * self._modes
-        waves = (16 if is_plain else 4) + 2 * (backend.library == "torch")
-        reals = self.valid_planes * self._pixels + (7 + 6 * is_plain) * self._object + 13 * self._modes + waves * chunk
+        reals_a_wave_pixel = 16 if is_plain else 4
+        if backend.library == "torch":  # its FFT is never in place
+            reals_a_wave_pixel += 2
+        reals_an_object_pixel = 13 if is_plain else 7
+        reals = self.valid_planes * self._pixels + 13 * self._modes
+        reals += reals_an_object_pixel * self._object + reals_a_wave_pixel * chunk
         return self._data + self._real * reals
 
     def trial(self, backend: Backend) -> int:

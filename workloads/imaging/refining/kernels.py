@@ -14,7 +14,7 @@ from workloads.base import Host
 from workloads.imaging.refining.pixels import Pixels, add_to, conj_times, dot, plus, product, read, scaled, write
 from workloads.imaging.refining.state import DARK, FLUX_PULL, MISFIT, POWER, PULL, STIFFNESS
 
-Fields: TypeAlias = tuple[Any, ...]  # those of one of the structures below
+Fields: TypeAlias = tuple[Any, ...]  # the fields of one of the named tuples below, as a plain tuple
 
 
 class Ramps(NamedTuple):
@@ -24,7 +24,7 @@ class Ramps(NamedTuple):
     across: Host
 
 
-class Planes(NamedTuple):
+class UnknownArrays(NamedTuple):
     """The memory of an `Unknown`."""
 
     value: Host
@@ -33,7 +33,7 @@ class Planes(NamedTuple):
     weight: Host
 
 
-class Detector(NamedTuple):
+class DetectorArrays(NamedTuple):
     amplitudes: Host  # y
     valid: Host  # one plane, or one for each view
     per_gain: float  # on the intensity of a wave, which undoes the FFT's gain
@@ -50,7 +50,8 @@ def _row_of(waves: Host, view: int, mode: int, row: int) -> int:
 def _ramp(ramps: Ramps, view: int, row: int, column: int) -> Pixels:
     width = ramps.across.shape[1] // 2
     across = read(ramps.across, view * width + column, width - column)
-    re, im = ramps.down[view, 2 * row], ramps.down[view, 2 * row + 1]
+    re = ramps.down[view, 2 * row]
+    im = ramps.down[view, 2 * row + 1]
     return Pixels(across.re * re - across.im * im, across.re * im + across.im * re)
 
 
@@ -58,12 +59,14 @@ def _ramp(ramps: Ramps, view: int, row: int, column: int) -> Pixels:
 def modulate(task: int, tasks: int, waves: Host, planes: Host, ramps_fields: Fields, overwrite: bool) -> None:
     """Multiply the waves by `plane · ramp`, or overwrite them with it. One plane serves all modes, or each has one."""
     ramps = Ramps(*ramps_fields)
-    (_, modes, height, _), width = waves.shape, ramps.across.shape[1] // 2
+    _, modes, height, _ = waves.shape
+    width = ramps.across.shape[1] // 2
     first, end = share(height, task, tasks)
     for view in range(len(ramps.down)):
         for mode in range(modes):
             for row in range(first, end):
-                at, in_plane = _row_of(waves, view, mode, row), _row_of(planes, 0, mode % planes.shape[1], row)
+                at = _row_of(waves, view, mode, row)
+                in_plane = _row_of(planes, 0, mode % planes.shape[1], row)
                 for i in range(0, width, lanes(line(waves))):
                     factor = product(read(planes, in_plane + i, width - i), _ramp(ramps, view, row, i))
                     if not overwrite:
@@ -76,7 +79,8 @@ def illuminate(
     task: int, tasks: int, waves: Host, probes: Host, x: Host, corners: Host, flux: Host, weight: Host
 ) -> None:
     """Move the shifted probes from `waves` to `probes`, leave `ψ` there, and add `f |x|²` to the probe's weight."""
-    (height, width), columns = weight.shape, x.shape[2] // 2
+    height, width = weight.shape
+    columns = x.shape[2] // 2
     first, end = share(height, task, tasks)
     for view in range(len(corners)):
         for row in range(first, end):
@@ -105,29 +109,40 @@ def _intensity(waves: Host, view: int, row: int, column: int, count: int) -> Vec
 def compare(
     task: int, tasks: int, waves: Host, views: Host, detector_fields: Fields, background_fields: Fields, sums: Host
 ) -> None:
-    """Multiply the waves at the detector by `q`. `sums` has the shape `(tasks, views, SUMS)`."""
-    detector = Detector(*detector_fields)
-    background = Planes(*background_fields)
-    (_, height, width), zeros = detector.amplitudes.shape, line(waves)
+    """Multiply the waves at the detector by `q = y / a − 1`. `sums` has the shape `(tasks, views, SUMS)`."""
+    detector = DetectorArrays(*detector_fields)
+    background = UnknownArrays(*background_fields)
+    _, height, width = detector.amplitudes.shape
+    zeros = line(waves)
     first, end = share(height, task, tasks)
     for view in range(len(views)):
-        in_data, in_valid = views[view] * height * width, views[view] % len(detector.valid) * height * width
+        in_data = views[view] * height * width
+        valid_plane = views[view] % len(detector.valid)
+        in_valid = valid_plane * height * width
         for row in range(first, end):
-            misfit, flux_pull, power = zeros, zeros, zeros
+            misfit = zeros
+            flux_pull = zeros
+            power = zeros
             for i in range(0, width, lanes(zeros)):
-                at, count = row * width + i, width - i
+                at = row * width + i
+                count = width - i
                 valid = load_some(zeros, detector.valid, in_valid + at, count)
                 intensity = _intensity(waves, view, row, i, count) * detector.per_gain
                 a = sqrt(intensity + load_some(zeros, background.value, at, count) + DARK)
-                gap, per_a = (load_some(zeros, detector.amplitudes, in_data + at, count) - a) * valid, 1.0 / a
+                y = load_some(zeros, detector.amplitudes, in_data + at, count)
+                gap = (y - a) * valid
+                per_a = 1.0 / a
                 q = gap * per_a
-                misfit, flux_pull, power = misfit + gap * gap, flux_pull + q * intensity, power + valid * intensity
+                misfit += gap * gap
+                flux_pull += q * intensity
+                power += valid * intensity
                 if detector.refines_background:
                     add_to(background.pull, at, q, count)
                     add_to(background.weight, at, per_a * per_a, count)
                 for mode in range(waves.shape[1]):
                     in_waves = _row_of(waves, view, mode, row) + i
-                    write(waves, in_waves, scaled(read(waves, in_waves, count), q * detector.per_gain), count)
+                    wave = read(waves, in_waves, count)
+                    write(waves, in_waves, scaled(wave, q * detector.per_gain), count)
             sums[task, view, MISFIT] += total(misfit)
             sums[task, view, FLUX_PULL] += total(flux_pull)
             sums[task, view, POWER] += total(power)
@@ -135,29 +150,44 @@ def compare(
 
 @inline
 def _twice_slope(x: Host, at: int, step: int, count: int) -> Pixels:
-    after, before = read(x, at + step, count), read(x, at - step, count)
+    after = read(x, at + step, count)
+    before = read(x, at - step, count)
     return Pixels(after.re - before.re, after.im - before.im)
 
 
 @routine
-def _pull_row(waves: Host, probes: Host, view: int, row: int, in_x: int, width: int, x: Planes, sums: Host) -> None:
-    """`sums` is the view's own, or empty if the positions stay."""
-    zeros, columns = line(waves), x.weight.shape[1]
-    pull_down, pull_across, stiff_down, stiff_across = zeros, zeros, zeros, zeros
+def _pull_row(
+    waves: Host, probes: Host, view: int, row: int, in_x: int, width: int, x: UnknownArrays, sums: Host
+) -> None:
+    """Do `pull_object` for one row of a view. `sums` is the view's own, or empty if the positions stay."""
+    zeros = line(waves)
+    columns = x.weight.shape[1]
+    pull_down = zeros
+    pull_across = zeros
+    stiff_down = zeros
+    stiff_across = zeros
     for i in range(0, width, lanes(zeros)):
-        at, count = in_x + i, width - i
-        patch, pull, weight = read(x.value, at, count), Pixels(zeros, zeros), zeros
+        at = in_x + i
+        count = width - i
+        patch = read(x.value, at, count)
+        pull = Pixels(zeros, zeros)
+        weight = zeros
         for mode in range(waves.shape[1]):
             in_waves = _row_of(waves, view, mode, row) + i
-            probe, change = read(probes, in_waves, count), read(waves, in_waves, count)
-            pull, weight = plus(pull, conj_times(probe, change)), weight + dot(probe, probe)
+            probe = read(probes, in_waves, count)
+            change = read(waves, in_waves, count)
+            pull = plus(pull, conj_times(probe, change))
+            weight += dot(probe, probe)
             write(waves, in_waves, conj_times(patch, change), count)
         write(x.pull, at, plus(read(x.pull, at, count), pull), count)
         add_to(x.weight, at, weight, count)
         if len(sums):
-            down, across = _twice_slope(x.value, at, columns, count), _twice_slope(x.value, at, 1, count)
-            pull_down, stiff_down = pull_down + dot(down, pull), stiff_down + weight * dot(down, down)
-            pull_across, stiff_across = pull_across + dot(across, pull), stiff_across + weight * dot(across, across)
+            down = _twice_slope(x.value, at, columns, count)
+            across = _twice_slope(x.value, at, 1, count)
+            pull_down += dot(down, pull)
+            stiff_down += weight * dot(down, down)
+            pull_across += dot(across, pull)
+            stiff_across += weight * dot(across, across)
     if len(sums):
         sums[PULL] += total(pull_down) / 2
         sums[PULL + 1] += total(pull_across) / 2
@@ -170,11 +200,12 @@ def pull_object(
     task: int, tasks: int, waves: Host, probes: Host, corners: Host, width: int, x_fields: Fields, sums: Host
 ) -> None:
     """From `Δ` in the waves, add to the pulls and weights of the object and the positions. It leaves `conj(x) Δ`."""
-    x = Planes(*x_fields)
-    # The tasks take the object's rows in turn, which gives each an equal share of any patch.
+    x = UnknownArrays(*x_fields)
     columns = x.weight.shape[1]
     for view in range(len(corners)):
-        top, left = corners[view, 0], corners[view, 1]
+        top = corners[view, 0]
+        left = corners[view, 1]
+        # The tasks take the object's rows in turn, which gives each an equal share of any patch.
         for row in range((task - top) % tasks, waves.shape[2], tasks):
             _pull_row(waves, probes, view, row, (top + row) * columns + left, width, x, sums[task, view])
 
@@ -183,7 +214,8 @@ def pull_object(
 def pull_probe(task: int, tasks: int, waves: Host, ramps_fields: Fields, pull: Host) -> None:
     """Add `Σ conj(ramp) · wave` over the views to `pull`, which has the shape `(1, modes, h, pitch)`."""
     ramps = Ramps(*ramps_fields)
-    (_, modes, height, _), width = waves.shape, ramps.across.shape[1] // 2
+    _, modes, height, _ = waves.shape
+    width = ramps.across.shape[1] // 2
     first, end = share(height, task, tasks)
     for mode in range(modes):
         for row in range(first, end):
@@ -198,14 +230,18 @@ def pull_probe(task: int, tasks: int, waves: Host, ramps_fields: Fields, pull: H
 
 @threaded
 def descend(task: int, tasks: int, planes_fields: Fields, length: float, momentum: float, least: float) -> None:
-    """`least` is added to all weights."""
-    planes = Planes(*planes_fields)
-    zeros, size = line(planes.weight), planes.weight.size
+    """`step = length · pull / (weight + least)` and `v = μ v + step`. The value then gains `step + μ v`."""
+    planes = UnknownArrays(*planes_fields)
+    zeros = line(planes.weight)
+    size = planes.weight.size
     first, end = share(size, task, tasks)
     for plane in range(len(planes.value)):
         for i in range(first, end, lanes(zeros)):
-            at, count = plane * size + i, end - i
-            step = scaled(read(planes.pull, at, count), length / (load_some(zeros, planes.weight, i, count) + least))
+            at = plane * size + i
+            count = end - i
+            weight = load_some(zeros, planes.weight, i, count) + least
+            step = scaled(read(planes.pull, at, count), length / weight)
             velocity = plus(scaled(read(planes.velocity, at, count), momentum), step)
             write(planes.velocity, at, velocity, count)
-            write(planes.value, at, plus(read(planes.value, at, count), plus(step, scaled(velocity, momentum))), count)
+            gain = plus(step, scaled(velocity, momentum))
+            write(planes.value, at, plus(read(planes.value, at, count), gain), count)

@@ -18,7 +18,7 @@ PLANE = (-2, -1)
 
 
 def shifted(planes: Host, by: Host) -> Host:
-    """Moved down and to the right, around the edges."""
+    """The planes, moved down and to the right by so many pixels, and wrapped around the edges."""
     if not np.any(by):
         return planes.astype(complex)
     down, right = (np.exp(-2j * np.pi * np.fft.fftfreq(n) * d) for n, d in zip(planes.shape[-2:], by, strict=True))
@@ -39,13 +39,15 @@ class Model:
     estimate: Estimate
 
     def __post_init__(self) -> None:
-        scan, positions = self.scan, self.estimate.positions
+        scan = self.scan
+        positions = self.estimate.positions
         self.corners = np.clip(np.rint(positions), 0, np.subtract(scan.shape, scan.frame)).astype(int)
         self.fractions = positions - self.corners
         self._transfer = None if scan.near_field is None else angular_spectrum(scan.near_field, scan.frame)
 
     def patch(self, view: int) -> tuple[slice, slice]:
-        (top, left), (height, width) = self.corners[view].tolist(), self.scan.frame
+        top, left = self.corners[view].tolist()
+        height, width = self.scan.frame
         return slice(top, top + height), slice(left, left + width)
 
     def probe(self, view: int) -> Host:
@@ -79,7 +81,8 @@ class Model:
 
     def region(self) -> Host:
         """The pixels that the data determine."""
-        light, illumination = intensity(self.estimate.probe.astype(complex)), np.zeros(self.scan.shape)
+        light = intensity(self.estimate.probe.astype(complex))
+        illumination = np.zeros(self.scan.shape)
         for view in range(self.scan.views):
             illumination[self.patch(view)] += light
         return illumination >= COVERED * illumination.max()

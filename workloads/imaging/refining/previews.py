@@ -12,7 +12,7 @@ from backends.numpy_backend import NumpyBackend
 from workloads.base import Host
 from workloads.imaging.refining.scan import Kernel, Refinable, RefiningOptions, Scan
 from workloads.imaging.refining.schedule import Schedule
-from workloads.imaging.refining.solver import Solver
+from workloads.imaging.refining.solver import RefiningSolver
 from workloads.imaging.refining.start import defocused_probe, first_estimate, mean_pattern, near_field_probe
 
 VIEWS = 32
@@ -34,7 +34,7 @@ def central_part(scan: Scan) -> Scan:
 
 
 def _placed(scan: Scan, positions: Host) -> Scan:
-    """On the least object that holds these positions."""
+    """The scan with these positions, on the smallest object that holds them."""
     positions = positions - np.rint(positions.min(axis=0))
     return replace(scan, positions=positions, shape=tuple(int(n) for n in np.rint(positions.max(axis=0)) + scan.frame))
 
@@ -42,7 +42,7 @@ def _placed(scan: Scan, positions: Host) -> Scan:
 def _short_fits(part: Scan, probes: list[Host], options: RefiningOptions, backend: Backend) -> list[float]:
     """The residual that each probe leads to."""
     starts = [first_estimate(part, probe, options.probe_modes) for probe in probes]
-    solver = Solver(part, options, backend, seed=0)
+    solver = RefiningSolver(part, options, backend, seed=0)
     curves: list[float] = []
     for start in starts:
         solver.solve(start, Schedule(options.iterations, min(BATCHES, solver.batches), cooling=False), curves.append)
@@ -59,7 +59,7 @@ def _candidates(scan: Scan) -> list[Host]:
 
 
 def first_probe(scan: Scan, kernel: Kernel, backend: Backend) -> Host:
-    """The scan's own, or else a guess from its mean pattern. A far-field pattern does not show the probe's defocus."""
+    """The scan's own probe, or else a guess from its mean pattern. In the far field, several defocuses are tried."""
     probes = _candidates(scan)
     if len(probes) == 1:
         return probes[0]
@@ -160,5 +160,5 @@ def _residual(way: Orientation) -> float:
 
 
 def score_orientations(scan: Scan, refine_probe: bool, pixel: tuple[float, float] = (1.0, 1.0)) -> list[Orientation]:
-    """All eight, the best first. In the far field, a probe that is not known hides whether both axes are negated."""
+    """Score all eight swaps and flips, the best first. An unknown far-field probe hides a flip of both axes."""
     return OrientationTrials(scan, refine_probe, pixel).at_right_angles()

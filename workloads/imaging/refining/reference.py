@@ -13,29 +13,32 @@ from workloads.imaging.refining.state import (
     PULL,
     STIFFNESS,
     SUMS,
-    Placed,
-    State,
+    PlacedViews,
+    RefiningState,
     Unknown,
 )
 
 
-class ReferenceSteps:
-    """Waves have the shape `(views, modes, h, w)`."""
+class ReferenceDescent:
+    """The steps of the descent. Waves have the shape `(views, modes, h, w)`."""
 
-    def __init__(self, state: State) -> None:
-        self._state, self._xp = state, state.backend.xp
+    def __init__(self, state: RefiningState) -> None:
+        self._state = state
+        self._xp = state.backend.xp
 
-    def gather(self, placed: Placed) -> Host:
+    def gather(self, placed: PlacedViews) -> Host:
         state = self._state
         sums = np.zeros((len(placed.views), SUMS))
         spectrum = state.probe_plan.transform(state.probe.value)
         for first in range(0, len(sums), state.chunk):
             part = slice(first, first + state.chunk)
-            self._gather_chunk(Placed(*(field[part] for field in placed)), spectrum, sums[part])
+            self._gather_chunk(PlacedViews(*(field[part] for field in placed)), spectrum, sums[part])
         return sums
 
-    def _gather_chunk(self, placed: Placed, spectrum: Array, sums: Host) -> None:
-        state, xp, asarray = self._state, self._xp, self._state.backend.asarray
+    def _gather_chunk(self, placed: PlacedViews, spectrum: Array, sums: Host) -> None:
+        state = self._state
+        xp = self._xp
+        asarray = self._state.backend.asarray
         ramps = asarray(placed.down)[:, None, :, None] * asarray(placed.across)[:, None, None, :]
         brightness = asarray(placed.brightness)[:, None, None, None]
         probes = brightness * self._fft(spectrum * ramps, inverse=True)
@@ -57,20 +60,24 @@ class ReferenceSteps:
 
     def _compare(self, intensities: Array, views: Host, sums: Host) -> Array:
         """Returns `q = y / a − 1`."""
-        state, xp = self._state, self._xp
+        state = self._state
+        xp = self._xp
         y = xp.stack([state.amplitudes[view] for view in views.tolist()])
         valid = xp.stack([state.valid[view % len(state.valid)] for view in views.tolist()])
         a = xp.sqrt(intensities + state.background.value + DARK)
         q = valid * (y - a) / a
         sums[:, MISFIT] = self._totals(valid * (y - a) ** 2)
-        sums[:, FLUX_PULL], sums[:, POWER] = self._totals(q * intensities), self._totals(valid * intensities)
+        sums[:, FLUX_PULL] = self._totals(q * intensities)
+        sums[:, POWER] = self._totals(valid * intensities)
         if "background" in state.refine:
             state.background.pull += xp.sum(q, axis=0)
             state.background.weight += xp.sum(1 / a**2, axis=0)
         return q
 
     def _pull_object(self, pulls: Array, weights: Array, corners: Host, sums: Host) -> None:
-        state, xp, (height, width) = self._state, self._xp, self._state.frame
+        state = self._state
+        xp = self._xp
+        height, width = self._state.frame
         for view, (top, left) in enumerate(corners.tolist()):
             state.object.pull[0, top : top + height, left : left + width] += pulls[view]
             state.object.weight[top : top + height, left : left + width] += weights[view]
@@ -87,16 +94,19 @@ class ReferenceSteps:
         unknown.value += step + momentum * unknown.velocity
 
     def _patches(self, corners: Host) -> Array:
-        x, (height, width) = self._state.object.value[0], self._state.frame
+        x = self._state.object.value[0]
+        height, width = self._state.frame
         return self._xp.stack([x[top : top + height, left : left + width] for top, left in corners.tolist()])
 
     def _fft(self, waves: Array, inverse: bool = False) -> Array:
-        """Orthonormal. A batch's last chunk may not fill the plan."""
-        plan, count = self._state.plan, len(waves)
+        """The orthonormal transform. A batch's last chunk may not fill the plan."""
+        plan = self._state.plan
+        count = len(waves)
         with self._state.backend.operation("fft"):
             plan.data[:count] = waves
             plan.data[count:] = 0
-            (plan.inverse if inverse else plan.forward)()
+            transform = plan.inverse if inverse else plan.forward
+            transform()
             return plan.data[:count] / plan.gain
 
     def _intensity(self, waves: Array) -> Array:

@@ -14,12 +14,12 @@ FLUX_WARM_UP = 6  # the same for the flux, which would take the coarse features 
 COOLING = 0.3  # the share of the iterations in which the batches grow to the whole scan
 PATIENCE = 3  # iterations, over which a stall is judged
 GAIN = 0.01  # the share by which the residual must fall in them for each batch, or the batches double in size
-CALM = 0.5  # `1 − μ` falls as this power of the number of batches: larger ones have less noise to amplify
-RISE = 1.1  # of the residual in one iteration, which sets off the safeguard
-CAUTION = 0.8  # the safeguard's factor on the pace
+FRICTION_POWER = 0.5  # `1 − μ` goes as this power of the number of batches, as larger ones have less noise
+RISE = 1.1  # a residual that is so many times the least so far has risen
+CAUTION = 0.8  # the factor on all step sizes after such a rise
 
 
-class Pace(NamedTuple):
+class StepSizes(NamedTuple):
     """The lengths of the steps, and the shares of their velocities that the unknowns keep."""
 
     object: float = 0.4
@@ -30,11 +30,11 @@ class Pace(NamedTuple):
     momentum: float = 0.85  # of the object, the probe and the background
     drift: float = 0.4  # the momentum of the positions, which take only one step an iteration
 
-    def slowed(self) -> "Pace":
-        return Pace(*(CAUTION * value for value in self))
+    def slowed(self) -> "StepSizes":
+        return StepSizes(*(CAUTION * value for value in self))
 
 
-PACE = Pace()
+STEP_SIZES = StepSizes()
 
 
 def first_batches(views: int) -> int:
@@ -42,32 +42,45 @@ def first_batches(views: int) -> int:
 
 
 class Schedule:
-    """That of one solve. Without `cooling`, the batches grow only when the residual stalls."""
+    """The schedule of one solve. Without `cooling`, the batches grow only when the residual stalls."""
 
     def __init__(self, iterations: int, batches: int, cooling: bool = True) -> None:
-        self.iterations, self._batches, self._cooling, self._pace = iterations, batches, cooling, PACE
-        self._first, self._done, self._least = batches, 0, math.inf
-        self._recent: list[float] = []  # the latest residuals at this pace and this number of batches
+        self.iterations = iterations
+        self._first_batches = batches
+        self._batches = batches
+        self._cooling = cooling
+        self._sizes = STEP_SIZES
+        self._iterations_done = 0
+        self._least_residual = math.inf
+        self._recent: list[float] = []  # the latest residuals with these sizes and this number of batches
 
     @property
     def batches(self) -> int:
-        left = 1 - (self._done + 1) / self.iterations if self._cooling else 1
-        return min(round(MOST_BATCHES ** (left / COOLING)), self._batches)
+        share_left = 1 - (self._iterations_done + 1) / self.iterations if self._cooling else 1
+        return min(round(MOST_BATCHES ** (share_left / COOLING)), self._batches)
 
     @property
-    def pace(self) -> Pace:
-        friction = (1 - self._pace.momentum) * (self.batches / self._first) ** CALM
-        pace = self._pace._replace(momentum=1 - friction)
-        pace = pace if self._done >= WARM_UP else pace._replace(positions=0, background=0)
-        return pace if self._done >= min(FLUX_WARM_UP, self.iterations // 3) else pace._replace(flux=0)
+    def sizes(self) -> StepSizes:
+        friction = (1 - self._sizes.momentum) * (self.batches / self._first_batches) ** FRICTION_POWER
+        sizes = self._sizes._replace(momentum=1 - friction)
+        if self._iterations_done < WARM_UP:
+            sizes = sizes._replace(positions=0, background=0)
+        if self._iterations_done < min(FLUX_WARM_UP, self.iterations // 3):
+            sizes = sizes._replace(flux=0)
+        return sizes
 
     def advance(self, residual: float) -> bool:
         """Take an iteration's residual. Returns whether it rose, so that the velocities must be dropped."""
-        rose = residual > RISE * self._least
-        self._done, self._least = self._done + 1, residual if rose else min(self._least, residual)
+        self._iterations_done += 1
+        if residual > RISE * self._least_residual:
+            self._least_residual = residual
+            self._sizes = self._sizes.slowed()
+            self._recent = []
+            return True
+        self._least_residual = min(self._least_residual, residual)
         self._recent = [*self._recent[-PATIENCE:], residual]
-        if rose:
-            self._pace, self._recent = self._pace.slowed(), []
-        elif len(self._recent) > PATIENCE and residual > (1 - GAIN * self._batches) * self._recent[0]:
-            self._batches, self._recent = math.ceil(self._batches / 2), []
-        return rose
+        has_stalled = len(self._recent) > PATIENCE and residual > (1 - GAIN * self._batches) * self._recent[0]
+        if has_stalled:
+            self._batches = math.ceil(self._batches / 2)
+            self._recent = []
+        return False

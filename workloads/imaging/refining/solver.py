@@ -23,21 +23,30 @@ import numpy as np
 
 from backends import Backend
 from workloads.base import Host
-from workloads.imaging.refining.reference import ReferenceSteps
+from workloads.imaging.refining.reference import ReferenceDescent
 from workloads.imaging.refining.scan import Estimate, Kernel, RefiningOptions, Scan
-from workloads.imaging.refining.schedule import Pace, Schedule, first_batches
-from workloads.imaging.refining.state import FLUX_PULL, MISFIT, POWER, PULL, STIFFNESS, Placed, State, Unknown
+from workloads.imaging.refining.schedule import Schedule, StepSizes, first_batches
+from workloads.imaging.refining.state import (
+    FLUX_PULL,
+    MISFIT,
+    POWER,
+    PULL,
+    STIFFNESS,
+    PlacedViews,
+    RefiningState,
+    Unknown,
+)
 
 LONGEST_MOVE = 0.5  # pixels, of one step of a position
-FEATURELESS = 0.05  # of the batch's mean stiffness, is added to each view's: one that shows little moves little
-LEAST_STIFFNESS = 1e-6  # for each pixel, is added too, since a blank object has none
-# Is added to each view's weight of a far-field background, in the state's units. Where a pattern is bright, a
+FEATURELESS = 0.05  # this share of the batch's mean stiffness is added to each view's, so a blank view moves little
+LEAST_STIFFNESS = 1e-6  # this much is added for each pixel too, since a blank object has no stiffness
+# This is added to each view's weight of a far-field background, in the state's units. Where a pattern is bright, a
 # background would stand in for the probe's own light; this slows it there.
 BRIGHT = 10.0
 
 
-class Steps(Protocol):
-    def gather(self, placed: Placed) -> Host:
+class DescentSteps(Protocol):
+    def gather(self, placed: PlacedViews) -> Host:
         """Add a batch's pulls and weights to the state's unknowns, and return the sums over each of its views."""
 
     def descend(self, unknown: Unknown, length: float, momentum: float) -> None:
@@ -53,31 +62,35 @@ def unsupported(kernel: Kernel, backend: Backend) -> str | None:
     return None
 
 
-def load_kernels(kernel: Kernel) -> Callable[[State], Steps]:
-    """Imports numba only when it is needed."""
+def load_kernels(kernel: Kernel) -> Callable[[RefiningState], DescentSteps]:
+    """The implementation of the steps. numba is imported only when it is needed."""
     if kernel == "reference":
-        return ReferenceSteps
-    from workloads.imaging.refining.tuned import TunedSteps
+        return ReferenceDescent
+    from workloads.imaging.refining.tuned import TunedDescent
 
-    return TunedSteps
+    return TunedDescent
 
 
-class Solver:
+class RefiningSolver:
     def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, seed: int) -> None:
-        self._seed, self._views, self.batches = seed, scan.views, first_batches(scan.views)
-        self.state = State(scan, options, backend, math.ceil(scan.views / self.batches))
+        self._seed = seed
+        self._views = scan.views
+        self.batches = first_batches(scan.views)
+        self.state = RefiningState(scan, options, backend, math.ceil(scan.views / self.batches))
         self.steps = load_kernels(options.kernel)(self.state)
         self.visits = np.zeros(scan.views, int)  # of each view, in the latest solve
 
     def solve(self, start: Estimate, schedule: Schedule, watch: Callable[[float], None]) -> Estimate:
         """`watch` gets each iteration's residual, in which a view counts as it was just before its batch's update."""
-        state, order = self.state, np.random.default_rng(self._seed)
+        state = self.state
+        order = np.random.default_rng(self._seed)
         state.load(start)
         self.visits[...] = 0
         for _ in range(schedule.iterations):
-            misfit, pace = 0.0, schedule.pace
+            misfit = 0.0
+            sizes = schedule.sizes
             for views in np.array_split(order.permutation(self._views), schedule.batches):
-                misfit += self.update(views, pace).sum()
+                misfit += self.update(views, sizes).sum()
                 self.visits[views] += 1
             if "positions" in state.refine:  # moving them all only moves the object
                 state.positions -= np.mean(state.positions - start.positions, axis=0)
@@ -88,7 +101,7 @@ class Solver:
         return state.estimate()
 
     def misfits(self, estimate: Estimate) -> Host:
-        """Of each view, in the scan's units."""
+        """Each view's `Σ (a − y)²`, in the scan's units."""
         self.state.load(estimate)
         return self._gather(np.arange(self._views))[:, MISFIT] * self.state.unit**2
 
@@ -96,35 +109,39 @@ class Solver:
         self.state.clear_sums()
         return self.steps.gather(self.state.place(views))
 
-    def update(self, views: Host, pace: Pace) -> Host:
+    def update(self, views: Host, sizes: StepSizes) -> Host:
         """One step of all unknowns on a batch. Returns its views' misfits before the step."""
-        state, sums = self.state, self._gather(views)
-        self.steps.descend(state.object, pace.object, pace.momentum)
+        state = self.state
+        sums = self._gather(views)
+        self.steps.descend(state.object, sizes.object, sizes.momentum)
         if "probe" in state.refine:
-            self.steps.descend(state.probe, pace.probe, pace.momentum)
+            self.steps.descend(state.probe, sizes.probe, sizes.momentum)
         if "background" in state.refine:
-            self._step_background(len(views), pace)
+            self._step_background(len(views), sizes)
         if "positions" in state.refine:
-            self._step_positions(views, sums, pace)
+            self._step_positions(views, sums, sizes)
         if "flux" in state.refine:
             ratio = np.divide(sums[:, FLUX_PULL], sums[:, POWER], out=np.zeros(len(views)), where=sums[:, POWER] > 0)
-            state.flux[views] *= np.exp(2 * pace.flux * np.clip(ratio, -1, 1))
+            state.flux[views] *= np.exp(2 * sizes.flux * np.clip(ratio, -1, 1))
         return sums[:, MISFIT]
 
-    def _step_background(self, views: int, pace: Pace) -> None:
-        """It stops at zero."""
-        background, bright = self.state.background, BRIGHT if self.state.transfer is None else 0
-        step = pace.background * 2 * background.pull / (background.weight + views * bright)
-        background.velocity *= pace.momentum
+    def _step_background(self, views: int, sizes: StepSizes) -> None:
+        """One step of the background, which stops at zero."""
+        background = self.state.background
+        bright = BRIGHT if self.state.transfer is None else 0
+        step = sizes.background * 2 * background.pull / (background.weight + views * bright)
+        background.velocity *= sizes.momentum
         background.velocity += step
-        background.value += step + pace.momentum * background.velocity
+        background.value += step + sizes.momentum * background.velocity
         is_positive = background.value > 0
         background.velocity *= is_positive
         background.value *= is_positive
 
-    def _step_positions(self, views: Host, sums: Host, pace: Pace) -> None:
-        state, pull, stiffness = self.state, sums[:, PULL : PULL + 2], sums[:, STIFFNESS : STIFFNESS + 2]
+    def _step_positions(self, views: Host, sums: Host, sizes: StepSizes) -> None:
+        state = self.state
+        pull = sums[:, PULL : PULL + 2]
+        stiffness = sums[:, STIFFNESS : STIFFNESS + 2]
         stiffness = stiffness + FEATURELESS * stiffness.mean() + LEAST_STIFFNESS * math.prod(state.frame)
-        step = np.clip(pace.positions * pull / stiffness, -LONGEST_MOVE, LONGEST_MOVE)
-        state.drift[views] = pace.drift * state.drift[views] + step
-        state.positions[views] += step + pace.drift * state.drift[views]
+        step = np.clip(sizes.positions * pull / stiffness, -LONGEST_MOVE, LONGEST_MOVE)
+        state.drift[views] = sizes.drift * state.drift[views] + step
+        state.positions[views] += step + sizes.drift * state.drift[views]

@@ -13,11 +13,13 @@ EXTRA_MODE_POWER = 0.05  # of the first mode's
 
 def mean_pattern(scan: Scan) -> Host:
     """The mean intensity. A pixel that no view measured takes its neighbours' mean, from the gap's rim inwards."""
-    total, seen = np.zeros(scan.frame), np.zeros(scan.frame)
+    total = np.zeros(scan.frame)
+    seen = np.zeros(scan.frame)
     for view in range(scan.views):
         total += scan.measured(view) ** 2
         seen += scan.valid_pixels(view)
-    mean, known = total / np.maximum(seen, 1), seen > 0
+    mean = total / np.maximum(seen, 1)
+    known = seen > 0
     while known.any() and not known.all():
         neighbours = _sum_of_neighbours(known.astype(float))
         mean = np.where(known, mean, _sum_of_neighbours(mean) / np.maximum(neighbours, 1))
@@ -71,7 +73,7 @@ def _share_before(profile: Host) -> Host:
 
 
 def _ripple(share: Host, order: int) -> Host:
-    """These are orthogonal under the light's profile."""
+    """A cosine across the probe. Those of different orders are orthogonal under the light's profile."""
     return np.cos(np.pi * order * share)
 
 

@@ -16,19 +16,24 @@ from workloads.imaging.refining.model import angular_spectrum, energies
 from workloads.imaging.refining.scan import Estimate, RefiningOptions, Scan
 from workloads.imaging.state import NEGLIGIBLE
 
-DARK = 1e-12  # is added to a², so that nothing is divided by zero
-DIM = 0.05  # of the highest weight, is added to all weights: a pixel with less light takes shorter steps
+DARK = 1e-12  # this is added to a², so that nothing is divided by zero
+DIM = 0.05  # this share of the highest weight is added to all, so a pixel with less light takes shorter steps
 BORDER = 1  # pixels around the object, which give the slopes at its edges
 CACHED_PIXELS = 2**16  # of the waves that a thread works on at a time
-GPU_PIXELS = 2**23  # and a GPU
+GPU_PIXELS = 2**23  # of the waves that a GPU works on at a time
 
-# The columns of the sums over a view. PULL and STIFFNESS have two each: down, and across.
-MISFIT, FLUX_PULL, POWER, PULL, STIFFNESS, SUMS = 0, 1, 2, 3, 5, 7
+# The columns of the sums over a view. PULL and STIFFNESS have two each: down, and across. SUMS counts them.
+MISFIT = 0
+FLUX_PULL = 1
+POWER = 2
+PULL = 3
+STIFFNESS = 5
+SUMS = 7
 
 
 @dataclass
 class Unknown:
-    """Planes that descend, and the batch's sums for their next step."""
+    """UnknownArrays that descend, and the batch's sums for their next step."""
 
     value: Array
     velocity: Array
@@ -36,8 +41,8 @@ class Unknown:
     weight: Array  # one real plane: a bound on the curvature
 
 
-class Placed(NamedTuple):
-    """Some views, where they now lie. All are on the host."""
+class PlacedViews(NamedTuple):
+    """Some views at their present positions. The arrays are on the host."""
 
     views: Host
     corners: Host  # of their patches, in the object with its border
@@ -49,14 +54,20 @@ class Placed(NamedTuple):
 def chunk_size(batch: int, wave_pixels: int, backend: Backend) -> int:
     """How many views are transformed together: equal parts of a batch, each of which fits the caches."""
     pixels = GPU_PIXELS if backend.on_gpu else CACHED_PIXELS * backend.thread_count
-    return math.ceil(batch / math.ceil(batch / max(pixels // wave_pixels, 1)))
+    most_views = max(pixels // wave_pixels, 1)
+    chunks = math.ceil(batch / most_views)
+    return math.ceil(batch / chunks)
 
 
-class State:
+class RefiningState:
     def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, batch: int) -> None:
-        self.backend, self.refine, self.frame = backend, options.refine, scan.frame
-        self.dtype, self.complex_type = options.dtype, complex_of(options.dtype)
-        self._last_corner, self._is_near = np.subtract(scan.shape, scan.frame), scan.near_field is not None
+        self.backend = backend
+        self.refine = options.refine
+        self.frame = scan.frame
+        self.dtype = options.dtype
+        self.complex_type = complex_of(options.dtype)
+        self._last_corner = np.subtract(scan.shape, scan.frame)
+        self._is_near = scan.near_field is not None
         self.shifts = "positions" in self.refine or bool(np.any(scan.positions != self._corners(scan.positions)))
         energy = energies(scan).sum()
         self.unit = math.sqrt(energy / scan.amplitudes.size)
@@ -81,22 +92,24 @@ class State:
         backend = self.backend
         self.amplitudes = backend.zeros(scan.amplitudes.shape, self.dtype)  # y
         for view in range(scan.views):
-            pattern = self._stored(scan.measured(view) / self.unit)
+            pattern = self._in_stored_order(scan.measured(view) / self.unit)
             backend.upload(np.ascontiguousarray(pattern, self.dtype), self.amplitudes[view])
         valid = np.ones(scan.frame, bool) if scan.valid is None else scan.valid
-        self.valid = backend.asarray(self._stored(valid.reshape(-1, *scan.frame)), self.dtype)  # one, or one a view
+        self.valid = backend.asarray(
+            self._in_stored_order(valid.reshape(-1, *scan.frame)), self.dtype
+        )  # one, or one a view
         self.transfer = None
         if scan.near_field is not None:
             self.transfer = backend.asarray(angular_spectrum(scan.near_field, scan.frame), self.complex_type)
 
-    def _stored(self, patterns: Host) -> Host:
+    def _in_stored_order(self, patterns: Host) -> Host:
         return patterns if self._is_near else np.fft.ifftshift(patterns, axes=(-2, -1))
 
     def _unknown(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Unknown:
         value, velocity, pull = (self.backend.zeros(shape, dtype) for _ in range(3))
         return Unknown(value, velocity, pull, self.backend.zeros(shape[1:], self.dtype))
 
-    def place(self, views: Host) -> Placed:
+    def place(self, views: Host) -> PlacedViews:
         positions = self.positions[views]
         corners = self._corners(positions)
         down, across = (
@@ -104,7 +117,7 @@ class State:
             for fractions, n in zip((positions - corners).T, self.frame, strict=True)
         )
         brightness = np.sqrt(self.flux[views]).astype(self.dtype)
-        return Placed(views, corners.astype(np.int64) + BORDER, down, across, brightness)
+        return PlacedViews(views, corners.astype(np.int64) + BORDER, down, across, brightness)
 
     def halt(self) -> None:
         """Forget the momentum."""
@@ -121,15 +134,16 @@ class State:
         probe = estimate.probe / self.unit
         probe[np.abs(probe) <= NEGLIGIBLE * np.abs(probe).max()] = 0
         bordered = np.pad(estimate.object.astype(self.complex_type, copy=False), BORDER, mode="edge")
-        background = self._stored(estimate.background / self.unit**2)
+        background = self._in_stored_order(estimate.background / self.unit**2)
         self.backend.upload(bordered[None], self.object.value)
         self.backend.upload(np.ascontiguousarray(probe, self.complex_type), self.probe.value)
         self.backend.upload(np.ascontiguousarray(background[None], self.dtype), self.background.value)
-        self.positions[...], self.flux[...] = estimate.positions, estimate.flux
+        self.positions[...] = estimate.positions
+        self.flux[...] = estimate.flux
         self.halt()
 
     def estimate(self) -> Estimate:
-        """A copy."""
+        """A copy of the unknowns on the host, in the scan's units."""
         x, probe, background = (self.backend.to_numpy(u.value) for u in (self.object, self.probe, self.background))
         return Estimate(
             object=x[0, BORDER:-BORDER, BORDER:-BORDER].copy(),

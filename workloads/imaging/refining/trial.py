@@ -13,7 +13,7 @@ from workloads.imaging.refining.model import Model, energies
 from workloads.imaging.refining.previews import first_probe
 from workloads.imaging.refining.scan import Estimate, RefiningOptions, Scan
 from workloads.imaging.refining.schedule import Schedule
-from workloads.imaging.refining.solver import Solver, unsupported
+from workloads.imaging.refining.solver import RefiningSolver, unsupported
 from workloads.imaging.refining.start import first_estimate
 
 
@@ -42,21 +42,30 @@ class RefiningTrial:
     """
 
     def __init__(self, scan: Scan, options: RefiningOptions, backend: Backend, rng: np.random.Generator) -> None:
-        if reason := unsupported(options.kernel, backend):
+        reason = unsupported(options.kernel, backend)
+        if reason:
             raise Unavailable(reason)
-        self.scan, self.options, self._seed = scan, options.settled(scan), int(rng.integers(2**63))
+        self.scan = scan
+        self.options = options.settled(scan)
+        self._seed = int(rng.integers(2**63))
         self.start = first_estimate(scan, first_probe(scan, options.kernel, backend), self.options.probe_modes)
-        self.solver = Solver(scan, self.options, backend, self._seed)
-        self._reached, self._residuals, self._visits = self.start, [math.nan], np.zeros(scan.views, int)
+        self.solver = RefiningSolver(scan, self.options, backend, self._seed)
+        self._reached = self.start
+        self._residuals = [math.nan]
+        self._visits = np.zeros(scan.views, int)
 
     def __call__(self, phase: Phase) -> dict[str, Host]:
-        self._residuals, refine = [], self.options.refine
+        self._residuals = []
+        refine = self.options.refine
         with phase("solve"):
             schedule = Schedule(self.options.iterations, self.solver.batches)
             self._reached = self.solver.solve(self.start, schedule, self._residuals.append)
             outputs = normalised(self._reached, self.start, refine)._asdict()
         self._visits = self.solver.visits.copy()
-        return {name: array for name, array in outputs.items() if name not in ("background", "flux") or name in refine}
+        for name in ("background", "flux"):
+            if name not in refine:
+                del outputs[name]
+        return outputs
 
     def _model(self, outputs: Outputs) -> Model:
         arrays = self.start._asdict() | dict(outputs)
@@ -66,18 +75,18 @@ class RefiningTrial:
         """`outputs` are those of the latest call."""
         if (self._visits != self.options.iterations).any():
             raise AssertionError(f"the solver did not visit each view {self.options.iterations} times")
-        model, rng = self._model(outputs), np.random.default_rng(self._seed)
-        return {
-            "check_error": max(
-                check_fit(model, self.start, self._reached, self.solver), check_updates(model, self.solver, rng)
-            )
-        }
+        model = self._model(outputs)
+        rng = np.random.default_rng(self._seed)
+        fit_error = check_fit(model, self.start, self._reached, self.solver)
+        update_error = check_updates(model, self.solver, rng)
+        return {"check_error": max(fit_error, update_error)}
 
     def metrics(self, outputs: Outputs, timings: Mapping[str, float]) -> Metrics:
         """The residual's ends score the start and `outputs`. The points between were taken during the iterations."""
-        scan, energy = self.scan, energies(self.scan).sum()
-        misfits = self.solver.misfits(self.start), self._model(outputs).misfits()
-        first, last = (math.sqrt(of_views.sum() / energy) for of_views in misfits)
+        scan = self.scan
+        energy = energies(self.scan).sum()
+        first = math.sqrt(self.solver.misfits(self.start).sum() / energy)
+        last = math.sqrt(self._model(outputs).misfits().sum() / energy)
         pixels = sum(np.count_nonzero(scan.valid_pixels(view)) for view in range(scan.views))
         return {
             "residual": [first, *self._residuals[:-1], last],
@@ -88,7 +97,7 @@ class RefiningTrial:
         }
 
     def _fft_share(self) -> float:
-        """Of the time of one iteration."""
+        """The FFTs' share of the time of one iteration."""
         backend = self.solver.state.backend
         with backend.breakdown() as seconds, backend.operation("iteration"):
             self.solver.solve(self.start, Schedule(1, self.solver.batches, cooling=False), lambda residual: None)
@@ -105,7 +114,10 @@ class RefiningTrial:
 
     def aligned(self, outputs: Outputs) -> Host:
         """The object as near to the truth as its ambiguities allow, or without one at a mean phase of 0."""
-        x, region, refine = outputs["object"], self.region(outputs), self.options.refine
+        x = outputs["object"]
+        region = self.region(outputs)
+        refine = self.options.refine
         if self.scan.truth is None or not np.isfinite(x).all() or not region.any():
             return levelled(x, region)
-        return aligned(x, self.scan.truth, region, "probe" in refine, "probe" in refine or "positions" in refine)
+        may_shift = "probe" in refine or "positions" in refine
+        return aligned(x, self.scan.truth, region, ramp="probe" in refine, shift=may_shift)

@@ -102,7 +102,7 @@ def test_the_data_may_have_any_unit(backend, unit):
 
 def test_the_safeguard_tames_steps_that_would_diverge(backend, monkeypatch):
     scan, _ = generated(known=True)
-    monkeypatch.setattr(schedule, "PACE", schedule.Pace(object=1.6, momentum=0.95))
+    monkeypatch.setattr(schedule, "STEP_SIZES", schedule.StepSizes(object=1.6, momentum=0.95))
     _, guarded = scored(scan, backend, 40)
     assert guarded["residual"][-1] < 1.2 * guarded["residual_floor"]
     monkeypatch.setattr(schedule, "RISE", np.inf)

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workloads.imaging.refining import Scan, alignment, reference, state, trial
-from workloads.imaging.refining.reference import ReferenceSteps
-from workloads.imaging.refining.solver import Solver
-from workloads.imaging.refining.state import State
+from workloads.imaging.refining.reference import ReferenceDescent
+from workloads.imaging.refining.solver import RefiningSolver
+from workloads.imaging.refining.state import RefiningState
 
 SMALL = {"frame": (12, 17), "grid": (3, 4), "error": 0.4, "known": True}
 
@@ -82,8 +82,8 @@ def after(change):
 
 def with_pace(**factors):
     def wrap(update):
-        def faulty(solver, views, pace):
-            return update(solver, views, pace._replace(**{k: v * getattr(pace, k) for k, v in factors.items()}))
+        def faulty(solver, views, sizes):
+            return update(solver, views, sizes._replace(**{k: v * getattr(sizes, k) for k, v in factors.items()}))
 
         return faulty
 
@@ -91,17 +91,17 @@ def with_pace(**factors):
 
 
 FAULTS = {
-    "shifts the wrong way": (State, "place", after(lambda at: at._replace(down=at.down.conj())), "residuals"),
-    "no flux": (State, "place", after(lambda at: at._replace(brightness=at.brightness**0)), "residuals"),
+    "shifts the wrong way": (RefiningState, "place", after(lambda at: at._replace(down=at.down.conj())), "residuals"),
+    "no flux": (RefiningState, "place", after(lambda at: at._replace(brightness=at.brightness**0)), "residuals"),
     "propagates backwards": (state, "angular_spectrum", after(np.conj), "residuals"),
-    "no mask": (State, "_set_data", lambda f: lambda self, scan: f(self, unmasked(scan)), "residuals"),
-    "stale sums": (State, "clear_sums", lambda f: lambda self: None, "update"),
-    "no descent": (ReferenceSteps, "descend", lambda f: lambda *arguments: None, "update of the object"),
-    "no momentum": (Solver, "update", with_pace(momentum=0), "update of the object"),
-    "short probe steps": (Solver, "update", with_pace(probe=0.98), "update of the probe"),
-    "short position steps": (Solver, "update", with_pace(positions=0.98), "update of the positions"),
-    "short background steps": (Solver, "update", with_pace(background=0.98), "update of the background"),
-    "short flux steps": (Solver, "update", with_pace(flux=0.9), "update of the flux"),
+    "no mask": (RefiningState, "_set_data", lambda f: lambda self, scan: f(self, unmasked(scan)), "residuals"),
+    "stale sums": (RefiningState, "clear_sums", lambda f: lambda self: None, "update"),
+    "no descent": (ReferenceDescent, "descend", lambda f: lambda *arguments: None, "update of the object"),
+    "no momentum": (RefiningSolver, "update", with_pace(momentum=0), "update of the object"),
+    "short probe steps": (RefiningSolver, "update", with_pace(probe=0.98), "update of the probe"),
+    "short position steps": (RefiningSolver, "update", with_pace(positions=0.98), "update of the positions"),
+    "short background steps": (RefiningSolver, "update", with_pace(background=0.98), "update of the background"),
+    "short flux steps": (RefiningSolver, "update", with_pace(flux=0.9), "update of the flux"),
     "another damping": (reference, "DIM", lambda dim: 2 * dim, "update of the object"),
     "one iteration less": (trial, "Schedule", lambda make: lambda n, batches: make(n - 1, batches), "visit"),
 }
