@@ -1,6 +1,10 @@
 """Every use of numba's private parts. They are why pyproject.toml gives numba an upper bound.
 
-Before raising that, run tests/backends/test_kernel_cache.py and test_threads.py with the new version.
+Two patches are for speed. LLVM optimises a kernel once, together with its helpers, which saves about a fifth of the
+compile time. Cached kernels load without the compiler's imports, which saves about a third of the time to start and
+load them. A patch that saves less than a tenth is not worth its upkeep.
+
+Before raising the bound, run tests/backends/test_kernel_cache.py and test_threads.py with the new numba.
 """
 
 import gc
@@ -27,11 +31,13 @@ from backends.fingerprint import fingerprint
 
 # Without numba's runtime a function cannot allocate, and threads do not fight over reference counts.
 _NO_RUNTIME = {"_nrt": False}
-_IDLE_PASSES = {"with_lifting", "inline_closure_likes", "nopython_rewrites"}
 
 
 class _KernelLibrary(JITCodeLibrary):
-    """A kernel's LLVM code, optimised once. numba takes three rounds, to be rid of reference counts."""
+    """A kernel's LLVM code, optimised once. numba takes three rounds, to be rid of reference counts.
+
+    More rounds would also fuse other multiplications and additions, and so change the kernels' rounding.
+    """
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -62,12 +68,6 @@ class _HelperLibrary(_KernelLibrary):
 
 
 class _HelperCompiler(Compiler):
-    def define_pipelines(self) -> list[Any]:
-        """Without the passes for closures, `with` blocks and array expressions, which helpers do not have."""
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [entry for entry in pipeline.passes if entry[0].name() not in _IDLE_PASSES]
-        return [pipeline]
-
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         context = self.state.targetctx
         self.state.library = _HelperLibrary(context.codegen(), function.__qualname__)
@@ -78,7 +78,7 @@ class _HelperCompiler(Compiler):
         return compiled._replace(entry_point=key)
 
 
-# The wrappers are for calls from Python and C.
+# A helper is called only from compiled code, so it needs no wrappers for calls from Python or C.
 HELPER_OPTIONS = {
     **_NO_RUNTIME,
     "no_cpython_wrapper": True,
@@ -115,7 +115,7 @@ class _KernelCache(FunctionCache):
         return Path(self.cache_path, f"{self._stem}.{self._edition}.{key}.kernel")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own first imports its whole compiler and SciPy, which is half of a worker's start-up.
+        """Load a kernel's machine code. numba's own method first imports its whole compiler and SciPy.
 
         Machine code needs only numba's runtime, and a real compilation imports the rest itself.
         """
@@ -182,5 +182,6 @@ def start() -> None:
 
 
 def has_avx512() -> bool:
-    """Of the CPU that kernels are compiled for, which `NUMBA_CPU_FEATURES` may change."""
-    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    """Whether the CPU that kernels are compiled for has AVX-512. `NUMBA_CPU_FEATURES` may change that."""
+    _triple, _cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+avx512f" in features.split(",")
