@@ -1,4 +1,4 @@
-"""Every use of numba's private parts. They are why pyproject.toml gives numba an upper bound.
+"""The kernels' use of numba's private parts. They are why pyproject.toml gives numba an upper bound.
 
 Two patches are for speed. LLVM optimises a kernel once, together with its helpers, which saves about a fifth of the
 compile time. Cached kernels load without the compiler's imports, which saves about a third of the time to start and

@@ -92,6 +92,7 @@ def test_a_kernel_is_loaded_until_what_it_inlines_changes(project):
     assert len(project.cached()) == 1, "files of the earlier source were left"
 
 
+@pytest.mark.slow
 def test_a_file_that_is_cut_short_is_replaced(project):
     project.run()
     (file,) = project.cached()
@@ -101,6 +102,7 @@ def test_a_file_that_is_cut_short_is_replaced(project):
     assert project.run() == "119 loaded"
 
 
+@pytest.mark.slow
 def test_racing_writers_keep_each_signature_apart(project):
     """Each writer waits, with its kernel compiled, until all are about to save."""
     script = """
@@ -121,6 +123,7 @@ mine.kernel._cache.save_overload = save_together
     assert len(project.cached()) == 2
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_folder_can_be_written(project):
     """A file stands in each folder's place, since permissions do not stop root."""
     blocked = project.folder / "__pycache__"
@@ -130,6 +133,7 @@ def test_kernels_run_where_no_folder_can_be_written(project):
     assert set(project.folder.iterdir()) == before
 
 
+@pytest.mark.slow
 def test_kernels_run_when_the_folder_fails_later(project):
     spoil = "import mine, os; os.rmdir('__pycache__'); open('__pycache__', 'w')\n"
     assert project.run(spoil + REPORT.format(100)) == "119 compiled"
@@ -191,10 +195,11 @@ def test_the_fingerprint_covers_the_cache_line_and_the_compilers_options(monkeyp
     assert len(found | {fingerprint(numba.njit(width))}) == 3
 
 
-def test_one_module_uses_numbas_private_parts_and_its_version_is_bounded():
+def test_two_modules_use_numbas_private_parts_and_its_version_is_bounded():
+    """The runner's one redirects the cache of a user's kernels, also beside earlier revisions of `backends`."""
     sources = [path for folder in ("backends", "runner", "workloads") for path in (ROOT / folder).rglob("*.py")]
     users = [path.name for path in sources if re.search(r"\bnumba\.(core|np)\b|\b_nrt\b", path.read_text())]
-    assert users == ["numba_internals.py"]
+    assert users == ["numba_internals.py", "numba_cache.py"]
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     (bounds,) = (requirement.specifier for requirement in map(Requirement, declared) if requirement.name == "numba")
     assert numba.__version__ in bounds

@@ -181,16 +181,21 @@ def run(scenario, threads):
 
 
 @pytest.mark.parametrize("threads", ["own", "openmp"])
-@pytest.mark.parametrize("scenario", [each_task_once, tasks_overlap_and_idle_threads_sleep, forks, two_callers])
+@pytest.mark.parametrize(
+    "scenario",
+    [each_task_once, tasks_overlap_and_idle_threads_sleep, pytest.param(forks, marks=pytest.mark.slow), two_callers],
+)
 def test_with_more_threads_than_cores(scenario, threads):
     run(scenario, threads)
 
 
 @pytest.mark.parametrize("scenario", [fork_with_an_old_openmp, openmp_rests_when_its_threads_cannot_run])
+@pytest.mark.slow
 def test_borrowed_threads(scenario):
     run(scenario, "openmp")
 
 
+@pytest.mark.slow
 def test_the_modules_use_torchs_threads_and_change_none_of_its_settings():
     pytest.importorskip("torch")
     run(torch_is_left_as_it_was, "torch")

@@ -9,6 +9,7 @@ from helpers import QUIET
 from backends.fftw_backend import FFTWBackend
 
 
+@pytest.mark.slow
 def test_planning_is_cold_unless_wisdom_is_asked_for(shell, study):
     def planning(name, *more):
         arguments = ("workload=holography", "workload.image_shape=96", "workload.iterations=1", "backend=fftw")

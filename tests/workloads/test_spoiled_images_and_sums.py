@@ -35,7 +35,7 @@ def test_a_spoiled_object_is_caught(name, side, iterations):
 
 @pytest.mark.parametrize("data", ["ones", "uniform", "constant"])
 @pytest.mark.parametrize("kernel", ["tuned", "reference", *CPU_KERNELS, *GPU_KERNELS])
-@pytest.mark.parametrize("dim", [3, 4100])
+@pytest.mark.parametrize("dim", [3, pytest.param(4100, marks=pytest.mark.slow)])
 def test_a_spoiled_sum_is_caught(dim, kernel, data):
     """A GPU kernel's check is given the answer of the CPU kernel that errs as it does."""
     stand_in = "sequential" if kernel == "atomic" else "simd" if kernel in GPU_KERNELS else kernel

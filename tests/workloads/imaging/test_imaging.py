@@ -96,7 +96,7 @@ def solve_plainly(problem, damping, cap, iterations):
 
 @pytest.mark.parametrize("case", reference_cases("imaging"), ids=lambda case: case["name"])
 @pytest.mark.parametrize("backend", CPU_BACKENDS)
-@pytest.mark.parametrize("kernel", ["tuned", "reference"])
+@pytest.mark.parametrize("kernel", ["tuned", pytest.param("reference", marks=pytest.mark.slow)])
 def test_ends_within_a_tenth_of_gpies_error(case, backend, kernel):
     file = str(DATA / "imaging" / f"{case['name']}.input.npz")
     workload = WORKLOADS[case["workload"]](**case["params"], input=file, kernel=kernel)
@@ -104,6 +104,7 @@ def test_ends_within_a_tenth_of_gpies_error(case, backend, kernel):
 
 
 @MODELS
+@pytest.mark.slow
 def test_the_defaults_converge(name):
     assert final_error(WORKLOADS[name](), cpu_backend("fftw")) < 5e-3
 
@@ -251,6 +252,7 @@ def test_the_curves_end_at_the_score_of_the_output(name):
     assert of_truth["nmse"][-1] < 1e-12
 
 
+@pytest.mark.slow
 def test_curves_profile_pictures_and_the_planner_plot(shell, study):
     arguments = (
         "workload=cdp",
@@ -283,6 +285,7 @@ STAR = ROOT.parent / "shared" / "data" / "siemens-star-small.npz.bz2"
 
 
 @pytest.mark.skipif(not STAR.exists(), reason="tike's Siemens star data is not beside the checkout")
+@pytest.mark.slow
 def test_the_measured_siemens_star():
     workload = WORKLOADS["ptychography"](input=str(STAR), iterations=20)
     outputs, trial = run_checked(workload, cpu_backend("fftw"))

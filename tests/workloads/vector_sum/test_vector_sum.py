@@ -23,6 +23,7 @@ def test_each_sum_keeps_its_own_bound(dim, data, kernel, dtype):
 
 
 @pytest.mark.parametrize("data", ["ones", "uniform", "constant"])
+@pytest.mark.slow
 def test_the_tuned_sum_of_a_hundred_million(data):
     outputs, trial = run_checked(VectorSum(dim=10_000, data=data), cpu_backend())
     assert outputs["sum"] == pytest.approx(trial.host.sum(dtype=float), rel=1e-6)
@@ -37,6 +38,7 @@ def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell, call):
     assert {"time_per_element", "error", "total_time"} <= plots
 
 
+@pytest.mark.slow
 def test_one_accumulator_stops_growing_and_is_still_judged():
     """The elements are added as a GPU might: in no order within a window."""
     outputs, trial = run_checked(VectorSum(dim=6000, data="uniform", kernel="sequential"), cpu_backend())
@@ -94,3 +96,11 @@ def test_an_absurd_dim_is_refused(refused):
 def test_a_block_on_a_cpu_gets_a_note(study):
     (case,) = study(*QUIET, "workload=vector_sum", "workload.dim=9", "workload.block=64")["cases"]
     assert "block=64 has no effect: only the CUDA kernels have blocks." in case["notes"]
+
+
+def test_tuned_resolves_to_the_kernel_that_it_runs():
+    def resolved(threads=2, **fields):
+        return VectorSum(**fields).resolved(cpu_backend(threads=threads))
+
+    assert resolved(dim=9) == resolved(dim=9, kernel="simd", block=64) == resolved(dim=1000, threads=1)
+    assert resolved(dim=1000) == resolved(dim=1000, kernel="simd_parallel") != resolved(dim=9)

@@ -22,6 +22,12 @@ def solved(**fields):
     return outputs, workload.metrics(outputs, trial, backend, {"solve": 1}), workload.images(outputs, trial)
 
 
+@pytest.fixture
+def no_orientation_trials(monkeypatch):
+    """They take most of the time of a test whose fit is poor, so tests of other matters go without."""
+    monkeypatch.setattr("workloads.imaging.ptychography.diagnosis.LEAST_VIEWS", 1000)
+
+
 def warned(metrics):
     return {name: text for name, text in metrics.items() if name.startswith("warning")}
 
@@ -77,7 +83,7 @@ def test_a_clean_scan_reaches_its_floor_without_a_warning(tmp_path):
     assert images["recovered"].pixel_size == pytest.approx(tuple(CLEAN.pixel))
 
 
-def test_the_object_is_recovered_from_a_flawed_scan(tmp_path):
+def test_the_object_is_recovered_from_a_flawed_scan(tmp_path, no_orientation_trials):
     flawed = measure(frame=(32, 40), brightness=300, errors=1)
     flawed.data[:, 9], flawed.data[20] = 2**32 - 1, 0
     file = flawed.npz(tmp_path / "flawed.npz", probe=None, truth=flawed.truth, **GEOMETRY)
@@ -175,7 +181,7 @@ def test_the_measured_near_field_scan_is_read_as_it_is():
         Ptychography(input=str(PETRA), propagation="near")
 
 
-def test_an_inverted_mask_is_a_warning(tmp_path):
+def test_an_inverted_mask_is_a_warning(tmp_path, no_orientation_trials):
     bad = np.zeros((24, 32), bool)
     bad[10, 17] = bad[4, 20] = bad[20, 11] = True
     _, metrics, _ = solved(input=CLEAN.cxi(tmp_path / "a.cxi", {f"{DETECTOR}/mask": 1 * ~bad}), iterations=2)
