@@ -18,7 +18,7 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import event, serialize
+from numba.core import entrypoints, event, serialize
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -179,6 +179,9 @@ def start() -> None:
     event.register("numba:compile", _CompileTimer())
     event.register("numba:compiler_lock", _LoadTimer())
     rtsys.initialize(cpu_target.target_context)
+    # numba would do these two at the first call of a kernel, where no timer above sees them.
+    entrypoints.init_all()  # searches all installed packages for numba's extensions
+    numba.typeof(np.empty(0))  # imports numpy.ma
 
 
 def has_avx512() -> bool:
