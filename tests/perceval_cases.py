@@ -93,3 +93,50 @@ def perceval_amplitudes(case, values, keys):
     backend.set_circuit(pcvl.Unitary(circuit.compute_unitary()))
     backend.set_input_state(pcvl.BasicState(case.input_state))
     return np.array([backend.prob_amplitude(pcvl.BasicState(list(key))) for key in keys])
+
+
+def _random_noise(rng):
+    ranges = {"brightness": (0.5, 1), "transmittance": (0.3, 1), "indistinguishability": (0, 1), "g2": (0, 0.3)}
+    fields = {name: float(rng.uniform(*bounds)) for name, bounds in ranges.items() if rng.random() < 0.5}
+    return pcvl.NoiseModel(**fields, g2_distinguishable=bool(rng.random() < 0.5))
+
+
+def random_device(seed):
+    """A processor with no free parameter, and any mix of noise, detectors, heralds, post-selection and filter."""
+    rng = np.random.default_rng(seed)
+    modes = int(rng.integers(3, 6))
+    processor = pcvl.Processor("SLOS", pcvl.Unitary(unitary_group.rvs(modes, random_state=rng)), _random_noise(rng))
+    heralded = rng.permutation(modes)[: rng.choice([0, 0, 1, modes - 2])].tolist()
+    for mode in heralded:
+        processor.add_herald(mode, int(rng.random() < 0.5))
+    detectors = [
+        pcvl.Detector.threshold,
+        pcvl.Detector.pnr,
+        lambda: pcvl.Detector.ppnr(3, 2),
+        lambda: pcvl.Detector.ppnr(4, wire_efficiency=0.8),
+        lambda: pcvl.BSLayeredPPNR(1),
+    ]
+    for mode in range(modes if rng.random() < 0.6 else 0):
+        if rng.random() < 0.7:
+            processor.add(mode, rng.choice(detectors)())
+    free = [mode for mode in range(modes) if mode not in heralded]
+    a, b = free[0], free[-1]
+    conditions = [
+        f"[{a},{b}] >= 1",
+        f"! [{a}] == 1 | [{b}] > 0",
+        f"!([{a}] != 0 ^ [{b}] < 2) | ([{a}] <= 1 & [{b}] == 1)",
+    ]
+    if rng.random() < 0.4:
+        processor.set_postselection(pcvl.PostSelect(rng.choice(conditions)))
+    photons = int(rng.integers(1, 4))
+    processor.min_detected_photons_filter(int(rng.integers(min(photons, 2) + 1)))
+    processor.with_input(
+        pcvl.BasicState(np.bincount(rng.integers(len(free), size=photons), minlength=len(free)).tolist())
+    )
+    return processor
+
+
+def perceval_answer(processor):
+    """The probability of each key, and the chance of success."""
+    answer = processor.probs(precision=0)
+    return {tuple(state): chance for state, chance in answer["results"].items()}, answer["global_perf"]

@@ -9,3 +9,11 @@ learning_rate: 0.001 # for Adam
 kernel: tuned # or reference
 dtype: float32 # or float64
 input: null # an .npz file with angles and target, or a target alone as .csv or .npy
+noise: # any is refused, since this device is ideal; qgan, qgan_training and circuit take it
+  brightness: null
+  transmittance: null
+  indistinguishability: null
+  g2: null
+  g2_distinguishable: null
+  phase_error: null
+  phase_imprecision: null

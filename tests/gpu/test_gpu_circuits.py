@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_close, cpu_backend, run_checked
 
 from workloads.base import to_host, untimed
-from workloads.photonics import UserCircuit
+from workloads.photonics import QGAN, UserCircuit
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.simulators import simulator_class
 
@@ -53,6 +53,15 @@ def test_the_example_passes_its_check_twice_running(gpu, kernel):
 def test_each_output_passes_its_check(gpu, output, space):
     workload = UserCircuit(arguments={"modes": 3, "photons": 2}, batch=2, output=output, space=space, dtype="float64")
     assert run_checked(workload, gpu)[0][output].shape == (2, workload.chain.columns.size)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [{"transmittance": 0.7}, {"phase_error": 0.1}, {"indistinguishability": 0.5, "g2": 0.1, "phase_imprecision": 0.1}],
+)
+def test_a_noisy_device_passes_its_check(gpu, noise):
+    run_checked(UserCircuit(arguments={"modes": 3, "photons": 2}, batch=2, output="clicks", noise=noise), gpu)
+    run_checked(QGAN(modes=4, photons=2, heads=2, batch=2, space="dual_rail", noise=noise), gpu)
 
 
 @pytest.mark.parametrize("gpu_name", ["cupy"])

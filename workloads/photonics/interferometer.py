@@ -1,7 +1,7 @@
 """Training interferometers: each row of the batch fits its own mesh to its own target distribution."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import ClassVar, Literal
 
@@ -15,13 +15,15 @@ from workloads.base import (
     Phase,
     Precision,
     Presentation,
+    require_choice,
     require_range,
     untimed,
 )
 from workloads.photonics.adam import Adam, adam_class
 from workloads.photonics.check.fitting import FittingStep, check_step
 from workloads.photonics.check.oracle import Chunks
-from workloads.photonics.circuits.description import Circuit, Space, check_size
+from workloads.photonics.circuits.description import Circuit, check_size
+from workloads.photonics.circuits.noise import given_fields, refuse_noise
 from workloads.photonics.circuits.states import alternate_sources
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
@@ -48,6 +50,7 @@ class Interferometer:
         kernel: `tuned`, or `reference` for plain array code.
         dtype: `float32` or `float64`.
         input: A table or `.npy` file of targets, or an `.npz` file with `target` and perhaps `angles`.
+        noise: Any is refused by name, since this workload simulates only an ideal device.
 
     Example:
         >>> from backends.numpy_backend import NumpyBackend
@@ -59,13 +62,14 @@ class Interferometer:
 
     modes: int = 8
     photons: int = 4
-    space: Space = "unbunched"
+    space: Literal["fock", "unbunched"] = "unbunched"
     batch: int = 128
     steps: int = 5
     learning_rate: float = 0.001
     kernel: Literal["tuned", "reference"] = "tuned"
     dtype: Precision = "float32"
     input: str | None = None
+    noise: dict[str, object] = field(default_factory=dict)
 
     presentation: ClassVar[Presentation] = {
         "settings": ["kernel"],
@@ -77,6 +81,9 @@ class Interferometer:
 
     def __post_init__(self) -> None:
         check_size(self)
+        require_choice("space", self.space, ("fock", "unbunched"))
+        self.noise = given_fields(self.noise)
+        refuse_noise(self.noise, "workload=interferometer", "Use workload=circuit, qgan or qgan_training")
         require_range(self, 1, math.inf, "batch", "steps")
         require_range(self, 1e-12, 100, "learning_rate")
         self.circuit = Circuit(self.modes, alternate_sources(self.modes, self.photons), self.space)

@@ -5,14 +5,17 @@ import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
 from backends import Backend
 from backends.base import install_line
-from workloads.base import parse_shape, require_range, some_of
+from workloads.base import parse_shape, require_choice, require_range, some_of
 from workloads.photonics.circuits.description import Circuit, CircuitReading, Space, check_size
+from workloads.photonics.circuits.equipping import equip_head, equip_own, for_output, for_success, loss_notes
 from workloads.photonics.circuits.mesh import layer_circuit
+from workloads.photonics.circuits.noise import read_trainable
 from workloads.photonics.circuits.states import alternate_sources
 from workloads.photonics.readout.chain import StageChain
 from workloads.photonics.readout.groups import Grouping
@@ -55,12 +58,16 @@ class QuantumLayer(CircuitModule):
         input_size: Phases `x`, on the first modes; at most `modes`.
         modes: Optical modes.
         photons: Photons, spread evenly over the modes.
-        space: `fock` for all outcomes, or `unbunched` for those with at most one photon in a mode, over their sum.
+        space: `fock` for all outcomes. `unbunched` keeps those with at most one photon in a mode, and `dual_rail` those
+            with one in each pair of modes; both divide by their sum.
         depth: Meshes behind the input's phases.
         output: `probabilities`; complex `amplitudes`; `clicks`, the probability of each pattern of threshold
             detectors; or `occupations`, the mean number of photons in each mode.
         output_size: Add the columns up to this many.
         grouping: `blocks` adds consecutive columns, and `modulo` those whose numbers differ by `output_size`.
+        noise: A Perceval `NoiseModel`, or a dict of its fields. docs/devices.md says what each does.
+        trainable_noise: Those of `brightness`, `transmittance`, `indistinguishability` and `g2` that are trained, as
+            `noise_weights`. They start at the values of `noise`, and stay in their ranges.
         kernel: `tuned`, or `reference` for plain array code.
         device, dtype: Of `weights (depth + 1, cells, 2)`, as for any torch module.
 
@@ -87,6 +94,8 @@ class QuantumLayer(CircuitModule):
         output: Output = "probabilities",
         output_size: int | None = None,
         grouping: Grouping = "blocks",
+        noise: Any = None,
+        trainable_noise: Sequence[str] | None = None,
         kernel: str = "tuned",
         device: Any = None,
         dtype: torch.dtype | None = None,
@@ -98,6 +107,8 @@ class QuantumLayer(CircuitModule):
         require_range(self, 0, modes, "input_size")
         require_range(self, 1, math.inf, "depth")
         circuit = layer_circuit(modes, photons, space, depth, input_size, None)
+        circuit = equip_own(circuit, noise, read_trainable(trainable_noise))
+        self._hardware = circuit.device
         self._set_up(StageChain(circuit, output, output_size, grouping), device, dtype)
 
     def _set_up(self, chain: StageChain, device: Any, dtype: torch.dtype | None) -> None:
@@ -129,6 +140,8 @@ class QuantumLayer(CircuitModule):
         output: Output = "probabilities",
         output_size: int | None = None,
         grouping: Grouping = "blocks",
+        noise: Any = None,
+        trainable_noise: Sequence[str] | None = None,
         kernel: str = "tuned",
         device: Any = None,
         dtype: torch.dtype | None = None,
@@ -138,13 +151,15 @@ class QuantumLayer(CircuitModule):
         For the input state `t`, an outcome `s` has the amplitude `perm U[s, t] / √(Πⱼ sⱼ!·Πⱼ tⱼ!)`.
 
         Args:
-            circuit: Made of `BS`, `PS`, `PERM`, `Unitary`, barriers and such circuits. An ideal `Experiment` or
-                `Processor` stands for its circuit.
-            input_state: The photons in each mode, as a list or a `BasicState`. None is the experiment's own.
+            circuit: Made of `BS`, `PS`, `PERM`, `Unitary`, barriers and such circuits. An `Experiment` or a
+                `Processor` also brings its noise, detectors, heralds, post-selection and photon filter.
+            input_state: The photons in each mode without a herald, as a list or a `BasicState`. None is the
+                experiment's own.
             trainable_parameters, input_parameters: The names, or prefixes of the names, of the parameters that become
                 `weights` and the input's columns. They are in the order of the list, and those of one prefix are as
                 `circuit.get_parameters()` lists them.
-            space, output, output_size, grouping, kernel, device, dtype: As for the built-in circuit.
+            noise: A `NoiseModel` replaces the experiment's own. A dict changes only the fields that it names.
+            space, output, output_size, grouping, trainable_noise, kernel, device, dtype: As for the built-in circuit.
 
         Example:
             >>> import perceval as pcvl
@@ -155,7 +170,9 @@ class QuantumLayer(CircuitModule):
         """
         from workloads.photonics.circuits.perceval_reader import read_perceval
 
-        reading = read_perceval(circuit, input_state, trainable_parameters, input_parameters, space)
+        reading = read_perceval(
+            circuit, input_state, trainable_parameters, input_parameters, space, noise, trainable_noise
+        )
         return cls.from_reading(
             reading,
             output=output,
@@ -184,8 +201,9 @@ class QuantumLayer(CircuitModule):
         CircuitModule.__init__(layer, circuit.modes, circuit.photons, circuit.space, kernel, _KERNELS)
         layer.input_size = circuit.inputs
         layer._reading = reading
-        layout = Layout(circuit, 1, 1, "float64" if dtype == torch.float64 else "float32")
+        layer._hardware = circuit.device
         chain = StageChain(circuit, output, output_size, grouping)
+        layout = Layout(chain.circuit, 1, 1, "float64" if dtype == torch.float64 else "float32")
         check_memory(layout, kernel, Backend(1), besides=chain.building_bytes())
         layer._set_up(chain, device, dtype)
         return layer
@@ -197,6 +215,7 @@ class QuantumLayer(CircuitModule):
         low, high = self.weights.new_tensor(self._reading.weight_ranges).reshape(-1, 2).T
         with torch.no_grad():
             self.weights.uniform_().mul_(high - low).add_(low)
+        self._reset_noise()
 
     def _meaning(self) -> dict[str, int | str]:
         circuit = self._pool.circuit
@@ -263,12 +282,29 @@ class QuantumLayer(CircuitModule):
             inputs = weights.new_empty((1, 0))
         pool = self._pool
         form = ResultForm((*rows_of(inputs, self.input_size), *pool.result_shape))
-        result, _ = pool.simulate(weights, 1, inputs, form)
+        result, _ = pool.simulate(weights, 1, self._widened(inputs, weights), form)
         if shots:
             if self.output == "amplitudes":
                 raise ValueError("amplitudes cannot be sampled. Leave shots out, or use another output")
             result = with_shots(result, shots)
         return result if self._is_plain else self._readout(result)
+
+    @cached_property
+    def _success_pool(self) -> SimulatorPool:
+        return SimulatorPool(for_success(replace(self._pool.circuit, device=self._hardware)), self.kernel)
+
+    def success(self, inputs: torch.Tensor | None = None) -> torch.Tensor:
+        """`(...)`: the chance that the heralds, the post-selection, the photon filter and the space all pass.
+
+        It is what the output's probabilities were divided by, and Perceval's `global_perf`.
+        """
+        weights = self.weights
+        if inputs is None and self.input_size == 0:
+            inputs = weights.new_empty((1, 0))
+        rows = rows_of(inputs, self.input_size)
+        if self.space == "fock" and not (self._hardware and self._hardware.selects):
+            return 1 + 0 * (weights.sum() + inputs.sum(dim=-1).to(weights.dtype))  # it has gradients, which are 0
+        return self._success_pool.simulate(weights, 1, self._widened(inputs, weights), ResultForm(rows))[0]
 
 
 class PhotonicGenerator(CircuitModule):
@@ -282,6 +318,7 @@ class PhotonicGenerator(CircuitModule):
         heads: Circuits, which share the image's pixels equally.
         latent_dim: Values in a latent vector; at most `modes`.
         image_shape: Channels, height and width.
+        noise, trainable_noise: As for `QuantumLayer`. A head reads the outcomes with all its photons, over their sum.
         kernel: `tuned`, `reference`, or `cropped` for only the outcomes that reach the image.
         device, dtype: Of `weights (heads, depth + 1, cells, 2)`.
 
@@ -302,6 +339,8 @@ class PhotonicGenerator(CircuitModule):
         latent_dim: int = 4,
         depth: int = 1,
         image_shape: str | int | Sequence[int] = "1x4x4",
+        noise: Any = None,
+        trainable_noise: Sequence[str] | None = None,
         kernel: str = "tuned",
         device: Any = None,
         dtype: torch.dtype | None = None,
@@ -317,7 +356,11 @@ class PhotonicGenerator(CircuitModule):
         self._image_map = ImageMap(self.image_shape, heads)
         crop = self._image_map.patch if kernel == "cropped" else None
         circuit = layer_circuit(modes, photons, space, depth, latent_dim, crop)
-        self._build(circuit, (heads, *circuit.angle_shape), device, dtype)
+        circuit = equip_head(circuit, noise, heads, read_trainable(trainable_noise))
+        self._hardware = circuit.device
+        for note in loss_notes(circuit):
+            warnings.warn(note, stacklevel=3)
+        self._build(for_output(circuit), (heads, *circuit.angle_shape), device, dtype)
 
     @property
     def _sets(self) -> int:
@@ -326,14 +369,15 @@ class PhotonicGenerator(CircuitModule):
     def probabilities(self, latent: torch.Tensor) -> torch.Tensor:
         """`(heads, batch, outcomes)`; with the `cropped` kernel, only the outcomes that reach the image."""
         shape = (self.heads, math.prod(rows_of(latent, self.latent_dim)), *self._pool.result_shape)
-        return self._pool.simulate(self.weights, self.heads, latent, ResultForm(shape))[0]
+        weights = self.weights
+        return self._pool.simulate(weights, self.heads, self._widened(latent, weights), ResultForm(shape))[0]
 
     def to_image(self, probabilities: torch.Tensor) -> torch.Tensor:
         return ResultForm((probabilities.shape[1], *self.image_shape), self._image_map).finish(probabilities)
 
     def _paint(self, weights: torch.Tensor, latent: torch.Tensor) -> tuple[torch.Tensor, Any]:
         form = ResultForm((*rows_of(latent, self.latent_dim), *self.image_shape), self._image_map)
-        return self._pool.simulate(weights, self.heads, latent, form)
+        return self._pool.simulate(weights, self.heads, self._widened(latent, weights), form)
 
     def with_probabilities(self, latent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The images, and the probabilities that they came from. Those are for reading, and have no gradient."""
@@ -355,7 +399,8 @@ class InterferometerBank(CircuitModule):
     Args:
         modes: Optical modes.
         photons: Photons, which enter modes 0, 2, 4 and so on.
-        space, kernel: As for `QuantumLayer`.
+        space: `fock` or `unbunched`.
+        kernel: As for `QuantumLayer`.
         batch: Meshes.
         device, dtype: Of `weights (batch, cells, 4)`, which holds `(θ1, φ1, θ2, φ2)` for each cell.
 
@@ -379,6 +424,7 @@ class InterferometerBank(CircuitModule):
     ) -> None:
         super().__init__(modes, photons, space, kernel, _KERNELS)
         check_size(self)
+        require_choice("space", space, ("fock", "unbunched"))
         self.batch = batch
         require_range(self, 1, math.inf, "batch")
         circuit = Circuit(modes, alternate_sources(modes, photons), space)

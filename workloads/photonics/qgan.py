@@ -1,8 +1,9 @@
 """The generator of a photonic QGAN: each head's distribution fills one patch of the image."""
 
 import math
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from typing import ClassVar, Literal
@@ -25,12 +26,21 @@ from workloads.files.arrays import ArrayFile
 from workloads.photonics.check.generator import check_generator
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.circuits.description import Circuit, Space, check_size
+from workloads.photonics.circuits.equipping import equip_head, for_output, loss_notes
 from workloads.photonics.circuits.mesh import layer_circuit, modes_for_cells
+from workloads.photonics.circuits.noise import given_fields
+from workloads.photonics.circuits.phases import draw_errors
 from workloads.photonics.readout.images import ImageMap, painter_class
 from workloads.photonics.readout.sheet import sheet
 from workloads.photonics.simulate.blocks.layout import Layout
-from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
-from workloads.photonics.simulate.simulators import simulator_class
+from workloads.photonics.simulate.memory import (
+    as_conflict,
+    require_plan,
+    simulator_bytes,
+    staging_bytes,
+    transient_bytes,
+)
+from workloads.photonics.simulate.simulators import load_simulator, new_simulator
 
 
 @dataclass
@@ -44,7 +54,7 @@ class QGAN:
     Args:
         modes: Optical modes.
         photons: Photons, spread evenly over the modes.
-        space: `fock` for all outcomes, or `unbunched` for those with at most one photon in a mode.
+        space: `fock`, `unbunched` or `dual_rail`, as for `QuantumLayer`.
         heads: Circuits, which share the image's pixels equally.
         batch: Latent vectors, and so images.
         latent_dim: Values in a latent vector; at most `modes`.
@@ -53,6 +63,7 @@ class QGAN:
         kernel: `tuned`, `reference` for plain array code, or `cropped` for only the outcomes that reach the image.
         dtype: `float32` or `float64`.
         input: An `.npz` file with `weights` and `latent`, whose shapes then set the sizes.
+        noise: Fields of Perceval's `NoiseModel`. A head reads the outcomes with all its photons, over their sum.
 
     Example:
         >>> from backends.numpy_backend import NumpyBackend
@@ -73,6 +84,7 @@ class QGAN:
     kernel: Literal["tuned", "reference", "cropped"] = "tuned"
     dtype: Precision = "float32"
     input: str | None = None
+    noise: dict[str, object] = field(default_factory=dict)
 
     presentation: ClassVar[Presentation] = {
         "settings": ["kernel"],
@@ -94,8 +106,16 @@ class QGAN:
         self.image_shape = shape_text(parse_shape(self.image_shape, 3))
         self.image_map = ImageMap(parse_shape(self.image_shape, 3), self.heads)
         crop = self.image_map.patch if self.kernel == "cropped" else None
-        self.circuit: Circuit = layer_circuit(self.modes, self.photons, self.space, self.depth, self.latent_dim, crop)
-        self.layout = Layout(self.circuit, self.heads, self.batch, self.dtype)
+        ideal = layer_circuit(self.modes, self.photons, self.space, self.depth, self.latent_dim, crop)
+        self.noise = given_fields(self.noise)
+        with as_conflict():
+            self._head = equip_head(ideal, self.noise, self.heads)
+            self.circuit: Circuit = for_output(self._head)
+            self.layout = Layout(self.circuit, self.heads, self.batch, self.dtype)
+            require_plan(self.layout)
+
+    def notes(self) -> list[str]:
+        return loss_notes(self._head)
 
     @staticmethod
     def _read_input(name: str) -> tuple[Host, Host]:
@@ -103,7 +123,7 @@ class QGAN:
         return file.get("weights", ("heads", "depth + 1", "cells", 2)), file.get("latent", ("batch", "latent_dim"))
 
     def load_kernels(self, backend: Backend) -> None:
-        simulator_class(self.kernel, backend)
+        load_simulator(self.circuit, self.kernel, backend)
         if backend.library == "torch":
             import_module("workloads.photonics.nn")
 
@@ -132,10 +152,11 @@ class QGAN:
         else:
             weights = rng.normal(0, np.pi, (self.heads, *self.circuit.angle_shape))
             latent = rng.standard_normal((self.batch, self.latent_dim))
+        latent = np.hstack([latent, draw_errors(self.circuit, self.batch, rng)])
         arrays = (backend.asarray(weights, self.dtype), backend.asarray(latent, self.dtype))
         if backend.library == "torch":
             return _GeneratorModuleTrial(self, backend, *arrays)
-        if backend.on_gpu and self.kernel != "reference":
+        if backend.on_gpu and self.kernel != "reference" and self.circuit.device is None:
             return _GeneratorGraphTrial(self, backend, *arrays)
         return _GeneratorAdjointTrial(self, backend, *arrays)
 
@@ -164,7 +185,7 @@ class _GeneratorTrial:
         self.workload = workload
         self.backend = backend
         self.weights = weights
-        self.latent = latent
+        self.latent = latent  # with any phase errors behind each vector
         self._pixels = workload.batch * workload.image_map.pixels
 
     def _forward(self) -> tuple[Array, Array, Array]:
@@ -190,7 +211,7 @@ class _GeneratorAdjointTrial(_GeneratorTrial):
 
     def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
         super().__init__(workload, backend, weights, latent)
-        self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
+        self._simulator = new_simulator(workload.layout, workload.kernel, backend)
         self._painter = painter_class(workload.kernel, backend)(workload.image_map, workload.layout, backend)
 
     def _forward(self) -> tuple[Array, Array, Array]:
@@ -231,14 +252,17 @@ class _GeneratorModuleTrial(_GeneratorTrial):
         from workloads.photonics.nn import PhotonicGenerator
 
         super().__init__(workload, backend, weights, latent)
-        names = ("modes", "photons", "space", "heads", "latent_dim", "depth", "image_shape", "kernel")
-        self._module = PhotonicGenerator(**{name: getattr(workload, name) for name in names})
+        names = ("modes", "photons", "space", "heads", "latent_dim", "depth", "image_shape", "kernel", "noise")
+        with warnings.catch_warnings(action="ignore"):  # the workload's note says the same
+            self._module = PhotonicGenerator(**{name: getattr(workload, name) for name in names})
         self._module.bind(backend, weights, workload.batch)
+        self._module.use_phase_errors(latent[:, workload.latent_dim :])
+        self._vectors = latent[:, : workload.latent_dim]
         black = backend.zeros((workload.batch, *workload.image_map.shape), workload.dtype)
         self._mean_square = partial(mse_loss, target=black)  # one node of the graph, where square().mean() is two
 
     def _forward(self) -> tuple[Array, Array, Array]:
-        image, probabilities = self._module.with_probabilities(self.latent)
+        image, probabilities = self._module.with_probabilities(self._vectors)
         return probabilities, image, self._mean_square(image)
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:

@@ -16,21 +16,25 @@ from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.check.readout import EXPECTED_OUTPUTS
 from workloads.photonics.circuits.description import FLOAT32_PHOTONS, CircuitReading, Space
 from workloads.photonics.circuits.diagram import draw
+from workloads.photonics.circuits.equipping import equip_own
 from workloads.photonics.circuits.example import example, example_sizes
+from workloads.photonics.circuits.noise import given_fields
 from workloads.photonics.circuits.parameters import as_list, prefixes_of_the_rest
+from workloads.photonics.circuits.phases import draw_errors
 from workloads.photonics.circuits.sources import check_arguments, load
 from workloads.photonics.readout.chain import ArrayReadout, StageChain
 from workloads.photonics.readout.operations import as_complex, as_pairs
 from workloads.photonics.readout.outputs import Output
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import (
-    CircuitTooLarge,
+    as_conflict,
     check_memory,
+    require_plan,
     simulator_bytes,
     staging_bytes,
     transient_bytes,
 )
-from workloads.photonics.simulate.simulators import simulator_class
+from workloads.photonics.simulate.simulators import load_simulator, new_simulator
 from workloads.protocol import Drawing
 
 _MANY_OUTCOMES = 10**7
@@ -56,17 +60,18 @@ class UserCircuit:
 
     Args:
         source: A file that Perceval saved, a unitary as plain text, or the dotted name of a function. It gives a
-            circuit, and perhaps its input state. None is an example, which needs no Perceval and takes the arguments
-            `modes` and `photons`.
+            circuit and perhaps its input state, or a whole experiment. None is an example, which needs no Perceval and
+            takes the arguments `modes` and `photons`.
         arguments: Of that function.
         input_state: The photons in each mode. It replaces the source's own.
         trainable_parameters: Prefixes of the weights' names. None is every parameter that is no input.
         input_parameters: Prefixes of the inputs' names.
-        space: `fock` for all outcomes, or `unbunched` for those with at most one photon in a mode, over their sum.
+        space: `fock`, `unbunched` or `dual_rail`, as for `QuantumLayer`.
         batch: Rows of inputs.
         kernel: `tuned`, or `reference` for plain array code.
         dtype: `float32` or `float64`.
         output: `probabilities`, `amplitudes`, `clicks` or `occupations`, as for `QuantumLayer`.
+        noise: Fields of Perceval's `NoiseModel`. Each replaces the source's own.
 
     Example:
         >>> from backends.numpy_backend import NumpyBackend
@@ -86,6 +91,7 @@ class UserCircuit:
     kernel: Literal["tuned", "reference"] = "tuned"
     dtype: Precision = "float32"
     output: Output = "probabilities"
+    noise: dict[str, object] = field(default_factory=dict)
 
     presentation: ClassVar[Presentation] = {
         "settings": ["kernel"],
@@ -100,19 +106,20 @@ class UserCircuit:
             raise ValueError(f"arguments are set by name, as workload.arguments.NAME=VALUE; got {self.arguments!r}")
         self._original: Any = None  # Perceval's circuit
         self._source_notes: tuple[str, ...] = ()
-        self.reading = self._read_example() if self.source is None else self._read(self.source)
-        self.chain = StageChain(self.reading.circuit, self.output)
-        self.circuit = self.chain.circuit
-        self.layout = Layout(self.circuit, 1, self.batch, self.dtype)
+        self.noise = given_fields(self.noise)
+        with as_conflict():
+            self.reading = self._read_example() if self.source is None else self._read(self.source)
+            self.chain = StageChain(self.reading.circuit, self.output)
+            self.circuit = self.chain.circuit
+            self.layout = Layout(self.circuit, 1, self.batch, self.dtype)
+            require_plan(self.layout)
         if self.dtype == "float32" and self.circuit.needs_float64:
             self._refuse_float32()
 
     def _refuse_float32(self) -> NoReturn:
         """float64 is advised only if it would help, which it does not if even one row cannot fit."""
-        try:
+        with as_conflict():
             check_memory(Layout(self.circuit, 1, 1, "float64"), self.kernel, Backend(1))
-        except CircuitTooLarge as error:
-            raise Conflict(str(error)) from None
         cause = f"More than {FLOAT32_PHOTONS} photons have factorials beyond float32. Use workload.dtype=float64"
         raise Conflict(" ".join([*self._size_notes(), cause]))
 
@@ -123,7 +130,8 @@ class UserCircuit:
         arguments = self.arguments or {}
         check_arguments("the example", example_sizes, arguments)
         modes, photons = example_sizes(**arguments)
-        return example(modes, photons, self.input_state, self.space)
+        reading = example(modes, photons, self.input_state, self.space)
+        return reading._replace(circuit=equip_own(reading.circuit, self.noise))
 
     def _read(self, source: str) -> CircuitReading:
         if find_spec("perceval") is None:
@@ -134,7 +142,7 @@ class UserCircuit:
         self._original = device.circuit
         self._source_notes = device.notes
         if self.input_state is None and device.input_state is None:
-            modes = device.circuit.m
+            modes = device.circuit.m - len(device.surroundings.input_heralds)
             raise ValueError(
                 f"input_state is needed, since {source} gives none. List the photons in each of its {modes} modes, "
                 f"such as 'workload.input_state=[{_sample_state(modes)}]'"
@@ -144,7 +152,7 @@ class UserCircuit:
         if trainable is None:
             trainable = prefixes_of_the_rest(list(free_parameters(device.circuit)), inputs)
         try:
-            return read_device(device, self.input_state, trainable, inputs, self.space)
+            return read_device(device, self.input_state, trainable, inputs, self.space, self.noise)
         except TypeError as error:
             raise ValueError(f"source {source}: {error}") from None
 
@@ -163,14 +171,14 @@ class UserCircuit:
         return notes + self._size_notes()
 
     def load_kernels(self, backend: Backend) -> None:
-        simulator_class(self.kernel, backend)
+        load_simulator(self.circuit, self.kernel, backend)
         if backend.library == "torch":
             import_module("workloads.photonics.nn")
 
     @property
     def _value_bytes(self) -> int:
         """The size of the weights and the inputs."""
-        return self.layout.angle_bytes + self.layout.itemsize * self.batch * self.circuit.inputs
+        return self.layout.angle_bytes + self.layout.itemsize * self.batch * self.circuit.input_width
 
     @property
     def _score_shape(self) -> tuple[int, ...]:
@@ -205,6 +213,7 @@ class UserCircuit:
             weights=backend.asarray(rng.uniform(low, high), self.dtype),
             inputs=backend.asarray(rng.uniform(0, math.tau, (self.batch, self.circuit.inputs)), self.dtype),
             scores=backend.asarray(rng.random(self._score_shape, np.float32) - 0.5, self.dtype),
+            phase_errors=backend.asarray(draw_errors(self.circuit, self.batch, rng), self.dtype),
         )
         kind = _CircuitModuleTrial if backend.library == "torch" else _CircuitAdjointTrial
         return kind(self, backend, given)
@@ -262,19 +271,21 @@ class _CircuitAdjointTrial(_CircuitTrial):
     def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
         super().__init__(workload, backend, given)
         self._readout = ArrayReadout(workload.chain, workload.dtype, backend) if workload.chain.stages else None
-        self._simulator = simulator_class(workload.kernel, backend)(workload.layout, backend)
+        self._simulator = new_simulator(workload.layout, workload.kernel, backend)
+        self._inputs = backend.xp.concatenate([given.inputs, given.phase_errors], axis=1)
+        self._own_inputs = workload.circuit.inputs
         self._grad_output = as_complex(given.scores, backend) if self._is_complex else given.scores
         self._result: Array = None  # the simulator's, from the forward pass to the backward one
 
     def _forward(self) -> Array:
-        self._result = self._simulator.forward(self.given.weights[None], self.given.inputs)
+        self._result = self._simulator.forward(self.given.weights[None], self._inputs)
         return self._readout.forward(self._result[0]) if self._readout else self._result[0]
 
     def _backward(self, loss: Array) -> tuple[Array, Array]:
         grad_result = self._readout.adjoint(self._grad_output) if self._readout else self._grad_output
         grad_weights, grad_inputs = self._simulator.backward(grad_result[None], self._result)
         self._result = None
-        return grad_weights[0], grad_inputs
+        return grad_weights[0], grad_inputs[:, : self._own_inputs]
 
 
 class _CircuitModuleTrial(_CircuitTrial):
@@ -294,6 +305,7 @@ class _CircuitModuleTrial(_CircuitTrial):
             dtype=given.weights.dtype,
         )
         self._layer.bind(backend, given.weights, workload.batch)
+        self._layer.use_phase_errors(given.phase_errors)
         self._inputs = torch.nn.Parameter(given.inputs)
         self._grad = torch.autograd.grad
 

@@ -306,9 +306,9 @@ def lossy():
     [
         (lambda: (BS() // (1, pcvl.HWP(0.3)), [1, 0]), {}, "mode 1 .*HWP acts on polarisation"),
         (lambda: (pcvl.Circuit(3) // (pcvl.Circuit(2) // pcvl.PBS()), [1, 0, 0]), {}, "PBS"),
-        (lambda: (BS() // PS(1, max_error=0.1), [1, 0]), {}, "phase noise"),
+        (lambda: (BS() // PS(1, max_error=P("e")), [1, 0], ["e"]), {}, "max_error .* cannot be a weight"),
         (lambda: (lossy(), [1, 0]), {}, "LC cannot be simulated"),
-        (lambda: (pcvl.Experiment(BS(), pcvl.NoiseModel(0.5)), [1, 0]), {}, "brightness=0.5"),
+        (lambda: (pcvl.Experiment(BS(), pcvl.NoiseModel(0.5)), [1, 0]), {"output": "amplitudes"}, "brightness.*mixed"),
         (lambda: (BS(),), {}, "input_state must list"),
         (lambda: (pcvl.TD(1), [1]), {}, "got TD"),
         (lambda: (BS(P("a") * P("b")), [1, 0], ["a", "b"]), {}, r"expression a\*b"),

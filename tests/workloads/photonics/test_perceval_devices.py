@@ -5,11 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import cpu_backend
+from helpers import cpu_backend, run_checked
 
-from workloads import run_once
 from workloads.photonics import UserCircuit
-from workloads.photonics.circuits.outcomes import list_occupations
 
 pcvl = pytest.importorskip("perceval")
 serialization = pytest.importorskip("perceval.serialization")
@@ -38,6 +36,13 @@ def changed(noise=None, least=None, then=None, **options):
     return make
 
 
+def heralded():
+    made = pcvl.Processor("SLOS", pcvl.BS(1.0), Noise(transmittance=0.8)).add_herald(0, 1)
+    made.with_input(pcvl.BasicState([2]))
+    made.min_detected_photons_filter(0)
+    return made
+
+
 def logical():
     made = pcvl.Processor("SLOS", pcvl.BS(1.0)).add_port(0, pcvl.Port(pcvl.Encoding.DUAL_RAIL, "qubit"))
     made.with_input(pcvl.LogicalState([1]))
@@ -61,19 +66,21 @@ HARMLESS = {
     "ports and a logical state": logical,
     "a processor inside another": composed,
 }
+USED = {
+    "indistinguishability": changed({"indistinguishability": 0.5}, least=2),
+    "transmittance": changed({"transmittance": 0.5}, least=1),
+    "brightness": changed({"brightness": 0.5}, least=0),
+    "g2": changed({"g2": 0.01}, least=2),
+    "phase_imprecision": changed({"phase_imprecision": 0.3}, least=2),
+    "the processor's own noise": lambda: pcvl.Processor("SLOS", changed(least=0)().experiment, noise=Noise(g2=0.02)),
+    "heralds": heralded,
+    "post-selection": changed(then=lambda made: made.set_postselection("[0] > 0")),
+    "a threshold detector": changed(least=0, then=lambda made: made.add(0, pcvl.Detector.threshold())),
+    "a lossy detector": changed(least=1, then=lambda made: made.add(0, pcvl.Detector.ppnr(wire_efficiency=0.9))),
+}
 REFUSED = {
-    "indistinguishability=0.5": changed({"indistinguishability": 0.5}, least=2),
-    "transmittance=0.5": changed({"transmittance": 0.5}, least=1),
-    "brightness=0.5": changed({"brightness": 0.5}),
-    "g2=0.01": changed({"g2": 0.01}, least=2),
-    "phase_error=0.1": changed({"phase_error": 0.1}, least=2),
-    "phase_imprecision=0.3": changed({"phase_imprecision": 0.3}, least=2),
-    "g2=0.02": lambda: pcvl.Processor("SLOS", processor().experiment, noise=Noise(g2=0.02)),
     "min_detected_photons_filter is 3": changed(least=3),
-    "heralds": changed(then=lambda made: made.add_herald(0, 1)),
-    "post-selection": changed(then=lambda made: made.set_postselection("[0] == 1")),
-    "detectors.*clicks": changed(then=lambda made: made.add(0, pcvl.Detector.threshold())),
-    "detectors": changed(then=lambda made: made.add(0, pcvl.Detector.ppnr(wire_efficiency=0.9))),
+    "passes the post-selection": changed(then=lambda made: made.set_postselection("[0] == 3")),
     "LC": changed(then=lambda made: made.add(0, pcvl.LC(0.1))),
     "TD": changed(then=lambda made: made.add(0, pcvl.TD(1))),
     "FFCircuitProvider": changed(
@@ -93,16 +100,43 @@ def workload_of(monkeypatch):
     return make
 
 
+def assert_as_perceval(workload, made):
+    results = made.probs(precision=0)["results"]
+    expected = [results[pcvl.BasicState(key)] for key in workload.chain.columns.keys()]  # noqa: SIM118
+    assert sum(expected) == pytest.approx(1)
+    np.testing.assert_allclose(run_checked(workload, cpu_backend())[0]["probabilities"], [expected], atol=1e-12)
+
+
 @pytest.mark.parametrize("make", HARMLESS.values(), ids=HARMLESS)
 def test_what_changes_nothing_gives_percevals_probabilities(make, workload_of):
     workload = workload_of(make())
-    results = make().probs(precision=0)["results"]
-    expected = [results[pcvl.BasicState(key)] for key in list_occupations(workload.circuit).tolist()]
-    np.testing.assert_allclose(run_once(workload, cpu_backend())["probabilities"], [expected], atol=1e-12)
+    assert workload.circuit.device is None
+    assert_as_perceval(workload, make())
+
+
+@pytest.mark.parametrize("make", USED.values(), ids=USED)
+def test_what_changes_the_result_gives_percevals_probabilities(make, workload_of):
+    assert_as_perceval(workload_of(make()), make())
+
+
+def test_saved_random_experiments_give_percevals_probabilities_and_pass_the_check(tmp_path):
+    from perceval_cases import perceval_answer, random_device
+
+    for seed in range(100, 125):
+        made = random_device(seed)
+        if perceval_answer(made)[1] > 1e-6:
+            serialization.serialize_to_file(made.experiment, str(tmp_path / "saved"))
+            assert_as_perceval(UserCircuit(str(tmp_path / "saved"), batch=1, kernel="reference", dtype="float64"), made)
+
+
+def test_the_workloads_noise_replaces_only_the_fields_that_it_names(workload_of):
+    own = {"transmittance": 0.5, "indistinguishability": 0.5}
+    workload = workload_of(changed(own, least=0)(), noise={"transmittance": 0.9, "g2": None})
+    assert_as_perceval(workload, changed(own | {"transmittance": 0.9}, least=0)())
 
 
 @pytest.mark.parametrize(("name", "make"), REFUSED.items(), ids=REFUSED)
-def test_what_would_change_the_result_is_refused_by_name(name, make, workload_of):
+def test_what_cannot_be_simulated_is_refused_by_name(name, make, workload_of):
     with pytest.raises(ValueError, match=name):
         workload_of(make())
 
@@ -118,18 +152,30 @@ def test_the_layer_takes_and_refuses_the_same():
 
 
 def test_what_is_harmless_depends_on_the_input_state_that_is_used(workload_of):
-    with pytest.raises(ValueError, match="indistinguishability"):
-        workload_of(HARMLESS["one distinguishable photon"](), input_state=[1, 1])
-    with pytest.raises(ValueError, match="transmittance"):
-        workload_of(HARMLESS["loss that the filter discards"](), input_state=[2, 1])
+    for name, state in (("one distinguishable photon", [1, 1]), ("loss that the filter discards", [2, 1])):
+        made = HARMLESS[name]()
+        workload = workload_of(made, input_state=state)
+        assert workload.circuit.device is not None
+        made.with_input(pcvl.BasicState(state))
+        assert_as_perceval(workload, made)
+
+
+def test_what_a_file_holds_beside_the_circuit_is_used(tmp_path):
+    made = changed({"g2": 0.1}, least=0)()
+    made.add(0, pcvl.Detector.threshold()).set_postselection("[0] == 1")
+    content = {"circuit": made.linear_circuit(), "noise": made.noise, "selection": made.post_select_fn}
+    content["detectors"] = [pcvl.Detector.threshold(), None]
+    (tmp_path / "saved").write_text(json.dumps(serialization.serialize(content)))
+    fields = {"input_state": [1, 1], "batch": 1, "kernel": "reference", "dtype": "float64"}
+    assert_as_perceval(UserCircuit(str(tmp_path / "saved"), **fields), made)
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda: [pcvl.BS(), Noise(g2=0.1)], "g2=0.1"),
-        (lambda: {"circuit": pcvl.BS(), "selection": pcvl.PostSelect("[0] == 1")}, "post-selection"),
-        (lambda: {"circuit": pcvl.BS(), "detectors": [pcvl.Detector.threshold(), None]}, "detectors"),
+        (lambda: [pcvl.BS(), Noise(g2=0.1), Noise(g2=0.2)], "2 different noise models"),
+        (lambda: {"circuit": pcvl.BS(), "selection": pcvl.PostSelect("[2] == 1")}, "post-selection names mode 2"),
+        (lambda: {"circuit": pcvl.BS(), "detectors": [pcvl.Detector.threshold()]}, "1 detectors for 2 modes"),
         (lambda: {"circuit": pcvl.BS(), "heralds": {"0": 1}}, "heralds"),
         (lambda: {"experiment": processor().experiment, "noise": {"g2": 0.1}}, "noise"),
         (lambda: changed(least=3)().experiment, "min_detected_photons_filter"),

@@ -105,9 +105,9 @@ def test_each_form_that_perceval_saves_gives_the_same_circuit(form, tmp_path, re
         (lambda: pickle.dumps([1]), "pickle"),
         (lambda: as_json(pcvl.BasicState(STATE)).encode(), "must give one Perceval circuit"),
         (lambda: as_json([three_modes(), three_modes()]).encode(), "got Circuit, Circuit"),
-        (lambda: as_json(experiment(noise=pcvl.NoiseModel(0.5))).encode(), "noise model cannot be simulated"),
+        (lambda: as_json(experiment(noise=pcvl.NoiseModel(g2=0.9))).encode(), "brightness times g2"),
         (lambda: as_json(experiment().add(0, pcvl.LC(0.1))).encode(), "LC cannot be simulated"),
-        (lambda: as_json(experiment().add(0, pcvl.Detector.threshold())).encode(), "detectors cannot"),
+        (lambda: as_json([three_modes(), pcvl.Detector.threshold()]).encode(), "1 detectors for 3 modes"),
         (lambda: as_json(pcvl.Circuit(3).add(0, pcvl.HWP(0.3))).encode(), "HWP"),
     ],
 )

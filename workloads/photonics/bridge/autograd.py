@@ -18,6 +18,7 @@ import torch
 from backends import Backend
 from backends.torch_backend import backend_for, share_threads
 from workloads.photonics.bridge import private, transforms
+from workloads.photonics.bridge.device_ops import DeviceOps, PhaseNoiseOps, torch_ops_for
 from workloads.photonics.bridge.engines import ANY_DEVICE, Engine
 from workloads.photonics.bridge.torch_ops import TorchOps
 from workloads.photonics.circuits.description import Circuit
@@ -94,8 +95,8 @@ class SimulatorPool:
         return SimulatorPool, (self.circuit, self.kernel)
 
     @cached_property
-    def torch_ops(self) -> TorchOps:
-        return TorchOps(self.circuit)
+    def torch_ops(self) -> TorchOps | DeviceOps | PhaseNoiseOps:
+        return torch_ops_for(self.circuit)
 
     def lease(self, weights: torch.Tensor, sets: int, batch: int) -> "Lease":
         """An idle simulator that suits the call, or else a new one."""
@@ -224,7 +225,7 @@ def _in_torch_ops(
     pool: SimulatorPool, sets: int, batch: int, form: ResultForm, weights: torch.Tensor, inputs: torch.Tensor
 ) -> torch.Tensor:
     angles = weights.reshape(sets, *pool.circuit.angle_shape)
-    return form.finish(pool.torch_ops.result(angles, inputs.reshape(batch, pool.circuit.inputs)))
+    return form.finish(pool.torch_ops.result(angles, inputs.reshape(batch, pool.circuit.input_width)))
 
 
 class _Simulate(torch.autograd.Function):

@@ -11,7 +11,7 @@ from backends import Array, Backend
 from backends.torch_backend import TorchBackend
 from workloads.photonics.readout.images import ImageMap, Painter, painter_class
 from workloads.photonics.simulate.blocks.layout import Layout
-from workloads.photonics.simulate.simulators import simulator_class
+from workloads.photonics.simulate.simulators import new_simulator
 
 ANY_DEVICE = TorchBackend(1)  # for array code on tensors, wherever they are
 ANY_DEVICE.xp = array_api_compat.torch  # set now, since torch.compile cannot follow an import
@@ -44,11 +44,11 @@ class Engine:
             self.unwrap = partial(torch.Tensor.numpy, force=True)
             self.wrap = torch.from_numpy
         self._backend = backend
-        self._simulator = simulator_class(kernel, backend)(layout, backend)
+        self._simulator = new_simulator(layout, kernel, backend)
         self._painter: Painter | None = None
         circuit = layout.circuit
         self._angle_shape = (layout.sets, *circuit.angle_shape)
-        self._input_shape = (layout.batch, circuit.inputs)
+        self._input_shape = (layout.batch, circuit.input_width)
         self.sets = layout.sets
         self.batch = layout.batch
         self._result_shape = (layout.sets, layout.batch, *circuit.result_shape)

@@ -11,13 +11,12 @@ _FROM_PERCEVAL = "call QuantumLayer.from_perceval(circuit, input_state, trainabl
 FOR_ANY_LAYER = {
     "builder": "pass builder.to_pcvl_circuit() to QuantumLayer.from_perceval",
     "experiment": "pass it to QuantumLayer.from_perceval, in the circuit's place",
-    "computation_space": 'use space="fock" or space="unbunched"',
-    "no_bunching": 'use space="fock" or space="unbunched"',
+    "computation_space": 'use space="fock", "unbunched" or "dual_rail"',
+    "no_bunching": 'use space="fock", "unbunched" or "dual_rail"',
     "measurement_strategy": 'use output="probabilities", "amplitudes", "clicks" or "occupations", and space=',
     "return_object": "leave it out: the result is a tensor, and output_keys names its columns",
     "amplitude_encoding": "leave it out: inputs are always phases",
-    "noise": "leave it out: only ideal devices are simulated",
-    "n_phase_error_samples": "leave it out: only ideal devices are simulated",
+    "n_phase_error_samples": "leave it out: each row draws its own errors, so repeat the rows and take their mean",
 }
 FOR_THE_MESH = FOR_ANY_LAYER | {
     "n_photons": "use photons=",

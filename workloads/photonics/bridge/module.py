@@ -10,7 +10,9 @@ from backends import Backend
 from workloads.base import require_choice
 from workloads.photonics.bridge import private
 from workloads.photonics.bridge.autograd import SimulatorPool
+from workloads.photonics.bridge.noise import FurtherInputs, present_noise, starting_weights
 from workloads.photonics.circuits.description import Circuit, Space
+from workloads.photonics.circuits.hardware import Device
 
 
 class CircuitModule(torch.nn.Module):
@@ -18,6 +20,9 @@ class CircuitModule(torch.nn.Module):
 
     A module that an earlier release pickled has only that release's attributes, so a new one needs a class default.
     """
+
+    _hardware: Device | None = None  # all of it, though the simulators get only what changes their result
+    _further: FurtherInputs | None = None
 
     def __init__(self, modes: int, photons: int, space: Space, kernel: str, kernels: tuple[str, ...]) -> None:
         super().__init__()
@@ -31,17 +36,52 @@ class CircuitModule(torch.nn.Module):
     def _build(self, circuit: Circuit, shape: tuple[int, ...], device: Any, dtype: torch.dtype | None) -> None:
         self._pool = SimulatorPool(circuit, self.kernel)
         self.weights = torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        if circuit.input_width > circuit.inputs:
+            self._further = FurtherInputs(circuit)
+        if self.trainable_noise:
+            self.noise_weights = torch.nn.Parameter(self.weights.new_empty(len(self.trainable_noise)))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         torch.nn.init.normal_(self.weights, std=math.pi)
+        self._reset_noise()
+
+    def _reset_noise(self) -> None:
+        if self._hardware and self._hardware.trainable:
+            with torch.no_grad():
+                self.noise_weights.copy_(self.noise_weights.new_tensor(starting_weights(self._hardware)))
+
+    @property
+    def trainable_noise(self) -> list[str]:
+        """The field of the noise that each entry of `noise_weights` stands for."""
+        return list(self._hardware.trainable) if self._hardware else []
+
+    @property
+    def noise(self) -> dict[str, float]:
+        """The present values, by the names of Perceval's `NoiseModel`."""
+        return present_noise(self._hardware or Device(), self.noise_weights if self.trainable_noise else None)
+
+    def _widened(self, inputs: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        """The inputs as the simulator takes them."""
+        if self._further is None:
+            return inputs
+        return self._further(inputs, weights, self.noise_weights if self.trainable_noise else None)
 
     def extra_repr(self) -> str:
-        return f"modes={self.modes}, photons={self.photons}, space={self.space}, kernel={self.kernel}"
+        sizes = f"modes={self.modes}, photons={self.photons}, space={self.space}, kernel={self.kernel}"
+        changes = self._hardware.noise.changes() if self._hardware else {}
+        fixed = [f"{name}={value:g}" for name, value in changes.items() if name not in self.trainable_noise]
+        trained = [f"trainable_noise={self.trainable_noise}"] if self.trainable_noise else []
+        return ", ".join([sizes, *fixed, *trained])
 
     def _meaning(self) -> dict[str, int | str]:
         """What the weights were trained for, and their shape does not show."""
-        return {"photons": self.photons, "space": self.space, "inputs": self._pool.circuit.inputs}
+        meaning: dict[str, int | str] = {
+            "photons": self.photons,
+            "space": self.space,
+            "inputs": self._pool.circuit.inputs,
+        }
+        return meaning | {"trainable_noise": str(self.trainable_noise)} if self.trainable_noise else meaning
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """The circuit goes into the dict's metadata, beside torch's own version numbers: it adds no key."""
@@ -83,6 +123,11 @@ class CircuitModule(torch.nn.Module):
         self.weights = torch.nn.Parameter(weights)
         self._pool.fixed_backend = backend
         self._pool.lease(weights, self._sets, batch)
+
+    def use_phase_errors(self, shares: torch.Tensor) -> None:
+        """For the workloads, which draw them from the case's generator."""
+        if self._further is not None:
+            self._further.phase_errors = shares
 
     def gradient(self, loss: torch.Tensor) -> torch.Tensor:
         return torch.autograd.grad(loss, self.weights)[0]

@@ -62,9 +62,8 @@ def _apply_matrix(light: torch.Tensor, layer: Layer) -> torch.Tensor:
     return torch.cat([light[..., : layer.upper.start], mixed, light[..., layer.upper.stop :]], dim=-1)
 
 
-class TorchOps:
+class TorchOptics:
     def __init__(self, circuit: Circuit) -> None:
-        self._circuit = circuit
         self._layers = layers_of(circuit)
         self._partners = np.array([_partners(layer, circuit.modes) for layer in self._layers], np.int64)
         self._tables = {}
@@ -73,10 +72,8 @@ class TorchOps:
             if own:
                 self._tables[source] = _AngleTable(own, circuit.modes, count)
         self._entrance = np.equal.outer(circuit.sources, range(circuit.modes)) * np.array(circuit.entrance)[:, None]
-        self._levels = ancestry(circuit)
-        self._bunching = bunching(self._levels[-1].outcomes)
 
-    def _light(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    def light(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         values = {FIXED: angles.new_zeros((1, 1, 1)), WEIGHT: angles.flatten(1)[:, None], INPUT: inputs[None]}
         factors = {source: iter(table.factors(values[source])) for source, table in self._tables.items()}
         all_partners = torch.as_tensor(self._partners, device=angles.device)
@@ -93,6 +90,14 @@ class TorchOps:
         # Adding empty sums gives the light all its rows, and makes it depend on both even if no element does.
         return light + (values[WEIGHT][..., :0].sum(-1) + values[INPUT][..., :0].sum(-1))[..., None, None]
 
+
+class TorchOps:
+    def __init__(self, circuit: Circuit) -> None:
+        self._circuit = circuit
+        self._optics = TorchOptics(circuit)
+        self._levels = ancestry(circuit)
+        self._bunching = bunching(self._levels[-1].outcomes)
+
     def _top_level(self, light: torch.Tensor) -> torch.Tensor:
         """`cₖ(s) = Σⱼ V[j, k]·cₖ₋₁(s - j)`, from `c₀ = 1` up to all photons."""
         amplitudes = torch.ones_like(light[:, :, 0, :1])
@@ -108,7 +113,7 @@ class TorchOps:
 
     def result(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         """As `Simulator.forward`."""
-        amplitudes = self._top_level(self._light(angles, inputs))
+        amplitudes = self._top_level(self._optics.light(angles, inputs))
         factors = torch.as_tensor(self._bunching, dtype=angles.dtype, device=angles.device)
         if self._circuit.amplitudes:
             return torch.stack([amplitudes.real, amplitudes.imag], dim=-1) * factors.sqrt()[:, None]

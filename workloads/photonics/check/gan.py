@@ -17,7 +17,7 @@ from workloads.base import Host, Outputs, expect_small
 from workloads.photonics.check.bounds import check_gradient, expect_shapes
 from workloads.photonics.check.generator import check_image, divisor, middle
 from workloads.photonics.check.losses import KINKS, check_loss, cross_entropy, energy
-from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
+from workloads.photonics.check.oracle import Chunks, solver_for
 from workloads.photonics.check.scores import mean_distance
 from workloads.photonics.circuits.description import Circuit
 
@@ -112,12 +112,12 @@ class TrainingJudge:
         shown = min(images.shape[-1], circuit.states)
         pixels = middle(images.shape[-1], shown)
         outcomes = middle(circuit.states, shown)
-        expansion = expansion_for(circuit, None if circuit.window is None else range(circuit.states)[outcomes])
+        solver = solver_for(circuit, None if circuit.window is None else range(circuit.states)[outcomes])
         kept = outcomes if circuit.window is None else slice(None)
 
         def solve(rows: slice) -> tuple[Host, Host | float]:
             head, sample = np.divmod(np.arange(rows.start, rows.stop), batch)
-            solution = Solution(circuit, expansion, weights[head], latent[sample])
+            solution = solver(weights[head], latent[sample], head)
             p = solution.probabilities[:, kept]
             x = p / divisor(p)
             images[sample, head, pixels] = x
@@ -137,7 +137,7 @@ class TrainingJudge:
 
     def check_samples(self, outputs: Outputs, count: int) -> float:
         """Returns the largest error of a pixel."""
-        expect_shapes(outputs, images=(count, *self._image_shape), latent=(count, self._circuit.inputs))
+        expect_shapes(outputs, images=(count, *self._image_shape), latent=(count, self._circuit.input_width))
         expected, _ = self._solve(outputs["weights"], outputs["latent"])
         return check_image(outputs["images"].reshape(expected.shape), expected, "images of the weights and latent")
 

@@ -7,8 +7,8 @@ import numpy as np
 from workloads.base import TOLERANCE, Host, Outputs, expect_small
 from workloads.photonics.check.bounds import check_gradient, expect_shapes
 from workloads.photonics.check.optics import LightPath
-from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
-from workloads.photonics.check.readout import EXPECTED_OUTPUTS
+from workloads.photonics.check.oracle import Chunks, Solution, solver_for
+from workloads.photonics.check.readout import expected_output
 from workloads.photonics.circuits.description import Circuit
 
 
@@ -18,6 +18,7 @@ class PassArguments(NamedTuple):
     weights: Host
     inputs: Host
     scores: Host  # g, in the shape of the output y; a complex number is a pair of reals
+    phase_errors: Host  # (batch, draws), as shares of their largest; there may be none
 
 
 class KnownUnitary(NamedTuple):
@@ -36,27 +37,32 @@ def check_reading(circuit: Circuit, known: KnownUnitary) -> None:
 
 
 def _expect_light(solution: Solution) -> None:
-    """Where interference leaves no unbunched light, the probabilities are rounding errors over their sum."""
-    if solution.circuit.space == "unbunched" and solution.totals.min() < 1e-24:
-        raise AssertionError(
-            f"probabilities: only {solution.totals.min():.1g} of the light is unbunched, so their sum cannot be "
-            "divided by. Use space=fock"
-        )
+    """Where interference leaves no light that is selected, the probabilities are rounding errors over their sum."""
+    if solution.totals.min() >= 1e-24:
+        return
+    is_ideal = solution.circuit.device is None
+    passing, cure = ("is unbunched", "Use space=fock") if is_ideal else ("passes the selection", "Select less")
+    raise AssertionError(
+        f"probabilities: only {solution.totals.min():.1g} of the light {passing}, so their sum cannot be "
+        f"divided by. {cure}"
+    )
 
 
 def check_pass(outputs: Outputs, name: str, given: PassArguments, chunks: Chunks) -> dict[str, float]:
     """`name` is the choice of `output`, and its key among the `outputs`."""
     circuit = chunks.circuit
-    weights, inputs, scores = given
+    weights, inputs, scores, phase_errors = given
     shapes = {name: scores.shape[:2], "loss": (), "grad_weights": weights.shape, "grad_inputs": inputs.shape}
     expect_shapes(outputs, **shapes)
-    expansion = expansion_for(circuit)
-    output = EXPECTED_OUTPUTS[name](circuit)
+    solve = solver_for(circuit)
+    output = expected_output(name, circuit)
     term_sizes = np.zeros(len(inputs))  # for each row, the length of the vector of the loss's terms
     for_inputs = np.zeros(inputs.shape)
 
     def judge(rows: slice) -> tuple[float, float, Host]:
-        solution = Solution(circuit, expansion, np.tile(weights, (rows.stop - rows.start, 1)), inputs[rows])
+        count = rows.stop - rows.start
+        all_inputs = np.hstack([inputs[rows], phase_errors[rows]])
+        solution = solve(np.tile(weights, (count, 1)), all_inputs, np.zeros(count, int))
         _expect_light(solution)
         y = output.values(solution)
         error = output.judge(name, outputs[name][rows], y, solution)

@@ -10,7 +10,7 @@ import numpy as np
 
 from workloads.base import TOLERANCE, Host, Outputs, expect_small, relative_error
 from workloads.photonics.check.bounds import check_gradient, check_probabilities, expect_shapes, signed_root
-from workloads.photonics.check.oracle import Chunks, Solution, expansion_for
+from workloads.photonics.check.oracle import Chunks, solver_for
 
 
 def middle(length: int, count: int) -> slice:
@@ -53,7 +53,7 @@ def check_image(image: Host, expected: Host, name: str = "image") -> float:
 def check_generator(
     outputs: Outputs, weights: Host, latent: Host, image_shape: tuple[int, ...], chunks: Chunks
 ) -> dict[str, float]:
-    """Row `head * batch + sample` is one head on one latent vector."""
+    """Row `head * batch + sample` is one head on one latent vector, which any phase errors follow."""
     circuit = chunks.circuit
     heads = len(weights)
     batch = len(latent)
@@ -67,14 +67,14 @@ def check_generator(
     shown = min(image.shape[-1], states)
     pixels = middle(image.shape[-1], shown)
     outcomes = middle(states, shown)
-    expansion = expansion_for(circuit, range(states)[outcomes] if cropped else None)
+    solve = solver_for(circuit, range(states)[outcomes] if cropped else None)
     kept = slice(None) if cropped else outcomes
     expected_image = np.zeros(image.shape)
     expected_grad = np.zeros(weights.shape)
 
     def judge(rows: slice) -> tuple[Host, Host]:
         head, sample = np.divmod(np.arange(rows.start, rows.stop), batch)
-        solution = Solution(circuit, expansion, weights[head], latent[sample])
+        solution = solve(weights[head], latent[sample], head)
         p = solution.probabilities[:, kept]
         seen = image[sample, head, pixels]
         expected_image[sample, head, pixels] = p / divisor(p)

@@ -15,14 +15,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from workloads.base import Host
+from workloads.photonics.check.detectors import listed_space, top_level
 from workloads.photonics.check.optics import LightPath
 from workloads.photonics.check.window import SomeOutcomes
-from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.description import Circuit, count_outcomes
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 2**22  # small rows are taken together up to this size, to spread NumPy's overhead
@@ -110,6 +111,20 @@ class Solution:
         return self._path.gradients(grad_light)
 
 
+def solver_for(circuit: Circuit, window: range | None = None) -> Callable[[Host, Host, Host], Any]:
+    """What gives the `Solution`, or a device's, for some rows: from their angles, inputs, and heads' numbers."""
+    if circuit.device is not None:
+        from workloads.photonics.check.device import DeviceOracle  # starts numba
+
+        return DeviceOracle(circuit)
+    expansion = expansion_for(circuit, window)
+    return lambda angles, inputs, _heads: Solution(circuit, expansion, angles, inputs)
+
+
+def _device_outcomes(circuit: Circuit) -> list[int]:
+    return [count_outcomes(circuit.modes, k, listed_space(circuit)) for k in range(top_level(circuit) + 1)]
+
+
 @dataclass(frozen=True)
 class Chunks:
     """How the oracle goes through `rows` rows with at most `threads` threads, and the memory that this takes."""
@@ -121,8 +136,12 @@ class Chunks:
     @cached_property
     def _row_bytes(self) -> int:
         circuit = self.circuit
-        sizes = circuit.level_sizes
-        permanents = 16 * (sum(sizes) + max(sizes[:-1]))  # all levels, and the gradient of one
+        if circuit.device is None:
+            sizes = circuit.level_sizes
+            permanents = 16 * (sum(sizes) + max(sizes[:-1]))  # all levels, and the gradient of one
+        else:  # the sum, its gradient, and a term's steps; with g2, each photon's steps hold many levels
+            copies = 8 + (2 * circuit.photons if circuit.device.emits_pairs else 0)
+            permanents = 16 * (copies * sum(_device_outcomes(circuit)) + 3 * circuit.device.detections)
         probabilities = 2 * 8 * circuit.outputs  # and their gradient
         amplitudes = 3 * 16 * circuit.outputs if circuit.amplitudes else 0  # their gradient, and a temporary array
         values = 4 * 8 * (circuit.weight_count + circuit.inputs)
@@ -142,6 +161,8 @@ class Chunks:
         circuit = self.circuit
         factorials = 8 * circuit.outputs if circuit.space == "fock" else 0
         terms = 0 if circuit.window is None else 16 * sum(k * size for k, size in enumerate(circuit.level_sizes))
+        if circuit.device is not None:  # the detections, as Python's objects
+            terms = 16 * sum(_device_outcomes(circuit)) + circuit.device.detections * (400 + 24 * circuit.modes)
         return factorials + terms + self._workers * self._length * self._row_bytes
 
     def map(self, judge: Callable[[slice], Result]) -> Iterator[Result]:

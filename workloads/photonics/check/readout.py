@@ -7,6 +7,7 @@ import numpy as np
 
 from workloads.base import Host
 from workloads.photonics.check.bounds import check_amplitudes, check_sums
+from workloads.photonics.check.detectors import counting
 from workloads.photonics.check.oracle import Solution
 from workloads.photonics.circuits.description import Circuit
 
@@ -24,7 +25,8 @@ class ExpectedOutput:
     terms: float = 1  # the most probabilities that are added up in a column
 
     def __init__(self, circuit: Circuit) -> None:
-        pass
+        if circuit.device is not None:
+            self.terms = np.bincount(counting(circuit).columns).max()
 
     @staticmethod
     def peak_bytes(circuit: Circuit) -> int:
@@ -58,13 +60,22 @@ class _ExpectedClicks(ExpectedOutput):
     """The first outcome to cause a pattern has all spare photons in its lowest mode. Those outcomes give the order."""
 
     def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        self._patterns = self._of_the_ideal(circuit) if circuit.device is None else self._of_the_device(circuit)
+        self.terms *= np.bincount(self._patterns).max()
+
+    @staticmethod
+    def _of_the_device(circuit: Circuit) -> Host:
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(clicks.tobytes(), len(numbers)) for clicks in counting(circuit).keys > 0])
+
+    @staticmethod
+    def _of_the_ideal(circuit: Circuit) -> Host:
         modes = photon_modes(circuit)
         is_spare = modes[:, 1:] == modes[:, :-1]
         modes[:, 1:] = np.where(is_spare, modes[:, :1], modes[:, 1:])
         modes.sort(axis=1)
-        _, patterns, members = np.unique(modes, axis=0, return_inverse=True, return_counts=True)
-        self._patterns = patterns.ravel()
-        self.terms = members.max()
+        return np.unique(modes, axis=0, return_inverse=True)[1].ravel()
 
     @staticmethod
     def peak_bytes(circuit: Circuit) -> int:
@@ -101,6 +112,26 @@ class _ExpectedOccupations(ExpectedOutput):
         for modes in self._by_photon:
             for_probabilities += g[:, modes]
         return solution.gradients(for_probabilities)
+
+
+class _ExpectedMeanCounts(ExpectedOutput):
+    """The occupations on a device: the mean of what each detector shows."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self._keys = counting(circuit).keys
+        self.terms = len(counting(circuit).columns)
+
+    def values(self, solution: Solution) -> Host:
+        return solution.probabilities @ self._keys
+
+    def gradients(self, g: Host, solution: Solution) -> tuple[Host, Host]:
+        return solution.gradients(g @ self._keys.T)
+
+
+def expected_output(name: str, circuit: Circuit) -> ExpectedOutput:
+    if name == "occupations" and circuit.device is not None:
+        return _ExpectedMeanCounts(circuit)
+    return EXPECTED_OUTPUTS[name](circuit)
 
 
 EXPECTED_OUTPUTS: dict[str, type[ExpectedOutput]] = {

@@ -1,18 +1,23 @@
 """The description of a circuit: its modes, its photons and its optical elements."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from workloads.base import Host, require_range
+from workloads.photonics.circuits.hardware import EMISSIONS, Device
 
-Space: TypeAlias = Literal["fock", "unbunched"]
+Space: TypeAlias = Literal["fock", "unbunched", "dual_rail"]
 MAX_MODES = 4096
 MAX_PHOTONS = 64
 FLOAT32_PHOTONS = 28  # with more, Πⱼ sⱼ! and the squares that it multiplies leave float32's range
 
 PHASE, SPLITTER, MATRIX = range(3)  # the kinds of element
 FIXED, WEIGHT, INPUT = range(3)  # where an element's angle comes from
+
+
+class CircuitTooLarge(MemoryError, ValueError):
+    """Raised before anything is allocated."""
 
 
 class Element(NamedTuple):
@@ -60,6 +65,8 @@ class Layer(NamedTuple):
 def count_outcomes(modes: int, photons: int, space: Space) -> int:
     if photons == 0:
         return 1
+    if space == "dual_rail":
+        return 2**photons if modes == 2 * photons else 0
     return math.comb(modes + photons - 1 if space == "fock" else modes, photons)
 
 
@@ -86,10 +93,50 @@ class Circuit:
     elements: tuple[Element, ...] | None = None
     weights: int = 0  # how many the elements take
     amplitudes: bool = False  # whether a simulator gives them, in place of probabilities
+    device: Device | None = None  # None is an ideal one; `equipping.equip` sets it, and the dual-rail space needs one
 
     @property
     def photons(self) -> int:
         return len(self.sources)
+
+    @property
+    def most_photons(self) -> int:
+        """With `g2`, each photon may come with a second one."""
+        return 2 * self.photons if self.device and self.device.emits_pairs else self.photons
+
+    @property
+    def lit_modes(self) -> tuple[int, ...]:
+        """Each mode that photons enter, once."""
+        return tuple(sorted(set(self.sources)))
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether outcomes may be rejected, so that the others are divided by their sum."""
+        return self.space != "fock" or bool(self.device and self.device.selects)
+
+    @property
+    def chances(self) -> int:
+        """How many chances describe the source and the loss. simulate/device/source.py lists them."""
+        return 1 + len(EMISSIONS) + self.photons + 1
+
+    @property
+    def input_width(self) -> int:
+        """A simulator takes the inputs, then each head's phase errors, and then the chances if the noise is trained."""
+        if self.device is None:
+            return self.inputs
+        return self.inputs + self.device.heads * self.device.draws + (self.chances if self.device.trainable else 0)
+
+    def ideal(self) -> "Circuit":
+        """The same optics and photons with no device and no selection, giving probabilities."""
+        return replace(self, space="fock", device=None, amplitudes=False)
+
+    def without_idle_device(self) -> "Circuit":
+        """The circuit with no device, if that changes nothing. With all photons there, a filter passes everything."""
+        device = self.device
+        if device is None or self.space == "dual_rail" or device.gives_success:
+            return self
+        acts = device.source_noise or device.has_phase_noise or device.detectors or device.heralds
+        return self if acts or device.postselection else replace(self, device=None)
 
     @property
     def is_mesh(self) -> bool:
@@ -109,7 +156,7 @@ class Circuit:
 
     @property
     def states(self) -> int:
-        return self.level_size(self.photons)
+        return self.level_size(self.photons) if self.device is None else self.device.columns
 
     @property
     def outputs(self) -> int:
@@ -131,7 +178,7 @@ class Circuit:
 
     @property
     def needs_float64(self) -> bool:
-        return self.space == "fock" and self.photons > FLOAT32_PHOTONS
+        return self.space == "fock" and self.most_photons > FLOAT32_PHOTONS
 
     def level_size(self, photons: int) -> int:
         return count_outcomes(self.modes, photons, self.space)

@@ -96,7 +96,7 @@ def layer_circuit(modes: int, photons: int, space: Space, depth: int, inputs: in
     if crop is not None:
         states = count_outcomes(modes, photons, space)
         if space != "fock":
-            raise Conflict("kernel=cropped needs space=fock: unbunched probabilities are divided by the sum of all")
+            raise Conflict("kernel=cropped needs space=fock: any other's probabilities are divided by the sum of all")
         if states >= 2**62:
             raise Conflict("kernel=cropped numbers its outcomes with 62 bits. Lower photons or modes")
         window = range(states)[middle(states, crop)]

@@ -10,6 +10,7 @@ Two phases, or two splitters, in a row add their angles. So a sum of parameters 
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,8 +28,11 @@ from workloads.photonics.circuits.description import (
     Element,
     Space,
 )
-from workloads.photonics.circuits.devices import PercevalDevice, find_device, perceval, require_ideal
+from workloads.photonics.circuits.devices import PercevalDevice, find_device, perceval, response_of
+from workloads.photonics.circuits.equipping import equip
+from workloads.photonics.circuits.hardware import Device, Heralds, Shifter
 from workloads.photonics.circuits.mesh import THETA_SCALE
+from workloads.photonics.circuits.noise import read_noise, read_trainable
 from workloads.photonics.circuits.parameters import (
     ParameterOrder,
     Prefixes,
@@ -53,43 +57,94 @@ def read_perceval(
     trainable_parameters: Prefixes = (),
     input_parameters: Prefixes = (),
     space: Space = "fock",
+    noise: Any = None,
+    trainable_noise: Prefixes = (),
 ) -> CircuitReading:
     """Reads a circuit, an experiment or a processor. It raises `ValueError`, or `TypeError` for any other object."""
     if not isinstance(circuit, perceval.ACircuit) and not hasattr(circuit, "components"):
         raise _no_circuit(circuit)
-    return read_device(find_device(circuit), input_state, trainable_parameters, input_parameters, space)
+    device = find_device(circuit)
+    return read_device(device, input_state, trainable_parameters, input_parameters, space, noise, trainable_noise)
 
 
 def read_device(
-    device: PercevalDevice, input_state: Any, trainable_parameters: Prefixes, input_parameters: Prefixes, space: Space
+    device: PercevalDevice,
+    input_state: Any,
+    trainable_parameters: Prefixes,
+    input_parameters: Prefixes,
+    space: Space,
+    noise: Any = None,
+    trainable_noise: Prefixes = (),
 ) -> CircuitReading:
-    """`input_state` replaces the device's own, unless it is None."""
+    """`input_state` replaces the device's own, unless it is None. `noise` changes its own, as `read_noise` says."""
     circuit = device.circuit
     _check_circuit(circuit)
-    state = device.input_state if input_state is None else input_state
-    sources = sources_of(_occupations(state), circuit.m, space)
-    require_ideal(device, len(sources))
+    own = device.surroundings
+    counts = _occupations(device.input_state if input_state is None else input_state)
+    has_all_modes = input_state is None and isinstance(counts, list) and len(counts) == circuit.m
+    if own.input_heralds and not has_all_modes:
+        counts = _with_heralds(counts, own.input_heralds, circuit.m)
+    sources = sources_of(counts, circuit.m, space)
+    surroundings = replace(own, noise=read_noise(noise, own.noise), trainable=read_trainable(trainable_noise))
+    most_photons = 2 * len(sources) if surroundings.emits_pairs else len(sources)
+    responses = tuple(response_of(detector, most_photons) for detector in device.detectors)
+    surroundings = replace(surroundings, detectors=responses if any(responses) else ())
 
     names = list(free_parameters(circuit))
     prefixes = (as_list(trainable_parameters), as_list(input_parameters))
     order = order_parameters(names, *prefixes)
-    reading = _describe(circuit, sources, space, order)
+    reading = _describe(circuit, sources, space, surroundings, order)
     released_order = order_by_prefix_alone(names, *prefixes)
     if released_order is None or released_order == order:
         return reading
-    return reading._replace(other_order=_describe(circuit, sources, space, released_order))
+    return reading._replace(other_order=_describe(circuit, sources, space, surroundings, released_order))
 
 
 def free_parameters(circuit: Component) -> dict[str, Parameter]:
     return {parameter.name: parameter for parameter in circuit.get_parameters() if not parameter.fixed}
 
 
-def _describe(circuit: Component, sources: tuple[int, ...], space: Space, order: ParameterOrder) -> CircuitReading:
+def _with_heralds(counts: Any, heralds: Heralds, modes: int) -> Any:
+    """An input state leaves the heralded modes out. This puts them in."""
+    if not isinstance(counts, Iterable):
+        return counts
+    full = counts.tolist() if hasattr(counts, "tolist") else list(counts)
+    if len(full) + len(heralds) != modes:
+        raise ValueError(
+            f"input_state has length {len(full)}, but {modes - len(heralds)} of the circuit's {modes} modes have no "
+            "herald. Give the number of photons in each of those"
+        )
+    for mode, photons in heralds:
+        full.insert(mode, photons)
+    return full
+
+
+def _max_error(shifter: Component, places: Places) -> float:
+    constant, factors = _linear_form(shifter._max_error, places)
+    if factors:
+        raise ValueError(f"the max_error of a PS cannot be a weight or an input. Give {some_of(factors)} a fixed value")
+    return constant
+
+
+def _describe(
+    circuit: Component, sources: tuple[int, ...], space: Space, surroundings: Device, order: ParameterOrder
+) -> CircuitReading:
     parameters = free_parameters(circuit)
     places = _places(parameters, order)
-    elements = tuple(element for modes, part in circuit for element in _elements(part, modes[0], places))
+    elements: list[Element] = []
+    shifters = []
+    for modes, part in circuit:
+        first = len(elements)
+        elements.extend(_elements(part, modes[0], places))
+        if isinstance(part, perceval.PS):
+            shifters.append(Shifter(modes[0], first, len(elements), _max_error(part, places)))
+    with_shifters = replace(surroundings, shifters=tuple(shifters))
+    device = with_shifters if with_shifters.has_phase_noise else surroundings
+    ours = Circuit(
+        circuit.m, sources, space, inputs=len(order.inputs), elements=tuple(elements), weights=len(order.weights)
+    )
     return CircuitReading(
-        Circuit(circuit.m, sources, space, inputs=len(order.inputs), elements=elements, weights=len(order.weights)),
+        ours if device == Device() and space != "dual_rail" else equip(ours, device),
         weight_names=order.weights,
         input_names=order.inputs,
         weight_ranges=tuple(_starting_range(parameters[name]) for name in order.weights),
@@ -109,8 +164,6 @@ def _refusal(part: Component) -> str | None:
         return f"{name} acts on polarisation, which is not simulated. {_SUPPORTED}"
     if not any(matrix_method is kind._compute_unitary for kind in supported):
         return f"{name} cannot be simulated. {_SUPPORTED}"
-    if isinstance(part, perceval.PS) and "max_error" in part.params and part.param("max_error"):
-        return "PS has a max_error, but phase noise is not simulated. Leave max_error out"
     return None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from backends import Array, Backend
 from workloads.base import require_choice
 from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.equipping import for_output, refuse_mixed_amplitudes
 from workloads.photonics.readout.groups import Grouping, Groups
 from workloads.photonics.readout.operations import contiguous
 from workloads.photonics.readout.outputs import OUTPUT_STAGES, Output
@@ -46,7 +47,9 @@ class StageChain:
         require_choice("output", output, OUTPUT_STAGES)
         require_choice("grouping", grouping, get_args(Grouping))
         self.output = output
-        self.circuit = replace(circuit, amplitudes=output == "amplitudes")  # as the simulator must run it
+        self.circuit = replace(for_output(circuit), amplitudes=output == "amplitudes")  # as the simulator must run it
+        if self.circuit.amplitudes:
+            refuse_mixed_amplitudes(self.circuit)
         self.stages: list[Stage] = []
         kind = OUTPUT_STAGES[output]
         is_redundant = output == "clicks" and circuit.space == "unbunched"  # each outcome is its own pattern

@@ -1,6 +1,7 @@
 """The choices of `output`, each with the stage that makes it from a simulator's result."""
 
 import math
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from workloads.photonics.readout.stage import Stage
 
 
 class Amplitudes(Stage):
-    """Takes pairs of reals `v`, and gives complex amplitudes `ψ`. In the Fock space, `ψ = v`. In the unbunched space,
+    """Takes pairs of reals `v`, and gives complex amplitudes `ψ`. `ψ = v`, unless outcomes are rejected. Then
 
     ψ = v / |v|,    gv = (gψ - ψ·Σ gψ·ψ) / |v|,    with |v|² = Σ v² over a row's reals.
     """
@@ -23,20 +24,20 @@ class Amplitudes(Stage):
         return xp.sqrt(totals.clip(min=xp.finfo(values.dtype).tiny))
 
     def forward(self, values: Array, table: Array, backend: Backend) -> Array:
-        if self.circuit.space == "unbunched":
+        if self.circuit.is_selected:
             values = values / self._norms(values, backend)
         return as_complex(values, backend)
 
     def adjoint(self, grad: Array, values: Array, table: Array, backend: Backend) -> Array:
         grad = as_pairs(grad, backend)
-        if self.circuit.space == "fock":
+        if not self.circuit.is_selected:
             return grad
         norms = self._norms(values, backend)
         along_values = backend.xp.sum(grad * values, axis=(-2, -1), keepdims=True) / norms
         return (grad - values * (along_values / norms)) / norms
 
     def row_reals(self) -> int:
-        return 4 * self.size if self.circuit.space == "unbunched" else 0
+        return 4 * self.size if self.circuit.is_selected else 0
 
 
 class Clicks(Stage):
@@ -47,7 +48,13 @@ class Clicks(Stage):
 
     @property
     def size(self) -> int:
+        if self.circuit.device is not None:
+            return self._listed_size
         return sum(math.comb(self.circuit.modes, clicks) for clicks in range(1, self.circuit.photons + 1))
+
+    @cached_property
+    def _listed_size(self) -> int:
+        return len(self.labels())
 
     def _patterns(self) -> tuple[Host, Host]:
         """Each pattern's clicks, and the number of each outcome's pattern."""
@@ -82,7 +89,8 @@ class Occupations(Stage):
 
     @property
     def size(self) -> int:
-        return self.circuit.modes
+        device = self.circuit.device
+        return self.circuit.modes - (len(device.heralds) if device else 0)
 
     def labels(self) -> Host:
         return np.arange(self.size)[:, None]

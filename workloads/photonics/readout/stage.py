@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from backends import Array, Backend
 from workloads.base import Host
 from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.detection import list_keys
 from workloads.photonics.circuits.outcomes import list_occupations
 
 Key: TypeAlias = tuple[Any, ...]
@@ -24,7 +25,7 @@ class OutcomeColumns:
 
     def labels(self) -> Host:
         """A row of integers for each column. For an outcome, they are the photons in each mode."""
-        return list_occupations(self.circuit)
+        return list_occupations(self.circuit) if self.circuit.device is None else list_keys(self.circuit)
 
     def keys(self) -> list[Key]:
         """The columns' names, as users see them."""

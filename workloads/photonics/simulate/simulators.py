@@ -1,11 +1,15 @@
 """The interface of the simulators, and the choice of one for a kernel and a backend."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from backends import Array, Backend
 from backends.clock import kernel_loading
+from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.device.phase_noise import PhaseNoiseSimulator
+from workloads.photonics.simulate.device.simulator import DeviceSimulator, load_device_kernels, runs_on_kernels
 from workloads.photonics.simulate.reference.simulator import ReferenceSimulator
 
 
@@ -17,7 +21,7 @@ class Simulator(Protocol):
     """
 
     def forward(self, angles: Array, inputs: Array) -> Array:
-        """From `(sets, *angle_shape)` and `(batch, inputs)` to new probabilities `(sets, batch, outputs)`."""
+        """From `(sets, *angle_shape)` and `(batch, input_width)` to new probabilities `(sets, batch, outputs)`."""
 
     def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
         """The gradients for the angles and inputs of the last `forward`. It uses up that call's state."""
@@ -36,3 +40,20 @@ def simulator_class(kernel: str, backend: Backend) -> Callable[[Layout, Backend]
         from workloads.photonics.simulate.cpu.simulator import TunedSimulator
 
     return TunedSimulator
+
+
+def load_simulator(circuit: Circuit, kernel: str, backend: Backend) -> None:
+    """Import the kernels that `new_simulator` will need."""
+    simulator_class(kernel, backend)
+    if circuit.device is not None and runs_on_kernels(kernel, backend):
+        load_device_kernels()
+
+
+def new_simulator(layout: Layout, kernel: str, backend: Backend) -> Simulator:
+    """For a circuit on any device."""
+    device = layout.circuit.device
+    if device is None:
+        return simulator_class(kernel, backend)(layout, backend)
+    if device.has_phase_noise:
+        return PhaseNoiseSimulator(layout, backend, partial(new_simulator, kernel=kernel, backend=backend))
+    return DeviceSimulator(layout, kernel, backend)

@@ -6,7 +6,7 @@ from backends import Array, Backend
 from workloads.base import Host
 from workloads.photonics.readout.images import ImageMap, painter_class
 from workloads.photonics.simulate.blocks.layout import Layout
-from workloads.photonics.simulate.simulators import simulator_class
+from workloads.photonics.simulate.simulators import new_simulator
 
 
 class Generator:
@@ -17,11 +17,11 @@ class Generator:
         self.image_map = image_map
         self._backend = backend
         self.weights = backend.zeros((layout.sets, *layout.circuit.angle_shape), layout.dtype)
-        self._simulator = simulator_class(kernel, backend)(layout, backend)
+        self._simulator = new_simulator(layout, kernel, backend)
         self._painter = painter_class(kernel, backend)(image_map, layout, backend)
 
     def forward(self, latent: Array) -> Array:
-        """From `(batch, latent_dim)` to images `(batch, pixels)`."""
+        """From `(batch, latent_dim)`, and any phase errors behind those, to images `(batch, pixels)`."""
         self.probabilities = self._simulator.forward(self.weights, latent)
         with self._backend.operation("image"):
             return self._painter.paint(self.probabilities).reshape(len(latent), -1)

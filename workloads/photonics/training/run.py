@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from backends import Array, Backend
 from workloads.base import Host, Phase
 from workloads.photonics.check.gan import Audit
+from workloads.photonics.circuits.phases import draw_errors
 from workloads.photonics.training.data import RealImages
 from workloads.photonics.training.scores import score, score_real
 from workloads.photonics.training.trainers import Trainer, TrainerState
@@ -40,7 +41,7 @@ class Run:
         self.audits: dict[int, Audit] = {}
         layout = trainer.generator.layout
         latent = trainer.recipe.latent_scale * rng.standard_normal((SAMPLES, layout.circuit.inputs))
-        self._latent = latent.astype(layout.dtype)
+        self._latent = np.hstack([latent, draw_errors(layout.circuit, SAMPLES, rng)]).astype(layout.dtype)
         self._rng = copy.deepcopy(rng)
         self._thread_pools = ThreadpoolController()
         self._restart()

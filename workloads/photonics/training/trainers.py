@@ -8,6 +8,7 @@ from backends import Array, Backend
 from workloads.base import Host
 from workloads.photonics.adam import BETA_1, BETA_2, Adam, adam_class
 from workloads.photonics.check.gan import AdamState, Audit, DiscriminatorStep, GeneratorStep, Recipe, Update
+from workloads.photonics.circuits.phases import draw_errors
 from workloads.photonics.training.data import MOST_SCORED
 from workloads.photonics.training.discriminator import Discriminator, draw_weights
 from workloads.photonics.training.energy import EnergyLoss
@@ -42,7 +43,7 @@ class Trainer:
         self._batch = layout.batch
         self.audit: Audit | None = None
         self._real_images = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
-        self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.inputs), layout.dtype)
+        self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.input_width), layout.dtype)
         self.real = backend.zeros((layout.batch, self._real_images.shape[1]), layout.dtype)
         self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
         self._optimisers = [self._adam]
@@ -65,7 +66,7 @@ class Trainer:
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
         recipe = self.recipe
-        self._draw_normal(self.latents, recipe.latent_scale)
+        self._draw_latents()
         self._backend.upload(self._real_images[self._rng.integers(len(self._real_images), size=self._batch)], self.real)
         share_left = 1 - iteration / recipe.iterations
         decay_factor = share_left / recipe.decay if share_left < recipe.decay else 1
@@ -97,6 +98,15 @@ class Trainer:
         if before is None:
             return None
         return Update(before, self._copies(grad)[0], self._state(adam))
+
+    def _draw_latents(self) -> None:
+        """With phase noise, each vector is followed by its phase errors."""
+        circuit = self.generator.layout.circuit
+        rows = self.passes * self._batch
+        latents = self._rng.normal(0, self.recipe.latent_scale, (rows, circuit.inputs))
+        if circuit.input_width > circuit.inputs:
+            latents = np.hstack([latents, draw_errors(circuit, rows, self._rng)])
+        self._backend.upload(latents.astype(self._real_images.dtype).reshape(self.latents.shape), self.latents)
 
     def _draw_normal(self, target: Array, deviation: float) -> None:
         self._backend.upload(self._rng.normal(0, deviation, target.shape).astype(self._real_images.dtype), target)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
 from typing import ClassVar, Literal, NamedTuple
@@ -26,12 +26,14 @@ from workloads.photonics.check.gan import Recipe, TrainingJudge
 from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.check.scores import check_real_scores, check_scores
 from workloads.photonics.circuits.description import Space, check_size
+from workloads.photonics.circuits.equipping import equip_head, for_output, loss_notes
 from workloads.photonics.circuits.mesh import layer_circuit
+from workloads.photonics.circuits.noise import given_fields
 from workloads.photonics.readout.images import ImageMap
 from workloads.photonics.readout.sheet import sheet
 from workloads.photonics.simulate.blocks.layout import Layout
-from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes
-from workloads.photonics.simulate.simulators import simulator_class
+from workloads.photonics.simulate.memory import as_conflict, require_plan, simulator_bytes, staging_bytes
+from workloads.photonics.simulate.simulators import load_simulator
 from workloads.photonics.training import data, run
 from workloads.photonics.training.discriminator import count_weights
 from workloads.photonics.training.generator import Generator
@@ -78,7 +80,7 @@ class QGANTraining:
         decay: The last share of the run, in which that rate falls linearly towards 0.
         discriminator_rate: The discriminator's learning rate.
         latent_scale: The standard deviation of the latent phases, in radians.
-        modes, photons, space, heads, depth, kernel, dtype: As for `QGAN`.
+        modes, photons, space, heads, depth, kernel, dtype, noise: As for `QGAN`.
         latent_dim: Values in a latent vector. None is 8, or `modes` if that is less.
         image_shape: Channels, height and width, to which the real images are resized. None keeps theirs.
         input: A folder of pictures, an `.npy` file of images, or an `.npz` file with `images` and perhaps `labels`.
@@ -109,6 +111,7 @@ class QGANTraining:
     kernel: Literal["tuned", "reference", "cropped"] = "tuned"
     dtype: Precision = "float32"
     input: str | None = None
+    noise: dict[str, object] = field(default_factory=dict)
 
     presentation: ClassVar[Presentation] = {
         "settings": ["kernel"],
@@ -137,8 +140,13 @@ class QGANTraining:
         self._check_ranges()
         self.image_map = ImageMap(self._settle_shape(), self.heads)
         crop = self.image_map.patch if self.kernel == "cropped" else None
-        self.circuit = layer_circuit(self.modes, self.photons, self.space, self.depth, self.latent_dim, crop)
-        self.layout = Layout(self.circuit, self.heads, self.batch, self.dtype)
+        ideal = layer_circuit(self.modes, self.photons, self.space, self.depth, self.latent_dim, crop)
+        self.noise = given_fields(self.noise)
+        with as_conflict():
+            self._head = equip_head(ideal, self.noise, self.heads)
+            self.circuit = for_output(self._head)
+            self.layout = Layout(self.circuit, self.heads, self.batch, self.dtype)
+            require_plan(self.layout)
         self.recipe = Recipe(*(getattr(self, name) for name in Recipe._fields))
 
     def _check_ranges(self) -> None:
@@ -184,7 +192,7 @@ class QGANTraining:
                 f"A head has {self.circuit.states} outcomes for its {patch} pixels, so the others stay black. "
                 "Raise heads, modes or photons, or set a smaller image_shape."
             )
-        return notes
+        return notes + loss_notes(self._head)
 
     def unsupported(self) -> str | None:
         if self.input is None and find_spec("sklearn") is None:
@@ -192,7 +200,7 @@ class QGANTraining:
         return None
 
     def load_kernels(self, backend: Backend) -> None:
-        simulator_class(self.kernel, backend)
+        load_simulator(self.circuit, self.kernel, backend)
         if self.input is None:
             import_module("sklearn.datasets")
 
