@@ -302,6 +302,7 @@ class QuantumLayer(CircuitModule):
         if inputs is None and self.input_size == 0:
             inputs = weights.new_empty((1, 0))
         rows = rows_of(inputs, self.input_size)
+        assert inputs is not None
         if self.space == "fock" and not (self._hardware and self._hardware.selects):
             return 1 + 0 * (weights.sum() + inputs.sum(dim=-1).to(weights.dtype))  # it has gradients, which are 0
         return self._success_pool.simulate(weights, 1, self._widened(inputs, weights), ResultForm(rows))[0]

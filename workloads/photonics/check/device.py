@@ -127,7 +127,7 @@ class DeviceSolution:
         for factor, goods in oracle.terms():
             whole = _sum((1, whole), (factor, self._term(goods)[0]))
         counted = self._flat(whole).real[:, oracle.counting.outcomes] * oracle.shares
-        self.probabilities = np.array([np.bincount(oracle.counting.columns, row) for row in counted])
+        self.probabilities = np.array([np.bincount(oracle.counting.columns, row) for row in counted], float)
         self.totals = np.maximum(self.probabilities.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         self.probabilities /= self.totals
 
@@ -170,7 +170,7 @@ class DeviceSolution:
         with_two, from_two = self._with_photon(with_one if two else {}, photon, False)
 
         def pull_back(grad: Polynomial) -> Polynomial:
-            grad_one = _sum((one, grad), (two, from_two(grad)))
+            grad_one = _sum((one, grad), (1, from_two(_sum((two, grad)))))
             return _sum((none, grad), (1, from_one(grad_one)))
 
         return _sum((none, source), (one, with_one), (two, with_two)), pull_back
