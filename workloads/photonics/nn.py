@@ -33,11 +33,13 @@ except ModuleNotFoundError as error:
 
 from workloads.photonics.bridge import merlin_keywords
 from workloads.photonics.bridge.autograd import ResultForm, SimulatorPool, rows_of
+from workloads.photonics.bridge.fidelity_kernel import FidelityKernel
 from workloads.photonics.bridge.module import CircuitModule
 from workloads.photonics.bridge.readout import Readout
+from workloads.photonics.bridge.selection import SelectedStates
 from workloads.photonics.bridge.shots import with_shots
 
-__all__ = ["InterferometerBank", "PhotonicGenerator", "QuantumLayer"]
+__all__ = ["FidelityKernel", "InterferometerBank", "PhotonicGenerator", "QuantumLayer"]
 
 _KERNELS = ("tuned", "reference")
 
@@ -113,11 +115,23 @@ class QuantumLayer(CircuitModule):
 
     def _set_up(self, chain: StageChain, device: Any, dtype: torch.dtype | None) -> None:
         self._build(chain.circuit, chain.circuit.angle_shape, device, dtype)
+        self._set_up_states()
         self.output = chain.output
         self.output_size = chain.columns.size
         self._is_plain = not chain.stages
         if chain.stages:
             self._readout = Readout(chain).to(self.weights.device, self.weights.dtype)
+
+    def _set_up_states(self) -> None:
+        """It is done at once, since `torch.compile` could not follow it."""
+        own_state = None if self._reading is None else self._reading.superposition
+        self._states = SelectedStates(replace(self._pool.circuit, device=self._hardware), self.kernel, own_state)
+        self._has_own_state = own_state is not None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_states" not in state:  # an earlier release pickled it
+            self._set_up_states()
 
     @classmethod
     def simple(cls, input_size: int, n_params: int = 100, **options: Any) -> Self:
@@ -153,8 +167,8 @@ class QuantumLayer(CircuitModule):
         Args:
             circuit: Made of `BS`, `PS`, `PERM`, `Unitary`, barriers and such circuits. An `Experiment` or a
                 `Processor` also brings its noise, detectors, heralds, post-selection and photon filter.
-            input_state: The photons in each mode without a herald, as a list or a `BasicState`. None is the
-                experiment's own.
+            input_state: The photons in each mode without a herald, as a list or a `BasicState`; or a `StateVector`
+                over all modes. None is the experiment's own.
             trainable_parameters, input_parameters: The names, or prefixes of the names, of the parameters that become
                 `weights` and the input's columns. They are in the order of the list, and those of one prefix are as
                 `circuit.get_parameters()` lists them.
@@ -222,8 +236,10 @@ class QuantumLayer(CircuitModule):
         meaning = super()._meaning() | {"output": self.output}
         if self._reading is None:
             return meaning
-        state = [circuit.sources.count(mode) for mode in range(circuit.modes)]
-        return meaning | {"input_state": str(state), "circuit": _fingerprint(circuit)}
+        state = str([circuit.sources.count(mode) for mode in range(circuit.modes)])
+        if self._has_own_state:
+            state = f"the superposition {zlib.crc32(repr(self._reading.superposition).encode()):08x}"
+        return meaning | {"input_state": state, "circuit": _fingerprint(circuit)}
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, metadata: Any, *rest: Any, **options: Any) -> None:
         if f"{prefix}weights" in state_dict:
@@ -245,6 +261,8 @@ class QuantumLayer(CircuitModule):
         elif saved_fingerprint == _fingerprint(other.circuit):
             self._reading = other._replace(other_order=own._replace(other_order=None))
             self._pool = SimulatorPool(replace(self._pool.circuit, elements=other.circuit.elements), self.kernel)
+            self.__dict__.pop("_success_pool", None)
+            self._set_up_states()
             if other.input_names != own.input_names:
                 warnings.warn(
                     f"'{prefix}weights' were saved with the inputs in the order {some_of(other.input_names)}. "
@@ -270,19 +288,35 @@ class QuantumLayer(CircuitModule):
         """For each column: the photons or clicks in each mode, `(mode,)` for an occupation, or a group's members."""
         return OutcomeColumns(self._pool.circuit).keys() if self._is_plain else self._readout.keys()
 
-    def forward(self, inputs: torch.Tensor | None = None, *, shots: int | None = None) -> torch.Tensor:
+    @property
+    def input_keys(self) -> list[Key]:
+        """For each column of a `state`: the photons in each mode without a herald."""
+        return self._states.ideal.keys()
+
+    def _given(self, inputs: torch.Tensor | None) -> Any:
+        """A layer with no inputs needs no argument, and then has one row."""
+        return self.weights.new_empty((1, 0)) if inputs is None and self.input_size == 0 else inputs
+
+    def forward(
+        self, inputs: torch.Tensor | None = None, *, shots: int | None = None, state: Any = None
+    ) -> torch.Tensor:
         """A layer with no inputs needs no argument, and then gives one row.
 
         With `shots`, each row is worked out from so many sampled outcomes. Its gradient is the exact output's.
+        `state (..., len(input_keys))` holds amplitudes that replace the input state; its rows broadcast against the
+        input's.
         """
         weights = self.weights
         if isinstance(weights, Proxy):
-            return self._record_call(weights, inputs, shots=shots)
-        if inputs is None and self.input_size == 0:
-            inputs = weights.new_empty((1, 0))
-        pool = self._pool
-        form = ResultForm((*rows_of(inputs, self.input_size), *pool.result_shape))
-        result, _ = pool.simulate(weights, 1, self._widened(inputs, weights), form)
+            return self._record_call(weights, inputs, shots=shots, state=state)
+        inputs = self._given(inputs)
+        rows = rows_of(inputs, self.input_size)
+        if state is not None or self._has_own_state:
+            result = self._states.result(weights, inputs, state)
+        else:
+            pool = self._pool
+            form = ResultForm((*rows, *pool.result_shape))
+            result, _ = pool.simulate(weights, 1, self._widened(inputs, weights), form)
         if shots:
             if self.output == "amplitudes":
                 raise ValueError("amplitudes cannot be sampled. Leave shots out, or use another output")
@@ -293,19 +327,23 @@ class QuantumLayer(CircuitModule):
     def _success_pool(self) -> SimulatorPool:
         return SimulatorPool(for_success(replace(self._pool.circuit, device=self._hardware)), self.kernel)
 
-    def success(self, inputs: torch.Tensor | None = None) -> torch.Tensor:
+    def success(self, inputs: torch.Tensor | None = None, *, state: Any = None) -> torch.Tensor:
         """`(...)`: the chance that the heralds, the post-selection, the photon filter and the space all pass.
 
         It is what the output's probabilities were divided by, and Perceval's `global_perf`.
         """
         weights = self.weights
-        if inputs is None and self.input_size == 0:
-            inputs = weights.new_empty((1, 0))
+        inputs = self._given(inputs)
         rows = rows_of(inputs, self.input_size)
-        assert inputs is not None
+        if state is not None or self._has_own_state:
+            return self._states.success(weights, inputs, state)
         if self.space == "fock" and not (self._hardware and self._hardware.selects):
             return 1 + 0 * (weights.sum() + inputs.sum(dim=-1).to(weights.dtype))  # it has gradients, which are 0
         return self._success_pool.simulate(weights, 1, self._widened(inputs, weights), ResultForm(rows))[0]
+
+    def unitary(self, inputs: torch.Tensor | None = None) -> torch.Tensor:
+        """`(..., modes, modes)`, with the heralded modes, and without phase noise."""
+        return self._states.ideal.unitary(self.weights, self._given(inputs))
 
 
 class PhotonicGenerator(CircuitModule):

@@ -152,9 +152,15 @@ class UserCircuit:
         if trainable is None:
             trainable = prefixes_of_the_rest(list(free_parameters(device.circuit)), inputs)
         try:
-            return read_device(device, self.input_state, trainable, inputs, self.space, self.noise)
+            reading = read_device(device, self.input_state, trainable, inputs, self.space, self.noise)
         except TypeError as error:
             raise ValueError(f"source {source}: {error}") from None
+        if reading.superposition is not None:
+            raise ValueError(
+                f"source {source} has a superposition (a StateVector or SVDistribution) as its input state, which only "
+                "QuantumLayer takes. List the photons in each mode as workload.input_state"
+            )
+        return reading
 
     def _size_notes(self) -> list[str]:
         circuit = self.circuit

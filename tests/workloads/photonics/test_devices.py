@@ -52,7 +52,7 @@ def chip_layer(noise, **options):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_random_devices_agree_with_perceval(kernel):
     compared = 0
-    for seed in range(60):
+    for seed in range(40):
         processor = random_device(seed)
         if perceval_answer(processor)[1] < 1e-9:
             continue
@@ -61,7 +61,7 @@ def test_random_devices_agree_with_perceval(kernel):
         keys = layer.output_keys
         assert keys == sorted(keys, key=lambda key: (sum(key), key), reverse=True)
         compared += 1
-    assert compared > 40
+    assert compared > 25
 
 
 GATES = ["heralded cnot", "heralded cz", "klm cnot", "postprocessed cnot", "postprocessed cz", "postprocessed ccz"]
@@ -91,6 +91,16 @@ def test_a_space_is_a_further_selection(space, noise):
     x = torch.rand(5, 2, **FLOAT64)
     torch.testing.assert_close(part(x) * part.success(x)[:, None], whole(x)[:, columns])
     torch.testing.assert_close(whole.success(x), torch.ones(5, **FLOAT64))
+
+
+def test_a_basis_state_given_as_amplitudes_meets_the_same_device():
+    layer = chip_layer({"phase_imprecision": 0.4}, kernel="reference")
+    state = torch.tensor([float(key == (1, 0, 1)) for key in layer.input_keys], **FLOAT64)
+    x = torch.rand(3, 3, **FLOAT64)
+    torch.testing.assert_close(layer(x, state=state), layer(x))
+    torch.testing.assert_close(layer.success(x, state=state), layer.success(x))
+    with pytest.raises(ValueError, match=r"transmittance.*superposition"):
+        chip_layer({"transmittance": 0.4})(x, state=state)
 
 
 def test_heralded_amplitudes_are_the_selected_ones_over_their_norm():

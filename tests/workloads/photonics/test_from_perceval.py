@@ -322,7 +322,11 @@ def lossy():
         (lambda: (BS(), [0, 0]), {}, "from 1 to 64 photons"),
         (lambda: (BS(), [2, 1]), {"space": "unbunched"}, "no outcome .* is unbunched"),
         (lambda: (BS(), pcvl.BasicState("|{_:0},{_:1}>")), {}, "distinguishable"),
-        (lambda: (BS(), pcvl.StateVector([1, 0]) + pcvl.StateVector([0, 1])), {}, "superposition"),
+        (
+            lambda: (BS(), pcvl.StateVector([1, 0]) + pcvl.StateVector([0, 1])),
+            {"noise": {"g2": 0.1}},
+            "g2.*superposition",
+        ),
         (lambda: (pcvl.Circuit(40), [1] * 20 + [0] * 20), {}, "20 photons in 40 modes .* GiB of memory"),
         (lambda: (BS(), [1, 0]), {"output": "counts"}, "output must be one of"),
         (lambda: (BS(), [1, 0]), {"output": "amplitudes", "output_size": 1}, "amplitudes"),

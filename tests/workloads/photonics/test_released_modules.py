@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("perceval")
 
 FOLDER = DATA / "modules"
-MAKERS = runpy.run_path(FOLDER / "make.py")["MAKERS"]
+MAKERS = runpy.run_path(str(FOLDER / "make.py"))["MAKERS"]
 
 
 def samples(release):

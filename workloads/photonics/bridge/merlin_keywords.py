@@ -15,7 +15,7 @@ FOR_ANY_LAYER = {
     "no_bunching": 'use space="fock", "unbunched" or "dual_rail"',
     "measurement_strategy": 'use output="probabilities", "amplitudes", "clicks" or "occupations", and space=',
     "return_object": "leave it out: the result is a tensor, and output_keys names its columns",
-    "amplitude_encoding": "leave it out: inputs are always phases",
+    "amplitude_encoding": "leave it out, and call layer(state=amplitudes)",
     "n_phase_error_samples": "leave it out: each row draws its own errors, so repeat the rows and take their mean",
 }
 FOR_THE_MESH = FOR_ANY_LAYER | {

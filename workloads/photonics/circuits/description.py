@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from workloads.base import Host, require_range
 from workloads.photonics.circuits.hardware import EMISSIONS, Device
@@ -202,3 +202,4 @@ class CircuitReading(NamedTuple):
     weight_ranges: tuple[tuple[float, float], ...]  # where each weight starts: at the value it holds, or in its bounds
     # The same circuit with its weights or inputs in another order, if weights may have been saved in that one.
     other_order: "CircuitReading | None" = None
+    superposition: Any = None  # the input state, if it is one; `circuit.sources` are then its first term's

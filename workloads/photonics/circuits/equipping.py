@@ -111,6 +111,16 @@ def for_success(circuit: Circuit) -> Circuit:
     return replace(circuit, amplitudes=False, device=replace(device, gives_success=True, columns=1))
 
 
+def refuse_source_noise(circuit: Circuit) -> None:
+    """For an input state that is a superposition, on which Perceval defines no such noise."""
+    fields = device_of(circuit).source_noise
+    if fields:
+        raise ValueError(
+            f"source noise ({', '.join(fields)}) cannot be simulated with an input state that is a superposition. "
+            "Leave that noise out, or give the photons in each mode as input_state"
+        )
+
+
 def refuse_mixed_amplitudes(circuit: Circuit) -> None:
     device = device_of(circuit)
     causes = device.source_noise + (["detectors that miscount"] if device.detectors else [])

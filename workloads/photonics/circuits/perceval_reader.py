@@ -29,7 +29,7 @@ from workloads.photonics.circuits.description import (
     Space,
 )
 from workloads.photonics.circuits.devices import PercevalDevice, find_device, perceval, response_of
-from workloads.photonics.circuits.equipping import equip
+from workloads.photonics.circuits.equipping import equip, refuse_source_noise
 from workloads.photonics.circuits.hardware import Device, Heralds, Shifter
 from workloads.photonics.circuits.mesh import THETA_SCALE
 from workloads.photonics.circuits.noise import read_noise, read_trainable
@@ -41,6 +41,7 @@ from workloads.photonics.circuits.parameters import (
     order_parameters,
 )
 from workloads.photonics.circuits.states import sources_of
+from workloads.photonics.circuits.superposition import superposition_of
 
 Component: TypeAlias = Any  # Perceval's
 Parameter: TypeAlias = Any
@@ -80,8 +81,11 @@ def read_device(
     circuit = device.circuit
     _check_circuit(circuit)
     own = device.surroundings
-    counts = _occupations(device.input_state if input_state is None else input_state)
-    has_all_modes = input_state is None and isinstance(counts, list) and len(counts) == circuit.m
+    state = device.input_state if input_state is None else input_state
+    terms = superposition_of(state)
+    counts = _occupations(state) if terms is None else list(terms.occupations[0])
+    is_experiments_own = input_state is None and isinstance(counts, list) and len(counts) == circuit.m
+    has_all_modes = terms is not None or is_experiments_own
     if own.input_heralds and not has_all_modes:
         counts = _with_heralds(counts, own.input_heralds, circuit.m)
     sources = sources_of(counts, circuit.m, space)
@@ -94,6 +98,9 @@ def read_device(
     prefixes = (as_list(trainable_parameters), as_list(input_parameters))
     order = order_parameters(names, *prefixes)
     reading = _describe(circuit, sources, space, surroundings, order)
+    if terms is not None and not terms.is_basis_state:  # no release took one, so no weights have another order
+        refuse_source_noise(reading.circuit)
+        return reading._replace(superposition=terms)
     released_order = order_by_prefix_alone(names, *prefixes)
     if released_order is None or released_order == order:
         return reading
@@ -181,8 +188,6 @@ def _check_circuit(circuit: Component) -> None:
 def _occupations(input_state: Any) -> Any:
     """Perceval's own state as a list. Anything else is left as it is."""
     expected = "input_state must list the photons in each mode, such as [1, 0, 1]"
-    if isinstance(input_state, perceval.StateVector | perceval.SVDistribution):
-        raise ValueError(f"{expected}; a {type(input_state).__name__} (a superposition or mixture) is not supported")
     if isinstance(input_state, perceval.LogicalState):  # it is a list, but of qubits
         raise ValueError(f"{expected}; a LogicalState lists qubits. Pass it to the experiment's with_input")
     if isinstance(input_state, perceval.BasicState):
