@@ -103,6 +103,7 @@ class Orchestrator:
                 draw_pictures(record, self._study.case_folder(record) / "pictures.png")
         if self._tracker:
             self._tracker.log_case(record)
+            self._tracker.log_progress()
 
     def _run_missing(self, tally: console.Tally, opens_mlflow: bool) -> bool:
         """Run the cases that have no record. Returns False if `fail_fast` has stopped the study.
@@ -114,6 +115,7 @@ class Orchestrator:
             if self._tracker and opens_mlflow:
                 with self._turn(tally, "opening MLflow"):
                     self._store_run_id(self._tracker.start())
+                    self._tracker.log_progress()
             listener = self._tracker.log_live if self._tracker else None
             stack.enter_context(following(self._study, tally, listener))
             tally.activity("the launcher's jobs are running" if self._launcher else "")
@@ -139,6 +141,8 @@ class Orchestrator:
                 searcher.refuse_unknown_metric()
                 for line in progress_lines(searcher.search, numbers):
                     print(line, file=sys.stderr)
+                if self._tracker:
+                    self._tracker.log_progress()
                 cases = searcher.plan_more()
             if not on_cluster(self._launcher):
                 skip_what_cannot_run_here(cases)

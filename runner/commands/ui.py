@@ -1,4 +1,4 @@
-"""Start MLflow's UI on this machine alone, and print links to the latest study, or to those named."""
+"""Start MLflow's web pages, for this machine only, and print links to the latest study or to the studies you name."""
 
 import os
 import shlex
@@ -84,7 +84,7 @@ def _run_of(study: _NamedStudy, client: Client, uri: str) -> Any:
     if run is None:
         raise UserError(
             f"{study.name} is not in MLflow at {redact(uri)}: it was deleted, or logged elsewhere. "
-            f"--tracking-uri names another store, and {log_again}."
+            f"Name its store with --tracking-uri. Otherwise, {log_again}."
         )
     if run.info.lifecycle_stage == "deleted":
         raise UserError(f"{study.name} was deleted in MLflow at {redact(uri)}. Restore it there, or {log_again}.")
@@ -97,7 +97,7 @@ def _links(uri: str, studies: list[_NamedStudy], base: str) -> list[str]:
         client = Client(uri)
         runs = [_run_of(study, client, uri) for study in studies] or [client.latest_run(store.STUDY_TAG)]
         if runs[0] is None:
-            return [f"No study has been logged yet, or all were deleted: {base}"]
+            return [f"The store has no study yet, or all were deleted. MLflow's start page is {base}"]
         printer = links.LinkPrinter(client, base)
         return printer.to_several(runs, results) if results else printer.to_one(runs[0])
     except UserError:
@@ -123,7 +123,7 @@ def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while server.poll() is None and time.monotonic() < deadline:
             if _answers(base):
-                console.say("\n".join([*lines, "Press Ctrl-C to stop."]))
+                console.say("\n".join([*lines, "Open a link in your browser. Press Ctrl-C here to stop MLflow."]))
                 with suppress(KeyboardInterrupt):
                     server.wait()
                 if server.returncode is None:
@@ -134,8 +134,11 @@ def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
 
 def main(arguments: list[str]) -> int:
     parser = Parser("ui", __doc__)
-    parser.add_argument("study", nargs="*", type=Path, help="a study's folder or results.json, or several to compare")
-    parser.add_argument("--port", type=int, help=f"default: {_DEFAULT_PORT}, or the next free one")
+    study_help = "a study's folder or its results.json; name several to see them side by side (default: the latest)"
+    parser.add_argument("study", nargs="*", type=Path, help=study_help)
+    parser.add_argument(
+        "--port", type=int, help=f"the port to serve on (default: {_DEFAULT_PORT}, or the next free one)"
+    )
     parser.add_tracking_uri()
     args = parser.parse_intermixed_args(arguments)
     studies = list({study.run_id: study for study in map(_named_study, args.study)}.values())

@@ -10,6 +10,8 @@ from runner.analysis.ranking import rank
 from runner.report.plots.model import spread
 from runner.study.schema import Record, Results, measured
 
+MOST_COMPARED = 10  # runs on the page Compare, which gives each a column
+_FEWEST_RIVALS = 3  # settings among them, if the study has as many
 _THRESHOLD = 0.05  # as `compare` has it, unless told otherwise
 
 
@@ -26,7 +28,7 @@ def best_of(slowdowns: Mapping[str, float], most: int) -> CaseChoice:
     winners = [key for key in ids if slowdowns[key] == 1]
     if len(winners) >= most:
         kept = set(spread(winners, most))
-        how = "spread over the sweep" if winners == ids else "each the fastest for its problem, spread over the sweep"
+        how = "spread over the sweep" if winners == ids else "the fastest for each of several problems"
     else:
         closest_first = sorted(set(ids) - set(winners), key=lambda key: (slowdowns[key], key))
         kept = {*winners, *closest_first[: most - len(winners)]}
@@ -38,6 +40,21 @@ def best_cases(cases: list[Record], most: int) -> CaseChoice:
     slowdowns = {case["id"]: 1.0 for case in measured(cases)}
     slowdowns |= {entry.record["id"]: entry.to_best.value for entries in rank(cases) for entry in entries}
     return best_of(slowdowns, most)
+
+
+def leading_cases(ranked: list[list[str]], most: int) -> list[str]:
+    """`ranked` has the ids of each setting's cases, from the best setting on. The best leaves room for its rivals."""
+    every = list(dict.fromkeys(case_id for group in ranked for case_id in group))
+    if len(every) <= most:
+        return every
+    most_each = most // min(len(ranked), _FEWEST_RIVALS)
+    chosen: dict[str, None] = {}
+    for group in ranked:
+        with_group = chosen | dict.fromkeys(group[:most_each])
+        if len(with_group) > most:
+            break
+        chosen = with_group
+    return list(chosen)
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool, bool, float]:

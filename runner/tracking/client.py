@@ -17,12 +17,12 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from runner.report.wording import shorten
 from runner.support.garbage import importing
 from runner.support.redaction import without_hidden
 from runner.support.text import printable
 from runner.tracking import store, tables
 from runner.tracking.keys import distinct_keys
+from runner.tracking.names import whole_words
 from runner.tracking.shield import Shielded
 
 # MLflow's own patience with a server that is down adds up to four minutes a call.
@@ -174,7 +174,7 @@ class Client:
 
     def create_run(self, experiment: str, name: str, started: float, tags: Mapping[str, str]) -> str:
         tags = {key: printable(value) for key, value in tags.items()}
-        run = self._api.create_run(experiment, int(1000 * started), tags, shorten(name, _LONGEST_NAME))
+        run = self._api.create_run(experiment, int(1000 * started), tags, whole_words(name, _LONGEST_NAME))
         return run.info.run_id
 
     def _send(self, run: str, moment_ms: int, points: list[Point], params: Texts, tags: Texts) -> None:
@@ -246,7 +246,7 @@ class Client:
         self._send(run, moment_ms, [point for point in wanted if not is_stored(point)], new_params, tags)
 
     def rename(self, run: str, name: str) -> None:
-        self._api.update_run(run, name=shorten(name, _LONGEST_NAME))
+        self._api.update_run(run, name=whole_words(name, _LONGEST_NAME))
 
     def remove_tag(self, run: str, tag: str) -> None:
         self._api.delete_tag(run, tag)

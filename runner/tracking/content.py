@@ -1,18 +1,30 @@
 """The metrics of a case's run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from runner.analysis.ranking import rank
-from runner.analysis.stored_figures import FIGURES, RELATIVE_TIME, StoredFigure, declared_metrics, figures_of
+from runner.analysis.stored_figures import (
+    FIGURES,
+    RELATIVE_TIME,
+    TOTAL_TIME,
+    StoredFigure,
+    declared_metrics,
+    figures_of,
+)
 from runner.study import axes
 from runner.study.curves import steps_of
 from runner.study.schema import Record, Results, measured, total_of
 from runner.support import units
 from runner.tracking.client import Point, finite_or_nan
-from runner.tracking.keys import clean_key
+from runner.tracking.keys import clean_key, distinct_keys
+from runner.tracking.leaderboard import Contender, Leaderboard, Objective
 
 SLOWDOWN = "time_over_fastest"
+PLACE = "ranking/place"
+RANKING_TAG = "ranking"
+TRIAL_TAG = "trial"
+_MEAN = "ranking/mean "
 _FACTORS = {"s": 1000, "B": 1 / units.MIB}  # to milliseconds and MiB
 _OUR_GROUPS = ("time_ms/", "one_off_ms/", "memory_mib/", "interval_ms/", "samples_ms/")
 
@@ -60,7 +72,8 @@ def _declared_names() -> set[str]:
 
 def is_reserved(name: str) -> bool:
     """Whether a curve of this name may turn out to clash with one of ours."""
-    return clean_key(name) in _declared_names() or clean_key(name).startswith(_OUR_GROUPS)
+    key = clean_key(name)
+    return key in _declared_names() or key.startswith(_OUR_GROUPS) or is_ranking_key(key)
 
 
 def _workload_values(case: Record, name: str) -> list[tuple[float, int]]:
@@ -78,22 +91,55 @@ def _workload_values(case: Record, name: str) -> list[tuple[float, int]]:
     return points
 
 
-def case_points(case: Record) -> Iterator[Point]:
+def _workload_keys(case: Record, our_points: list[Point]) -> dict[str, str]:
     """A workload's metric that has the name of one of ours becomes `metrics.NAME`, as in results.csv."""
+    ours = _declared_names().union(map(clean_key, {point.key for point in our_points}))
+    declared = declared_metrics()
+    keys = {name: name for name in [*case["metrics"], *case.get("curves", {})] if name not in declared}
+    for name in keys:
+        if clean_key(name) in ours or is_ranking_key(name) or (name in case.get("logged", {}) and is_reserved(name)):
+            while keys[name] in keys:
+                keys[name] = f"metrics.{keys[name]}"
+    return keys
+
+
+def case_points(case: Record) -> Iterator[Point]:
     points = list(_measured_points(case)) if case["status"] == "ok" else []
     yield from points
-    ours = _declared_names().union(map(clean_key, {point.key for point in points}))
-    declared = declared_metrics()
-    names = dict.fromkeys(name for name in [*case["metrics"], *case.get("curves", {})] if name not in declared)
-    for name in names:
-        key = name
-        if clean_key(name) in ours or (name in case.get("logged", {}) and is_reserved(name)):
-            while key in names:
-                key = f"metrics.{key}"
+    for name, key in _workload_keys(case, points).items():
         yield from (Point(key, value, step) for value, step in _workload_values(case, name))
 
 
-def standings(results: Results) -> dict[str, CaseStanding]:
+def objective_key(objective: Objective, cases: Sequence[Record]) -> str:
+    """MLflow's name for a case's own value of the objective, as one of these cases has it."""
+    if objective.is_time:
+        return TOTAL_TIME.mlflow_name
+    name = objective.metric
+    case = next((case for case in measured(list(cases)) if name in case["metrics"]), None)
+    keys = _workload_keys(case, list(_measured_points(case))) if case else {}
+    return distinct_keys(keys.values())[keys[name]] if name in keys else clean_key(name)
+
+
+def mean_key(objective: Objective) -> str:
+    """The name of the objective's mean over the cases of a setting or a trial."""
+    return _MEAN + ("time_ms" if objective.is_time else objective.metric.replace("/", " "))
+
+
+def is_ranking_key(key: str) -> bool:
+    return key == PLACE or key.startswith(_MEAN)
+
+
+def _add_place(standing: CaseStanding, contender: Contender) -> None:
+    factor = _FACTORS["s"] if contender.objective.is_time else 1
+    standing.points.append(Point(mean_key(contender.objective), factor * contender.score["mean"]))
+    standing.points.append(Point(PLACE, contender.place))
+    if contender.standing:
+        standing.tags[RANKING_TAG] = contender.standing
+    if contender.trial:
+        standing.tags[TRIAL_TAG] = str(contender.trial)
+
+
+def standings(results: Results, board: Leaderboard | None) -> dict[str, CaseStanding]:
     """By id, for the timed cases."""
     cases = measured(results["cases"])
     names = {case["id"]: case["name"] for case in cases}
@@ -106,4 +152,7 @@ def standings(results: Results) -> dict[str, CaseStanding]:
         standing = found[entry.record["id"]]
         standing.points.append(Point(SLOWDOWN, entry.to_best.value))
         standing.tags["standing"] = entry.standing
+    if board:
+        for case_id, contender in board.by_case().items():
+            _add_place(found[case_id], contender)
     return found

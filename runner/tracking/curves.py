@@ -48,13 +48,13 @@ def _numeric_scale(texts: list[str]) -> StepScale | None:
     steps = [int(number.scaleb(decimals)) for number in numbers]
     if max(map(abs, steps)) > _LARGEST_STEP:
         return None
-    return StepScale(dict(zip(texts, steps, strict=True)), f"in steps of {10.0**-decimals:g}" if decimals else "")
+    return StepScale(dict(zip(texts, steps, strict=True)), f"in units of {10.0**-decimals:g}" if decimals else "")
 
 
 def _by_place(texts: list[str]) -> StepScale:
     named = ", ".join(f"{place} is {text}" for place, text in enumerate(texts[:_MOST_NAMED]))
     more = ", and so on" if len(texts) > _MOST_NAMED else ""
-    return StepScale({text: place for place, text in enumerate(texts)}, f"in order: {named}{more}")
+    return StepScale({text: place for place, text in enumerate(texts)}, f"where {named}{more}")
 
 
 def scale_of(axis: str, values: list[object]) -> StepScale | None:
@@ -142,7 +142,7 @@ def _add_along_axis(curves: StudyCurves, results: Results, planned: list[Params]
     curves.endings.append(f" by {axes.short(x)}")
     curves.points.extend(_case_points(lines, f"by {axes.short(x)}", steps))
     if scale.words:
-        curves.notes.append(f"This run's curves go by {axes.short(x)} {scale.words}.")
+        curves.notes.append(f"In this run's charts, the axis 'step' stands for {axes.short(x)}, {scale.words}.")
     return set(steps) if proportional else set()
 
 
@@ -153,7 +153,7 @@ def _add_by_name(curves: StudyCurves, cases: list[Record]) -> None:
     curves.points.extend(_case_points(shown, "", {}))
     curves.left_out.extend(_case_points(left_out, "", {}))
     if chosen.cut:
-        curves.notes.append(f"This run's metrics have {chosen.cut}. Each case's run has its own.")
+        curves.notes.append(f"This run has the times of {chosen.cut}. The others are in the cases' own runs.")
 
 
 def study_curves(results: Results, planned: list[Params]) -> StudyCurves:

@@ -30,13 +30,15 @@ class LiveRun:
     def leads_to(self, points: Sequence[Point]) -> bool:
         """Whether the run would end with the right values, if it got the rest of these points of the record.
 
-        The record's curve may be that of a later call than the one that was followed, and so may differ from it.
+        The record's curve may be that of a later call or attempt than the one that was followed, and so may differ
+        from it. A point that the record lacks does no harm if the record ends later, and has no other at its step.
         """
         last_steps: dict[str, int] = {}
         for key, _, step in points:
             last_steps[key] = max(step, last_steps.get(key, step))
+        taken = {(key, step) for key, _, step in points}
         strays = self.sent.difference(points)
-        return all(key in last_steps and step < last_steps[key] for key, _, step in strays)
+        return all(step < last_steps.get(key, step) and (key, step) not in taken for key, _, step in strays)
 
     def unsent(self, points: Iterable[Point]) -> list[Point]:
         return [point for point in points if point not in self.sent]

@@ -1,5 +1,6 @@
 """Keeping MLflow in step with a study's files. Every step can be repeated, and none can harm the study."""
 
+import math
 import shlex
 import threading
 import time
@@ -18,10 +19,12 @@ from runner.study.schema import GOOD, Case, Identity, Record, Results
 from runner.support.errors import warn, was_interrupted
 from runner.support.paths import program, short
 from runner.support.redaction import redact
-from runner.tracking import content, description, links, names, search, store
+from runner.tracking import content, description, links, listing, names, search, store
 from runner.tracking.advice import explain
 from runner.tracking.client import Client, Point
 from runner.tracking.curves import study_curves
+from runner.tracking.keys import clean_key
+from runner.tracking.leaderboard import Leaderboard, expected_objective, leaderboard
 from runner.tracking.live import LiveRun
 from runner.tracking.store import ATTEMPT_TAG, CASE_TAG, FILES_MISSING_TAG, LABEL_KEY, PARENT_TAG, STUDY_TAG
 
@@ -30,6 +33,8 @@ _CASE_TAGS = ("status", "reason", "verified", "node")
 _CASE_FILES = ("pictures.png", "profile.txt", "profile.prof")
 _STUDY_FILES = (RESULTS, "results.csv", "report.html", "config.yaml", "plots")
 _UPLOAD_SECONDS = 30  # that failed uploads may cost a study, before the rest are left to `resume`
+_PROGRESS_SECONDS = 10  # that showing the progress may cost any study
+_PROGRESS_SHARE = 0.02  # of its time, beyond those
 
 RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
 
@@ -60,6 +65,10 @@ class Tracker:
         self._ranked_before: set[str] = set()  # the runs of cases that an earlier command gave a ratio and a standing
         self._lost_seconds = 0.0  # on uploads that failed
         self._warned: set[str] = set()
+        self._objective = expected_objective(self._summary, study.plan["cases"])
+        self._opened = time.monotonic()
+        self._progress_seconds = 0.0  # spent on showing the progress
+        self._marked: set[str] = set()  # the runs that an earlier command gave a standing by the objective
 
     def _warn_once(self, trouble: str, error: Exception) -> None:
         if trouble not in self._warned:
@@ -103,6 +112,8 @@ class Tracker:
             self._names[run.info.run_id] = run.info.run_name
             if RELATIVE_TIME.mlflow_name in run.data.metrics:
                 self._ranked_before.add(run.info.run_id)
+            if content.RANKING_TAG in run.data.tags:
+                self._marked.add(run.info.run_id)
             if FILES_MISSING_TAG in run.data.tags:
                 self._lacking_files.add(run.info.run_id)
 
@@ -122,10 +133,48 @@ class Tracker:
                 self.log_case(record)
         return self.parent or None
 
+    def log_progress(self) -> None:
+        """Put the plan, the progress and the best so far in the study's description. Many quick cases skip some."""
+        client = self._client
+        began = time.monotonic()
+        affordable = _PROGRESS_SECONDS + _PROGRESS_SHARE * (began - self._opened)
+        if not (self.in_step and client) or self._progress_seconds > affordable:
+            return
+        with self._one_at_a_time, self._guard():
+            results = with_relative(self._study.results())
+            planned = self._study.plan["cases"]
+            board = leaderboard(results, planned)
+            tags = {
+                description.TAG: description.of_running_study(results, board, planned),
+                listing.TAG: listing.as_tag(results, board),
+            }
+            client.log(self.parent, time.time(), tags=tags)
+        self._progress_seconds += time.monotonic() - began
+
+    def _objective_first(self, points: list[Point], records: list[Record]) -> list[Point]:
+        """The page Compare plots the metric that a run was given first, so that must be the objective."""
+        if self._objective is None:
+            return points
+        key = content.objective_key(self._objective, records)
+        return sorted(points, key=lambda point: clean_key(point.key) != key)
+
+    def _open_live_run(self, client: Client, case: Case, attempt: bytes, news: list[LoggedPoint]) -> None:
+        run = self._new_child(client, case, started=time.time() - news[-1].seconds)
+        self._children[case["id"]] = _ChildRun(run, attempt=None)
+        self._live[case["id"]] = LiveRun(attempt)
+        params = self._params(case)
+        if case["threads"] is None:  # its node decides, and MLflow lets no param change
+            params.pop("backend.threads", None)
+        points = []
+        if self._objective and self._objective.metric not in {point.name for point in news}:
+            # The objective comes later, so its mean takes the first place. Any value will be newer than this NaN.
+            points.append(Point(content.mean_key(self._objective), math.nan))
+        client.log(run, 0, points, params)
+
     def _log_attempt(self, client: Client, record: Record) -> None:
         """Complete the run that has followed the case live, or else make a new one."""
         self.in_step = False  # until the run is whole, so that an interrupted one is repaired at the study's end
-        points = list(content.case_points(record))
+        points = self._objective_first(list(content.case_points(record)), [record])
         live = self._live.pop(record["id"], None)
         if live and live.leads_to(points):
             run = self._children[record["id"]].id
@@ -156,15 +205,10 @@ class Tracker:
             case_id = case["id"]
             if not (self.in_step and client) or case_id in self._study.records:
                 return
-            params = {}
             if case_id not in self._live or self._live[case_id].attempt != attempt:
-                run = self._new_child(client, case, started=time.time() - news[-1].seconds)
-                self._children[case_id] = _ChildRun(run, attempt=None)
-                self._live[case_id] = LiveRun(attempt)
-                params = self._params(case)
-                if case["threads"] is None:  # its node decides, and MLflow lets no param change
-                    params.pop("backend.threads", None)
-            client.log(self._children[case_id].id, time.time(), self._live[case_id].choose(news), params)
+                self._open_live_run(client, case, attempt, news)
+            points = self._objective_first(self._live[case_id].choose(news), records=[])
+            client.log(self._children[case_id].id, time.time(), points)
 
     def _case_files(self, record: Record) -> list[Path]:
         files = _CASE_FILES if record["status"] in GOOD else ["worker.log"]
@@ -198,7 +242,9 @@ class Tracker:
         if earlier := self._children.pop(case["id"], None):
             client.delete(earlier.id)
         tags = self._source | {"mlflow.parentRunId": self.parent, PARENT_TAG: self.parent, CASE_TAG: case["id"]}
-        name = names.case_name(case, self._summary["axes"], self._label)
+        if trial := names.first_trial(self._summary, case):
+            tags[content.TRIAL_TAG] = str(trial)
+        name = names.case_name(case, self._summary, self._label)
         run = client.create_run(self.experiment, name, started, tags)
         self._names[run] = name
         return run
@@ -220,12 +266,14 @@ class Tracker:
             self.start()
         return self.parent or None
 
-    def _log_study(self, client: Client, results: Results) -> None:
-        rows = [case["params"] for case in self._study.plan["cases"]]
+    def _log_study(self, client: Client, results: Results, board: Leaderboard | None) -> None:
+        planned = self._study.plan["cases"]
+        rows = [case["params"] for case in planned]
         shared = {key: axes.text(value) for key, value in rows[0].items() if axes.distinct(rows, [key]) == 1}
         curves = study_curves(results, rows)
         tags = {key: str(value) for key, value in results["environment"].items() if key in _SHOWN_FACTS and value}
-        tags[description.TAG] = description.of_study(results, curves.notes)
+        tags[description.TAG] = description.of_study(results, curves.notes, planned)
+        tags[listing.TAG] = listing.as_tag(results, board)
         points = curves.points
         if found := results.get("search"):  # the cases so far may agree on what a later trial will change
             shared = {key: value for key, value in shared.items() if found["ended"] and key not in results["axes"]}
@@ -233,16 +281,21 @@ class Tracker:
             tags |= search.tags(found)
         client.revise(self.parent, points, shared, tags, curves.left_out, curves.goes_along_an_axis)
 
-    def _log_standings(self, client: Client, results: Results) -> None:
-        standings = content.standings(results)
+    def _log_standings(self, client: Client, results: Results, board: Leaderboard | None) -> None:
+        standings = content.standings(results, board)
+        contenders = board.by_case() if board else {}
         for case in results["cases"]:
             run = self._children[case["id"]].id
             points, tags = standings.get(case["id"], ([], {}))
             if run in self._ranked_before:
-                client.revise(run, points, {}, tags)
+                client.revise(run, points, {}, tags, may_be_renamed=content.is_ranking_key)
             elif points:
                 client.log(run, case["finished"], points, tags=tags)
-            name = names.case_name(case, results["axes"], self._label, tags.get("standing", ""))
+            if run in self._marked and content.RANKING_TAG not in tags:
+                client.remove_tag(run, content.RANKING_TAG)
+            standing = tags.get(content.RANKING_TAG if board else "standing", "")
+            trial = contenders[case["id"]].trial if case["id"] in contenders else None
+            name = names.case_name(case, results, self._label, standing, trial)
             if name != self._names[run]:
                 client.rename(run, name)
 
@@ -262,9 +315,10 @@ class Tracker:
                 if attempt is None and case_id not in self._study.records:
                     client.set_status(run, "KILLED")
             results = with_relative(self._study.results())
-            self._log_study(client, results)
+            board = leaderboard(results, self._study.plan["cases"])
+            self._log_study(client, results, board)
             if status != "KILLED":
-                self._log_standings(client, results)
+                self._log_standings(client, results, board)
             self._upload(client, self.parent, (self._study.folder / name for name in _STUDY_FILES))
             client.set_status(self.parent, status)
 

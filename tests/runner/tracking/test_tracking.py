@@ -142,7 +142,7 @@ def test_a_description_has_failures_first_and_says_what_it_leaves_out(shell, cal
     assert "12 of 13 timed cases" in text
     assert len(re.findall(r"^\|acting", text, re.MULTILINE)) == 12
     curve = client.get_metric_history(parent, "time_ms/total by sleep")
-    assert "by sleep in steps of 0.0001" in text
+    assert "stands for sleep, in units of 0.0001" in text
     assert sorted(point.step for point in curve) == list(range(13))
 
 
@@ -159,8 +159,8 @@ def test_every_saved_case_is_logged_after_fail_fast(shell, call):
     [
         ([1, 2, 800], [1, 2, 800], ""),
         ([-10.0, 0.0, 20.0], [-10, 0, 20], ""),
-        ([0, 0.1, 0.5], [0, 1, 5], "in steps of 0.1"),
-        ([1e-6, 2.5e-4, 1], [1, 250, 1_000_000], "in steps of 1e-06"),
+        ([0, 0.1, 0.5], [0, 1, 5], "in units of 0.1"),
+        ([1e-6, 2.5e-4, 1], [1, 250, 1_000_000], "in units of 1e-06"),
         (["1x8x8", "3x32x64"], [8, 64], ""),
         (["1x8x8", "3x8x8"], None, None),
         (["fock", "unbunched"], None, None),
