@@ -16,7 +16,7 @@ from runner.tracking.content import mean_key, objective_key
 from runner.tracking.keys import clean_key
 from runner.tracking.leaderboard import Leaderboard, leaderboard
 
-TAG = "lumibench.listing"
+TAG = "mlflow.lumibench.listing"  # the UI hides the tags that start with `mlflow.`
 _MOST_KEYS = 12  # columns of params
 
 

@@ -6,6 +6,8 @@ import re
 import pytest
 from helpers import MINE, free_port, wait_for
 
+from runner.commands import ui as ui_command
+
 ODD_TEXT = "<b>x</b> :smile: @ada a|b *c* &amp;"
 SOURCE = f"""
 import time
@@ -27,10 +29,18 @@ class Napping:
         return True
 """
 SWEEP = "cases: [{kernel: brief}, {kernel: long}, {kernel: broken}]\n"
+LEARNING = """
+def learn(rate: float = 1.0):
+    return {"accuracy": rate / 4}
+
+learn.presentation = {"measure": "once", "headline": {"accuracy": "maximize"}}
+"""
+SEARCH = "search: {metric: accuracy, trials: 3, space: {rate: [1.0, 2.0, 3.0]}}\n"
 
 
 @pytest.mark.slow
-def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by_side(shell, call, page):
+@pytest.mark.usefixtures("ready_store")
+def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by_side(shell, call, page, monkeypatch):
     def look(name):
         if folder := os.environ.get("LUMIBENCH_SCREENSHOTS"):
             page.wait_for_timeout(2500)
@@ -54,8 +64,14 @@ def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by
     call(*study, "-m", "backend=numpy,refusing", "hydra.sweep.dir=before", code=1)
     shell.write("regressed", "")
     call(*study, "plots=false", "hydra.run.dir=after", code=1)
+    shell.write("learning.py", LEARNING)
+    shell.write("my_conf/sweep/rates.yaml", SEARCH)
+    call(*MINE, "workload=learning.learn", "sweep=rates", "plots=false", "hydra.run.dir=tuned")
+    port = free_port()
+    monkeypatch.setattr(ui_command, "_serve", lambda uri, port, base, lines: print(*lines, sep="\n"))
+    search_links = dict(re.findall(r"(\w+): +(http\S+)", call("ui", "tuned", "--port", port)))
     page.set_viewport_size({"width": 1280, "height": 900})
-    with shell.started("ui", "before", "after", "--port", free_port()) as ui:
+    with shell.started("ui", "before", "after", "--port", port) as ui:
         output = "".join(iter(lambda: line if "Ctrl-C" not in (line := ui.stdout.readline()) else "", ""))
         links = dict(reversed(re.findall(r"(\w+): +(http\S+)", output)))  # the first of each name
 
@@ -64,8 +80,8 @@ def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by
         see(f"failed: ValueError: {ODD_TEXT}")
         see("Fastest: napping numpy kernel=brief")
         see("Show more").click()
-        table = page.locator("table", has_text="95% interval")
-        assert table.locator("td").nth(1).text_content().startswith("\N{EM SPACE}")
+        table = page.locator("table", has_text="median")
+        assert table.locator("td").first.text_content().endswith("\N{EM SPACE}")
         table.scroll_into_view_if_needed()
         look("study")
         page.get_by_role("tab", name="Artifacts").click()
@@ -98,4 +114,16 @@ def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by
         page.locator("svg", has_text="time_ms/total").first.wait_for()
         see("untested")
         look("compare")
+
+        best = f"trial {shell.results('tuned')['search']['best']['number']}"
+        page.goto(search_links["Study"])
+        see(f"Best of 3 trials: {best}, rate=3.0, with the highest accuracy, 0.75")
+        page.goto(search_links["Cases"])
+        cells = row(f"★ tuned · {best} · rate=3.0")
+        assert (cells["metrics.`accuracy`"], cells["params.`workload.rate`"]) == ("0.75", "3.0")
+        assert "★" in "".join(page.locator("[role=row][row-index='0']").all_inner_texts())
+        look("trials")
+        page.goto(search_links["Compare"])
+        page.locator("svg", has_text="accuracy").first.wait_for()
+        assert page.locator("tr", has_text="Run Name:").locator("td").first.inner_text().startswith("★ tuned")
     wait_for(lambda: not shell.processes(), 20)

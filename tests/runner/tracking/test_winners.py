@@ -120,7 +120,7 @@ def test_the_best_mean_leads_also_when_resume_brings_a_new_winner(shell, call, s
 
     # As an earlier release has logged it, with no places and no tag for `ui`.
     parent = shell.results()["mlflow_run_id"]
-    client.delete_tag(parent, "lumibench.listing")
+    client.delete_tag(parent, "mlflow.lumibench.listing")
     monkeypatch.setattr("runner.tracking.links.PLACE", "absent")
     output = call("ui")
     assert [run.data.metrics["accuracy"] for run in listed(client, output)[1]] == [5, 4, 4, 3.5, 3.5, 1]
