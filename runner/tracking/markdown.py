@@ -7,6 +7,8 @@ from runner.support.text import single_line
 from runner.tracking.client import LONGEST_TAG
 
 _GAP = "&emsp;"  # the UI leaves none between a table's cells, or below it
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+_BEFORE_ARROW = re.compile(" (?=[↓↑])")
 # What the UI would take for markup, a formula, an emoji, a mention, a link or a list.
 _SIGNS = re.compile(r"[\\`*\[\]<>|&~#@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=\S)|(?<=www)\.|^[-+=]|^\d(?=\d*\. )")
 
@@ -21,17 +23,18 @@ def bold(plain: str) -> str:
 
 
 def table(grid: Grid) -> str:
-    """Names may wrap. Headers and figures stay on one line, so that no two of them can run together."""
+    """A cell's gap is on its last line only. So a figure must not wrap, nor may a header's arrow leave its name."""
 
-    def line(cells: list[str], unbroken: list[bool]) -> str:
-        texts = []
-        for cell, is_unbroken in zip(cells, unbroken, strict=True):
-            texts.append(text(cell).replace(" ", "\N{NO-BREAK SPACE}") if is_unbroken else text(cell))
-        return "|" + f"{_GAP}|".join(texts) + "|"
+    def line(cells: list[str]) -> str:
+        return "|" + f"{_GAP}|".join(cells) + "|"
 
-    count = len(grid.headers)
-    rows = [line(row, grid.numeric_columns()) for row in grid.rows]
-    return "\n".join([line(grid.headers, [True] * count), "|" + ":--|" * count, *rows]) + f"\n\n{_GAP}"
+    lines = [line([_BEFORE_ARROW.sub(_NO_BREAK, text(header)) for header in grid.headers])]
+    lines.append("|" + ":--|" * len(grid.headers))
+    are_figures = grid.numeric_columns()
+    for row in grid.rows:
+        cells = zip(map(text, row), are_figures, strict=True)
+        lines.append(line([cell.replace(" ", _NO_BREAK) if is_figure else cell for cell, is_figure in cells]))
+    return "\n".join(lines) + f"\n\n{_GAP}"
 
 
 def within_a_tag(paragraphs: list[str], where: str) -> str:
