@@ -1,10 +1,23 @@
 """The science. Importing a workload's parameter class loads no kernels."""
 
 from workloads.base import run_once
-from workloads.protocol import Arrows, Conflict, Drawing, Hooks, Metrics, Phase, Presentation, Scaled, Trial, Workload
+from workloads.protocol import (
+    Arrows,
+    Captioned,
+    Conflict,
+    Drawing,
+    Hooks,
+    Metrics,
+    Phase,
+    Presentation,
+    Scaled,
+    Trial,
+    Workload,
+)
 
 __all__ = [
     "Arrows",
+    "Captioned",
     "Conflict",
     "Drawing",
     "Hooks",

@@ -57,6 +57,14 @@ class Scaled(NamedTuple):
     pixel_size: float | tuple[float, float]  # metres a pixel; or a pixel's height and width
 
 
+class Captioned(NamedTuple):
+    """A picture of shape `(n,)` that says what it shows, for `images` to return in place of its array."""
+
+    array: Array
+    caption: str
+    x_label: str = "index"  # what its places count
+
+
 class Arrows(NamedTuple):
     """A picture of how points moved, for `images` to return. Short arrows are drawn longer, by a stated factor.
 
@@ -165,5 +173,5 @@ class Hooks(Protocol):
 
     def images(
         self, outputs: Outputs, trial: Trial, backend: Backend, rng: np.random.Generator, timings: Mapping[str, float]
-    ) -> Mapping[str, Array | Scaled | Arrows | Drawing] | None:
+    ) -> Mapping[str, Array | Scaled | Captioned | Arrows | Drawing] | None:
         """Arrays of shape `(n,)`, `(h, w)` or `(h, w, 3)`. Complex ones show as amplitude and phase."""

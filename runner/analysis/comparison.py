@@ -10,7 +10,7 @@ from runner.analysis.declarations import error_metrics, rounding_error
 from runner.analysis.matching import changed_params, match
 from runner.analysis.reasons import Gain
 from runner.analysis.stats import process_medians
-from runner.analysis.verdicts import METRIC_WORDS, MetricVerdict, TimeVerdict, outcome_of, time_verdict
+from runner.analysis.verdicts import METRIC_WORDS, MetricVerdict, TimeVerdict, outcome_of, time_verdict, times_as_fast
 from runner.study.schema import Record, Results, total_of
 from runner.study.settings import is_once
 from runner.support import units
@@ -107,7 +107,7 @@ def judge(
     verdict = time_verdict(ratio, threshold)
     if ratio.interval is None:
         more = "measure.processes=5" if is_once(b["measure"]) else "measure=thorough"
-        details.append(f"one process says nothing of the spread; run both sides with {more}")
+        details.append(f"a single process cannot show how much the time varies; run both sides with {more}")
     elif verdict == "inconclusive":
         details.append(f"the interval is too wide; {cure}")
     return Finding(
@@ -151,7 +151,8 @@ def _paces(a: Record, b: Record) -> list[list[float]] | None:
 def _pace_remark(pace: float) -> str:
     if abs(pace - 1) < _NOTABLE_PACE:
         return ""
-    return f"the machine itself ran {abs(pace - 1):.0%} {'slower' if pace > 1 else 'faster'} in B, which B/A allows for"
+    change = f"{pace - 1:.0%} slower" if pace > 1 else times_as_fast(pace)
+    return f"the machine itself ran {change} in B, and B/A is corrected for that"
 
 
 def _cure_for_a_wide_interval(a: Record, b: Record) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from runner.analysis.stored_figures import declared_metrics
 from runner.study import axes
 from runner.study.schema import Mean, Params, Record, Replicates, Results, measured, total_of
+from runner.study.settings import is_once
 from runner.support.intervals import ALPHA, half_width, squared_error
 
 TIME = "time"  # the median of a call, wherever a metric can be named
@@ -34,6 +35,11 @@ def has_one_call(records: list[Record]) -> bool:
     """Whether these cases timed a single call between them, which says nothing about how their time varies."""
     timings = (total_of(record) for record in measured(records))
     return sum(len(samples) for timing in timings for samples in timing["by_process_s"]) == 1
+
+
+def has_rough_memory(records: list[Record]) -> bool:
+    """Whether any of these cases ran once, so that its memory is the operating system's high-water mark."""
+    return any(is_once(record["measure"]) for record in measured(records))
 
 
 def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from runner.analysis.stats import Ratio
+from runner.support import units
 from workloads.protocol import Direction
 
 # `unsure` has an interval that decides nothing, and `untested` has no interval.
@@ -14,6 +15,12 @@ MetricVerdict: TypeAlias = Literal["better", "worse", "higher", "lower", "same",
 SpeedStanding: TypeAlias = Literal["fastest", "tied", "slower", "untested"]
 MetricStanding: TypeAlias = Literal["best", "tied", "worse", "untested"]
 _Word = TypeVar("_Word")
+
+
+def times_as_fast(time_ratio: float) -> str:
+    """Such as `twice as fast`, for half the time. A percentage would be read as the share of time that is saved."""
+    speed = 1 / time_ratio
+    return "twice as fast" if round(speed, 1) == 2 else f"{units.number(speed)}× as fast"
 
 
 def outcome_of(change: float, interval: Sequence[float] | None, band: tuple[float, float] = (0, 0)) -> Outcome:

@@ -57,9 +57,9 @@ def _show_problem(entries: list[Entry], title: str, results: Results, calls: int
     best, *rivals = entries
     console.show(speed_grid(entries, title, calls))
     if best.standing == "untested":
-        console.say(f"{ONE_CALL_EACH}, so the order may be chance; measure.processes=5 tests it.")
+        console.say(f"{ONE_CALL_EACH}. measure.processes=5 repeats the calls.")
     elif any(entry.standing == "untested" for entry in rivals):
-        console.say("With one process a case, the order may be chance; measure=thorough tests it.")
+        console.say("Each case ran in only one process, so the order may be chance; measure=thorough tests it.")
     if not best.record["verified"]:
         console.say(NO_CHECK)
     tied = [entry for entry in rivals if entry.tied]
@@ -123,12 +123,12 @@ def _show_ranking(ranking: MetricRanking, results: Results) -> None:
     best = ranking.entries[0].setting
     console.show(ranking_grid(ranking, _ranking_title(ranking)))
     if any(entry.standing == "untested" for entry in ranking.entries):
-        console.say("With one seed a setting, the order may be chance; --multirun seed=0,1,2 tests it.")
+        console.say("With only one seed, the order may be chance; --multirun seed=0,1,2 tests it.")
     if not best.first["verified"]:
         console.say(NO_CHECK)
     tied = [entry.setting for entry in ranking.entries if entry.standing == "tied"]
     if tied:
-        console.say("The intervals cannot tell these apart:")
+        console.say("Within the scatter over seeds, these are tied:")
     for setting in [best, *tied]:
         _show_overrides(export.overrides_of(setting.first, setting.has_seeds), results)
 

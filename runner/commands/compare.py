@@ -13,7 +13,8 @@ def main(arguments: list[str]) -> int:
     for name in "AB":
         parser.add_argument(name, help="a study's folder, a results.json or an MLflow run id")
     parser.add_verdict_options()
-    parser.add_argument("--raw", action="store_true", help="do not allow for a change in the machine's own pace")
+    text = "compare the times as measured, without correcting for a machine that ran faster or slower in B"
+    parser.add_argument("--raw", action="store_true", help=text)
     parser.add_tracking_uri()
     args = parser.parse_args(arguments)
     threshold = parse_threshold(args.threshold)

@@ -1,5 +1,6 @@
 """Draw a study's plots and HTML page again. Given several studies, compare each with the first."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,9 +10,19 @@ from runner.report import console
 from runner.report.answer.study import answer
 from runner.report.overlay import overlay
 from runner.report.page.render import write_page
-from runner.study.folder import folder_of
+from runner.study.folder import RESULTS, folder_of
+from runner.study.schema import Results
 from runner.support import units
 from runner.support.errors import UserError
+
+
+def _named(study: Results, source: Path) -> Results:
+    """A study goes by the name that its folder or file has now, since the user may have renamed it."""
+    path = Path(os.path.abspath(source.expanduser()))
+    if not path.exists():  # an MLflow run
+        return study
+    is_a_copy = path.is_file() and path.name != RESULTS
+    return {**study, "name": path.stem if is_a_copy else folder_of(path).name}
 
 
 def main(arguments: list[str]) -> int:
@@ -34,6 +45,7 @@ def main(arguments: list[str]) -> int:
     first = Path(args.studies[0])
     own_folder = folder_of(first) if len(studies) == 1 and first.exists() else None
     folder = args.output or own_folder or Path("report")
+    studies = [_named(study, Path(source)) for study, source in zip(studies, args.studies, strict=True)]
     several = overlay(studies, threshold) if len(studies) > 1 else None
     results = several.results if several else studies[0]
     gallery = draw_study(results, folder, several, reuse=False, pdf=args.pdf)

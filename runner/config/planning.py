@@ -50,14 +50,20 @@ class Proposal:
 
 
 def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
-    """The plots' horizontal axis: a range's revisions, the sweep's `x`, or the numeric key with the most values."""
+    """The plots' horizontal axis: a range's revisions, the sweep's `x`, or the numeric key with the most values.
+
+    Where the sweep names no `x` and its first list holds categories, a numeric key other than the seed is preferred.
+    """
     if first.in_history and "revision" in varied:
         return "revision"
-    if first.sweep.x in varied:
-        return first.sweep.x
+    sweep = first.sweep
     numeric = [key for key in varied if all(axes.is_number(row.get(key)) for row in rows)]
-    candidates = numeric if first.sweep.x else [key for key in numeric if key not in first.sweep.axes]
-    return max(candidates, key=lambda key: axes.distinct(rows, [key]), default=None)
+    numeric.sort(key=lambda key: -axes.distinct(rows, [key]))
+    if sweep.x is None or sweep.x not in varied:
+        return next((key for key in numeric if sweep.x or key not in sweep.axes), None)
+    if sweep.names_x or not axes.is_category(sweep.x, rows):
+        return sweep.x
+    return next((key for key in numeric if key != "seed"), sweep.x)
 
 
 def _options_chosen(drafts: Sequence[Draft], group: str) -> str:

@@ -51,6 +51,7 @@ class Sweep:
     derive: dict[str, str]
     where: str | None
     x: str | None
+    names_x: bool  # whether `x` was given, and is not merely the first list
     drop_unsupported: bool
     made_for_workload: bool
     source: Params | None  # the file's content
@@ -208,6 +209,7 @@ def read_sweep(name: str, node: Any, workload: str, fields: Container[str]) -> S
         derive={key: str(value) for key, value in reader.values("derive", sections.get("derive")).items()},
         where=None if sections.get("where") is None else str(sections["where"]),
         x=None if x is None else reader.full_key(str(x)),
+        names_x="x" in sections,
         drop_unsupported=bool(sections.get("drop_unsupported")),
         made_for_workload=reader is not top,
         source=node,

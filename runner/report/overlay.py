@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from runner.analysis import matching
 from runner.analysis.comparison import Finding, compare
 from runner.analysis.seed_comparison import shifts
 from runner.report.answer.caveats import failures, warnings
+from runner.report.answer.study import study_findings
 from runner.report.verdicts import Verdicts, other_changes
-from runner.report.wording import Statement, at_most, short_names, shorten
+from runner.report.wording import Statement, at_most, short_names, shorten, some_of
 from runner.study import axes, environment
-from runner.study.schema import GOOD, Record, Results
+from runner.study.schema import GOOD, Record, Results, measured
 from runner.support import units
 
 _DEFAULT_NAME = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)_(?P<time>\d\d-\d\d-\d\d)(?:_|$)")
@@ -56,6 +58,8 @@ class StudyComparison(NamedTuple):
     before: str  # the first study's label
     after: str
     verdicts: Verdicts  # regressions first
+    differs_in_work: bool  # whether both have results, but no case of one has a partner in the other
+    differences: list[str]  # between their first cases, such as `workload.refine: [] → ["probe"]`
 
     def _with(self, verdict: str) -> list[Finding]:
         return [finding for finding in self.verdicts.findings if finding.verdict == verdict]
@@ -76,20 +80,24 @@ class StudyComparison(NamedTuple):
 
     def _undecided(self, findings: list[Finding]) -> Statement:
         """It names the largest change, if that would count were it sure."""
-        text = f"Undecided, for want of processes: {units.count(len(findings), 'case')}"
+        text = f"Too few processes ran to decide {units.count(len(findings), 'case')}"
         largest = max(findings, key=_change_factor)
         if _change_factor(largest) <= 1 + self.verdicts.threshold:
             return Statement("aside", f"{text}.")
         change = f"{times_as_long(largest)} in {self.after} as in {self.before}"
-        return Statement("plain", f"{text}. It may be chance that {change}.")
+        return Statement("plain", f"{text}. {change}, but that may be chance.")
 
     def answer(self) -> list[Statement]:
+        if self.differs_in_work:
+            why = f" ({some_of(self.differences)})" if self.differences else ""
+            text = f"{self.before} and {self.after} solve different problems{why}, so neither counts as a regression."
+            return [Statement("plain", text)]
         findings = self.verdicts.findings
         nothing_compared = len(self._with("not comparable")) == len(findings)
         regressions = [self._regression(finding) for finding in findings if finding.regression]
         statements = at_most(regressions, "regressions", _IN_THE_TABLE)
         if not regressions and not nothing_compared:
-            statements.append(Statement("plain", f"No sure regression from {self.before} to {self.after}."))
+            statements.append(Statement("plain", f"No regression was found from {self.before} to {self.after}."))
         gains = [
             Statement("good", f"Faster {self._than}: {times_as_long(finding)}.") for finding in self._with("faster")
         ]
@@ -120,7 +128,7 @@ def _merged(studies: list[Results]) -> Results:
     cases = [case for group in partners.values() for case in group]
     swept = [key for study in studies for key in study["axes"]]
     varied = axes.varying([case["params"] for case in cases], ["study", *swept])
-    return {
+    merged: Results = {
         **studies[0],
         "title": " and ".join(dict.fromkeys(study["title"] for study in studies)),
         "axes": varied,
@@ -128,6 +136,8 @@ def _merged(studies: list[Results]) -> Results:
         "planned": sum(study["planned"] for study in studies),
         "cases": [{**case, "name": axes.case_name(case["params"], varied)} for case in cases],
     }
+    merged.pop("search", None)
+    return merged
 
 
 @dataclass
@@ -138,7 +148,9 @@ class Overlay:
 
     def answer(self) -> list[Statement]:
         statements = [statement for comparison in self.comparisons for statement in comparison.answer()]
-        if len(self.comparisons) > 1:
+        if all(comparison.differs_in_work for comparison in self.comparisons):
+            statements = study_findings(self.results) + statements  # what the plots show
+        elif len(self.comparisons) > 1:
             statements.sort(key=lambda statement: statement.tone != "bad")
         return statements + failures(self._unexplained()) + warnings(self.results["cases"])
 
@@ -165,5 +177,8 @@ def overlay(studies: list[Results], threshold: float) -> Overlay:
             f"A is {first['name']}, and B is {other['name']}.",
             shifts=shifts(first, other),
         )
-        comparisons.append(StudyComparison(first["name"], other["name"], verdicts))
+        timed = [measured(study["cases"]) for study in (first, other)]
+        differs_in_work = all(timed) and not matching.match(first["cases"], other["cases"]).pairs
+        differences = matching.changed_params(timed[0][0], timed[1][0]) if differs_in_work else []
+        comparisons.append(StudyComparison(first["name"], other["name"], verdicts, differs_in_work, differences))
     return Overlay(named, _merged(named), comparisons)

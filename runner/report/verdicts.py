@@ -94,13 +94,18 @@ class Verdicts:
         undecided = strict and self._count("inconclusive", "not comparable")
         return 1 if self._regressions or self._nothing_compared or undecided else 0
 
-    def closing_lines(self) -> list[str]:
+    def context_lines(self) -> list[str]:
+        """What the two sides were, and how they differ."""
         lines = list(self.notes)
         if self.not_loaded:
             lines.append(not_loaded_text(self.not_loaded))
         if self.remark:
             lines.append(self.remark)
         lines += [f"The environments differ in {change}" for change in self.environment_differences]
+        return lines
+
+    def closing_lines(self) -> list[str]:
+        lines = self.context_lines()
         tally = f"{units.count(self._regressions, 'regression')} beyond {100 * self.threshold:g}%"
         lines.append(f"{tally}; {self._count('inconclusive', 'not comparable')} of {len(self.findings)} undecided.")
         if self._nothing_compared:

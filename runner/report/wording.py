@@ -1,6 +1,7 @@
 """Statements, and the names, lists and numbers that go into them."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -12,10 +13,12 @@ from runner.support import units
 from runner.support.text import single_line
 
 MOST_STATEMENTS = 3  # of one kind
-ONE_CALL_EACH = "One call each names no winner on time"
+ONE_CALL_EACH = "Each case was timed only once, which cannot show the fastest"
+ROUGH_MEMORY = "With measure=once, memory is rough: it includes the libraries that load during the call."
 NO_CHECK = "No check has verified these answers."
 _MOST_NAMED = 3
 _LONGEST_NAME = 80
+_MOST_WORDS = 8  # around one `key=value` of a name; text with more is a sentence that mentions a key
 
 
 class Statement(NamedTuple):
@@ -25,14 +28,33 @@ class Statement(NamedTuple):
     text: str
 
 
-def shorten(text: str, most: int = _LONGEST_NAME) -> str:
-    """The text on one line. If it is too long it loses its middle, since names tend to differ at their ends."""
-    text = single_line(text)
-    if len(text) <= most:
-        return text
+def _without_middle(text: str, most: int) -> str:
     head = most // 2
     tail = most - head - 1
     return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
+def _without_middle_pairs(pairs: list[str], most: int) -> str:
+    """Pairs are kept from both ends in turn, while they fit. If not even one does, the last loses its middle."""
+    for kept in range(len(pairs) - 1, 0, -1):
+        tail = (kept + 1) // 2
+        text = " ".join([*pairs[: kept - tail], "…", *pairs[-tail:]])
+        if len(text) <= most:
+            return text
+    return f"… {_without_middle(pairs[-1], most - 2)}"
+
+
+def shorten(text: str, most: int = _LONGEST_NAME) -> str:
+    """The text on one line. If it is too long it loses its middle, since names tend to differ at their ends.
+
+    Of several `key=value` pairs it loses whole ones, so that no key stands beside another key's value.
+    """
+    text = single_line(text)
+    if len(text) <= most:
+        return text
+    pairs = re.split(r" (?=[\w.]+=)", text)
+    is_a_name = len(pairs) > 1 and all(len(pair.split()) <= _MOST_WORDS for pair in pairs)
+    return _without_middle_pairs(pairs, most) if is_a_name else _without_middle(text, most)
 
 
 def short_names(names: Sequence[str], most: int) -> list[str]:

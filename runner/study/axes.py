@@ -1,6 +1,7 @@
 """What varies between cases, and how to name it."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeGuard, TypeVar
 
@@ -21,6 +22,13 @@ def short(key: str) -> str:
 
 def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_category(key: str, rows: Iterable[Mapping[str, object]]) -> bool:
+    """Whether a key's values have no order. Numbers, shapes such as `64x64`, and revisions have one."""
+    values = [params[key] for params in rows if key in params]
+    are_sizes = all(is_number(value) or re.fullmatch(r"\d+(x\d+)+", text(value)) for value in values)
+    return key != "revision" and not are_sizes
 
 
 def flatten(tree: Mapping[str, object], prefix: str = "") -> Params:

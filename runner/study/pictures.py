@@ -53,6 +53,13 @@ def _of_array(name: str, array: Host) -> list[Picture]:
     return [_encode(name, array, "image")]
 
 
+def _of_captioned(name: str, array: Host, caption: str, x_label: str) -> list[Picture]:
+    if array.ndim != 1:
+        raise ValueError(f"images() gave the captioned picture '{name}' the shape {array.shape}; use (n,)")
+    lines = [picture for picture in _of_array(name, array) if picture["kind"] == "line"]
+    return [{**line, "caption": caption, "x_label": x_label} for line in lines]
+
+
 def _of_arrows(name: str, before: Host, after: Host) -> list[Picture]:
     if before.shape != after.shape or before.shape[1:] != (2,) or not before.size:
         raise ValueError(f"images() gave the arrows '{name}' the shapes {before.shape} and {after.shape}; use (n, 2)")
@@ -79,7 +86,7 @@ def _pixel_size(name: str, size: Any) -> list[float]:
 def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], Host] = np.asarray) -> list[Picture]:
     """Encode what a workload's `images()` returned.
 
-    `Scaled`, `Arrows` and `Drawing` are recognised by their fields, since earlier revisions of `workloads` lack them.
+    The kinds such as `Scaled` are recognised by their fields, since earlier revisions of `workloads` lack them.
     """
     if images is not None and not isinstance(images, Mapping):
         raise TypeError(f"images() returns a dict of named pictures, or None; got {type(images).__name__}")
@@ -90,6 +97,8 @@ def encode_pictures(images: Mapping[str, Any] | None, to_numpy: Callable[[Any], 
             own = [_of_drawing(str(name), image.svg)]
         elif "after" in fields:
             own = _of_arrows(str(name), to_numpy(image.before), to_numpy(image.after))
+        elif "caption" in fields:
+            own = _of_captioned(str(name), to_numpy(image.array), str(image.caption), str(image.x_label))
         else:
             own = _of_array(str(name), to_numpy(image.array if "pixel_size" in fields else image))
         for picture in own:

@@ -288,6 +288,8 @@ class Line(TypedDict):
     name: str
     kind: Literal["line"]
     values: list[float]
+    caption: NotRequired[str]
+    x_label: NotRequired[str]
 
 
 class Image(TypedDict):

@@ -29,6 +29,7 @@ from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
 from workloads.photonics.simulate.simulators import simulator_class
 from workloads.photonics.targets import read_targets
+from workloads.protocol import Captioned
 
 _SHOWN_OUTCOMES = 100
 
@@ -147,12 +148,19 @@ class Interferometer:
     def metrics(self, trial: "_FittingTrial") -> Metrics:
         return {"states": self.circuit.states, "loss": trial.train(self.steps)}
 
-    def images(self, trial: "_FittingTrial", backend: Backend) -> dict[str, Host]:
+    def images(self, trial: "_FittingTrial", backend: Backend) -> dict[str, Captioned]:
         """The first row's likeliest outcomes, after the training run that `metrics` made."""
         target = backend.to_numpy(trial.target[0])
         learned = backend.to_numpy(trial.predict()[0])
-        shown = np.sort(np.argsort(target)[-_SHOWN_OUTCOMES:])
-        return {"target probability": target[shown], "learned probability": learned[shown]}
+        shown = np.argsort(-target)[:_SHOWN_OUTCOMES]
+        which = "All" if len(shown) == len(target) else f"The {len(shown)} likeliest of"
+        steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
+        caption = f"{which} {len(target):,} outcomes of the batch's first row, after {steps} of training."
+        x_label = "outcome, ranked by its target probability"
+        return {
+            "target probability": Captioned(target[shown], caption, x_label),
+            "learned probability": Captioned(learned[shown], caption, x_label),
+        }
 
 
 class _FittingTrial:

@@ -1,6 +1,7 @@
 """At which revisions the time stepped."""
 
 from runner.analysis.revisions import History, RevisionStep
+from runner.analysis.verdicts import times_as_fast
 from runner.report.wording import Statement, at_most, joined, revision_of
 from runner.support import units
 
@@ -14,9 +15,13 @@ def step_text(history: History, step: RevisionStep) -> str:
     """
     ratio = step.ratio.value
     candidates = [revision_of(record) for record in (*step.skipped, step.record)]
-    change = f"{ratio - 1:.0%} slower" if ratio > 1 else f"{1 / ratio - 1:.0%} faster"
-    interval = units.ratio_interval(step.ratio.interval)
-    text = f"{joined(candidates, 'or')} is {change} than {revision_of(step.previous)} ({interval}×)"
+    bounds = step.ratio.interval
+    if ratio > 1:
+        change = f"{ratio - 1:.0%} slower than"
+    else:
+        change = f"{times_as_fast(ratio)} as"
+        bounds = bounds and [1 / bounds[1], 1 / bounds[0]]
+    text = f"{joined(candidates, 'or')} is {change} {revision_of(step.previous)} ({units.ratio_interval(bounds)}×)"
     if history.label:
         text += f" for {history.label}"
     if step.skipped:
@@ -38,5 +43,5 @@ def history_statements(histories: list[History]) -> list[Statement]:
         ]
         return at_most(statements, "steps", "in the report's table of steps", _MOST_STEPS)
     if any(ratio.interval for history in histories for ratio in history.ratios[1:]):
-        return [Statement("plain", "The time did not step between any two revisions.")]
-    return [Statement("plain", "With one process a case, no step between revisions can be told from chance.")]
+        return [Statement("plain", "No revision is measurably slower or faster than the one before.")]
+    return [Statement("plain", "Each case ran in only one process, so any change between revisions may be chance.")]

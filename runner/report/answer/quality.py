@@ -23,7 +23,7 @@ def _tie_clause(ranking: MetricRanking, tied: list[RankedSetting]) -> str:
     rivals = _with_mean(tied[0], ranking.metric) if is_single else some_of([entry.setting.label for entry in tied])
     if all(entry.to_best and entry.to_best.negligible for entry in tied):
         return f"equal to {rivals}"
-    clause = f"the intervals cannot tell it from {rivals}"
+    clause = f"within the scatter over seeds, it is tied with {rivals}"
     seeds = seeds_won(ranking, tied[0]) if is_single else 0
     return f"{clause}, though it is ahead with each of the {seeds} seeds" if seeds else clause
 
@@ -66,7 +66,7 @@ def _trade_off_with_time(ranking: MetricRanking) -> str:
     if len(front) == 1:
         return f"Best on both {ranking.metric} and time: {shorten(front[0].label)}, {units.duration(front[0].seconds)}."
     names = [f"{setting.label} in {units.duration(setting.seconds)}" for setting in reversed(front)]
-    return f"Nothing beats these on both {ranking.metric} and time: {some_of(names)}."
+    return f"A better {ranking.metric} costs time. The best choices are {some_of(names)}."
 
 
 def quality_statements(rankings: Sequence[MetricRanking], leading: bool) -> list[Statement]:

@@ -31,7 +31,7 @@ def intent(search: Search) -> list[str]:
     return [
         f"A search to {search['direction']} {search['metric']}, in up to {trials} of {cases} each:",
         *(f"  {key}: {_values_text(values)}" for key, values in search["space"].items()),
-        "Each trial rests on those before it, so only the first is listed.",
+        "Each trial is chosen from the results of those before it, so only the first is listed.",
     ]
 
 
@@ -50,7 +50,7 @@ def progress_lines(search: Search, numbers: Iterable[int]) -> Iterator[str]:
 def _best_trial(search: Search) -> str:
     standings = ranked(search)
     if not standings:
-        return f"There is no best trial, since none has a finite {search['metric']} in all its cases."
+        return f"There is no best trial: in each of them, a case had no finite {search['metric']}."
     trial, score = standings[0]
     trials = units.count(len(search["history"]), "trial")
     so_far = "" if search["ended"] else " so far"
@@ -81,7 +81,7 @@ def _asides(search: Search) -> Iterator[str]:
     if not (search["ended"] and best):
         return
     if unscored := len(search["history"]) - len(ranked(search)):
-        yield f"Not ranked, for want of a finite {search['metric']} in every case: {units.count(unscored, 'trial')}."
+        yield f"Not ranked: {units.count(unscored, 'trial')} in which a case had no finite {search['metric']}."
     keys = [axes.short(key) for key, value in best["values"].items() if _is_at_an_end(value, search["space"][key])]
     if keys:
         yield f"The best {' and '.join(keys)} lies at an end of its range; a wider range may hold a better one."

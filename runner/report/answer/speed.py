@@ -3,7 +3,7 @@
 from collections import Counter
 
 from runner.analysis.ranking import Entry, rank
-from runner.analysis.replicates import TIME, Setting, has_one_call, replicated
+from runner.analysis.replicates import TIME, Setting, has_one_call, has_rough_memory, replicated
 from runner.analysis.trends import Growth, Winner, growths, setting_keys, setting_of, winners
 from runner.report.wording import (
     MOST_STATEMENTS,
@@ -19,7 +19,7 @@ from runner.study import axes
 from runner.study.schema import Record, Results, is_rankable, measured, total_of
 from runner.support import units
 
-_BY_CHANCE = "with one process a case, that may be chance"
+_BY_CHANCE = "each case ran in only one process, so that may be chance"
 
 
 def _fastest_for_one_problem(entries: list[Entry]) -> str:
@@ -106,7 +106,7 @@ def _growth(growth: Growth, varied: list[str]) -> Statement:
     interval = f" ({units.ratio_interval(growth.ratio.interval)}×)" if growth.ratio.interval else ""
     text = f"{name(growth.last)} takes {units.number(growth.ratio.value)}×{interval} as long as {name(growth.first)}"
     text += f", which takes {units.duration(total_of(growth.first)['median_s'])}"
-    text += "." if interval else "; one process a case gives no interval."
+    text += "." if interval else "; each case ran in only one process, so there is no interval."
     return Statement("plain", f"With {shorten(growth.label)}, {text}" if growth.label else text)
 
 
@@ -119,7 +119,7 @@ def _growths(results: Results) -> list[Statement]:
     return [
         _growth(steepest, results["axes"]),
         _growth(flattest, results["axes"]),
-        Statement("aside", f"Those are the steepest and the flattest of the sweep's {len(found):,} lines."),
+        Statement("aside", f"Of the plot's {len(found):,} lines, those two grow the most and the least."),
     ]
 
 
@@ -129,7 +129,8 @@ def _only_case(case: Record) -> Statement:
     if total["interval_s"]:
         text += f" (95% interval: {units.interval(total['interval_s'])})"
     if peak := case["memory"]["peak_bytes"]:
-        text += f", with a peak of {units.size(peak)}"
+        roughly = "roughly " if has_rough_memory([case]) else ""
+        text += f", with a peak of {roughly}{units.size(peak)}"
     return Statement("plain", f"{text}.")
 
 
@@ -142,7 +143,11 @@ def _only_setting(setting: Setting) -> Statement:
 def _unranked(cases: list[Record]) -> list[Statement]:
     having_rivals = [case for rivals in axes.group_by_problem(cases) if len(rivals) > 1 for case in rivals]
     count = sum(not is_rankable(case) for case in having_rivals)
-    return [Statement("aside", f"Not ranked, for want of a check: {units.count(count, 'case')}.")] if count else []
+    return (
+        [Statement("aside", f"Not ranked, since no check verified them: {units.count(count, 'case')}.")]
+        if count
+        else []
+    )
 
 
 def speed_statements(results: Results, with_growth: bool) -> list[Statement]:

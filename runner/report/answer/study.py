@@ -27,7 +27,8 @@ def status_counts(results: Results) -> str:
     return f"{units.count(results['planned'], 'case')}: {', '.join(parts)}"
 
 
-def _findings(results: Results) -> list[Statement]:
+def study_findings(results: Results) -> list[Statement]:
+    """What got slower, what won, or how the times grow."""
     if "search" in results:
         statements = search_statements(results["search"])
         if results["search"]["metric"] == TIME and any(len(entries) > 1 for entries in rank(results["cases"])):
@@ -44,7 +45,7 @@ def _findings(results: Results) -> list[Statement]:
 def answer(results: Results) -> list[Statement]:
     """A few statements, to be shown whole: failures and warnings, then what got slower, what won or how times grow."""
     statements = failures(results["cases"]) + warnings(results["cases"]) + same_work(results)
-    statements += dict.fromkeys(_findings(without_repeated_work(results)))  # speed and quality may share an aside
+    statements += dict.fromkeys(study_findings(without_repeated_work(results)))  # two may share an aside
     if not_loaded := results.get("not_loaded"):
         statements.append(Statement("aside", not_loaded_text(not_loaded)))
     return [Statement(tone, printable(text)) for tone, text in statements]

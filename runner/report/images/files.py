@@ -92,7 +92,8 @@ def main_plot(results: Results, folder: Path) -> Path | None:
 def _save_sheet(sheet: PictureSheet, folder: Path, stem: str, reuse: bool) -> None:
     path = folder / "plots" / f"{stem}.png"
     drawn_before = folder / "cases" / sheet.case["id"] / "pictures.png"
-    if reuse and _signed(drawn_before, stem):
+    has_own_scales = sheet.strips == picture_sheet(sheet.case).strips  # and not those of its rivals
+    if reuse and has_own_scales and _signed(drawn_before, stem):
         with replacing(path) as file:
             file.write(drawn_before.read_bytes())
     else:

@@ -19,6 +19,7 @@ _WIDTH = 7.0
 _PANEL_WIDTH = 4.4
 _ROW_HEIGHT = 0.3
 _HALF_LETTER = 0.06  # in height
+_FLOOR: Any = {"color": "black", "linewidth": 0.8, "linestyle": "--"}
 
 
 def _places_and_labels(ticks: list[Tick]) -> tuple[list[float], list[str]]:
@@ -53,6 +54,8 @@ def _draw_panel(axes: Axes, plot: LinePlot, panel: Panel, width: float) -> None:
     axes.grid()
     if plot.level is not None:
         axes.axhline(plot.scale.place(plot.level), color="black", linewidth=0.8)
+    for floor in plot.floors:
+        axes.axhline(plot.scale.place(floor), **_FLOOR)
     for line in panel.lines:
         _draw_line(axes, plot, line)
 
@@ -147,6 +150,8 @@ def _draw_rows(canvas: Canvas, plot: RowPlot) -> None:
     axes.grid()
     if plot.level is not None:
         axes.axvline(plot.scale.place(plot.level), color="black", linewidth=0.8)
+    for floor in plot.floors:
+        axes.axvline(plot.scale.place(floor), **_FLOOR)
     for row, height in zip(plot.rows, heights, strict=True):
         canvas.text(left + width + 0.15, height - _HALF_LETTER, row.text)
     for colour in dict.fromkeys(mark.colour for row in plot.rows for mark in row.marks):

@@ -8,12 +8,13 @@ from runner.analysis.revisions import histories
 from runner.report.answer.caveats import remarks
 from runner.report.answer.search import best_trial_command
 from runner.report.answer.study import answer, status_counts
+from runner.report.conditions import conditions
 from runner.report.overlay import Overlay
 from runner.report.page import shapes
 from runner.report.plots import annotations
 from runner.report.plots.model import RowPlot
 from runner.report.tables.cases import memory, page_summary, pivots
-from runner.report.tables.grid import Grid
+from runner.report.tables.grid import WINNER, Grid
 from runner.report.tables.history import steps_grid
 from runner.report.tables.search import trials_grid
 from runner.report.tables.seeds import over_seeds
@@ -67,7 +68,7 @@ def templates() -> "Environment":
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    environment.globals |= {"shapes": shapes, "annotations": annotations}
+    environment.globals |= {"shapes": shapes, "annotations": annotations, "WINNER": WINNER}
     environment.filters |= {"shorten": shorten, "short_names": short_names, "data_uri": _data_uri, "svg_uri": _svg_uri}
     environment.tests["rows"] = lambda plot: isinstance(plot, RowPlot)
     return environment
@@ -81,7 +82,8 @@ def _about_one_study(results: Results) -> dict[str, Any]:
         "tallies": [status_counts(results)],
         "comparisons": [],
         "summary": page_summary(results, ranked=not found),
-        "grids": [*trials_grid(results), *steps_grid(found)],
+        "trials": trials_grid(results),
+        "grids": steps_grid(found),
         "best_trial": best_trial_command(results),
     }
 
@@ -90,12 +92,23 @@ def _about_several_studies(overlay: Overlay) -> dict[str, Any]:
     return {
         "studies": overlay.studies,
         "answer": overlay.answer(),
-        "tallies": [comparison.tally() for comparison in overlay.comparisons],
+        "tallies": [comparison.tally() for comparison in overlay.comparisons if not comparison.differs_in_work],
         "comparisons": overlay.comparisons,
         "summary": page_summary(overlay.results, ranked=False),
+        "trials": [],
         "grids": [],
         "best_trial": None,
     }
+
+
+def _placed_plots(gallery: "Gallery | None", is_one_case: bool) -> dict[str, Any]:
+    """The plot of a single time is one dot, so it gives its place to a drawing."""
+    if gallery is None or not gallery.plots:
+        return {"main_plot": None, "more_plots": []}
+    first = gallery.plots[0]
+    main = None if is_one_case and gallery.drawings and isinstance(first, RowPlot) else first
+    more = [plot for plot in gallery.plots if plot is not main and plot is not gallery.main_curve]
+    return {"main_plot": main, "more_plots": more}
 
 
 def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay: Overlay | None = None) -> None:
@@ -107,7 +120,9 @@ def write_page(path: Path, results: Results, gallery: "Gallery | None", overlay:
     page = template.render(
         **content,
         title=results["title"],
+        conditions=conditions(results),
         gallery=gallery,
+        **_placed_plots(gallery, is_one_case=len(cases) == 1),
         over_seeds=over_seeds(results),
         row_classes=[case["status"] if case["status"] in GOOD else "bad" for case in cases],
         remarks=remarks(cases),

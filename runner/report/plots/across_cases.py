@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from runner.analysis.replicates import Setting, across_settings, replicated
 from runner.report.plots.choosing import case_label
+from runner.report.plots.floors import add_floors
 from runner.report.plots.model import (
     MOST_LINES,
     MOST_ROWS,
@@ -104,7 +105,11 @@ def _as_lines(chart: Chart, results: Results, cases: list[Record]) -> Plot:
     for lines in panels.values():
         for marks in lines.values():
             marks.sort(key=lambda mark: mark.x)
-    return line_plot(chart.name, chart.title, chart.quantities[0].unit, scale, panels)
+    plot = line_plot(chart.name, chart.title, chart.quantities[0].unit, scale, panels)
+    if axes.is_category(x, [case["params"] for case in cases]):  # nothing lies between two categories
+        for panel in plot.panels:
+            panel.lines[:] = [line._replace(joined=False) for line in panel.lines]
+    return plot
 
 
 def _extremes(rows: list[Row]) -> tuple[list[Row], list[str]]:
@@ -157,11 +162,10 @@ def plot_across_cases(chart: Chart, results: Results) -> Plot | None:
     readings = [read(case) for case in cases]
     if not any(value and math.isfinite(value) for value, _ in readings):
         return None
-    if any(interval for _, interval in readings):
-        notes.append("Bars are 95% intervals.")
     if all(results["x_axis"] in case["params"] for case in cases):
         plot = _as_lines(chart, results, cases)
     else:
         plot = _as_rows(chart, results, cases)
-    plot.notes = notes + plot.notes
+    add_floors(plot, chart.name, cases)
+    plot.notes = notes + plot.interval_notes() + plot.notes
     return plot

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from runner.analysis.quality import headline_of
+from runner.analysis.replicates import has_rough_memory
 from runner.analysis.stored_figures import (
     CALL_MEMORY,
     FIGURES,
@@ -19,7 +20,7 @@ from runner.analysis.stored_figures import (
 from runner.report.plots.across_cases import Chart, PlottedQuantity, ValueAndInterval, plot_across_cases
 from runner.report.plots.choosing import case_label
 from runner.report.plots.model import MOST_LINES, Plot
-from runner.report.wording import capitalised, some_of
+from runner.report.wording import ROUGH_MEMORY, capitalised, some_of
 from runner.study.schema import Record, Results, measured
 
 _MOST_PHASES = 8
@@ -63,9 +64,10 @@ def _metric_charts(cases: list[Record]) -> list[Chart]:
     return [_metric_chart(name, unit) for name, unit in unit_by_name.items()]
 
 
-def _device_notes(cases: list[Record]) -> list[str]:
+def _memory_notes(cases: list[Record]) -> list[str]:
     on_gpu = any("gpu" in case["environment"] for case in cases)
-    return ["On a GPU this is the device's memory."] if on_gpu else []
+    notes = ["On a GPU this is the device's memory."] if on_gpu else []
+    return [*notes, ROUGH_MEMORY] if has_rough_memory(cases) else notes
 
 
 def _peak_memory_chart(cases: list[Record]) -> Chart:
@@ -78,7 +80,7 @@ def _peak_memory_chart(cases: list[Record]) -> Chart:
     least = min(map(size_of, cases))
     most = max(map(size_of, cases))
     peak = _quantity(PEAK_MEMORY)
-    notes = _device_notes(cases)
+    notes = _memory_notes(cases)
     if least < most:
         peak.dot_size = lambda case: 0.8 + math.log(size_of(case) / least, most / least)
         notes.append(f"Larger dots have more {metric}, from {least:,} to {most:,}.")
@@ -102,7 +104,7 @@ def _memory_overview_chart(cases: list[Record]) -> Chart:
     drawn = phases[:room] if len(phases) > 1 else []
     for index, name in enumerate(drawn):
         quantities.append(_peak_in_phase(name, dot_size=1.5 - 1.1 * index / len(drawn)))
-    notes = _device_notes(cases)
+    notes = _memory_notes(cases)
     if len(phases) > room:
         notes.append(f"The first {room} of {len(phases)} phases. The table of memory has all.")
     return Chart("memory_overview", "Memory at set-up, at its peak and by phase", quantities, notes)

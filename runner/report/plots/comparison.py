@@ -19,9 +19,11 @@ def comparison_plot(comparison: StudyComparison, name: str) -> Plot | None:
     rows = [_row(finding, finding.ratio) for finding in comparison.verdicts.findings if finding.ratio is not None]
     if not rows:
         return None
-    notes = ["Right of 1× is slower. Bars are 95% intervals, which hold for all cases together."]
+    notes = ["Right of 1× is slower."]
     if len(rows) > MOST_ROWS:
         notes.append(f"The first {MOST_ROWS} of {len(rows):,}, regressions first. All are in the table of verdicts.")
     shown = rows[:MOST_ROWS]
     title = f"Time in {comparison.after} relative to {comparison.before}"
-    return RowPlot(name, title, scale_of((row.marks[0] for row in shown), "×"), shown, {}, level=1, notes=notes)
+    plot = RowPlot(name, title, scale_of((row.marks[0] for row in shown), "×"), shown, {}, level=1, notes=notes)
+    plot.notes += plot.interval_notes("95% intervals, which hold for all cases together")
+    return plot

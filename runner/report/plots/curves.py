@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from runner.analysis.replicates import mean_of, replicates
 from runner.report.plots.choosing import case_label, choice_notes, even_choice
+from runner.report.plots.floors import add_floors
 from runner.report.plots.model import Mark, Plot, line_plot, spread
 from runner.report.plots.scales import AxisScale, number_axis, value_scale
 from runner.study.curves import steps_of
@@ -108,8 +109,9 @@ def _curve_plot(results: Results, cases: list[Record], name: str, against_time: 
         plot.bands = not plot.dots
         shape = "band" if plot.bands else "bar"
         plot.notes.append(f"A line with a {shape} is the mean over seeds, and the {shape} is its 95% interval.")
+    add_floors(plot, name, [case for trace in traces for case in trace.cases])
     if against_time and any(name not in case.get("logged", {}) for case in cases):
-        plot.notes.append("Each case's time is spread evenly over its steps.")
+        plot.notes.append("The steps were not timed one by one, so each is drawn as equally long.")
     plot.notes += choice_notes(_case_count(traces), _case_count(all_traces))
     if points > _MOST_STEPS:
         plot.notes.append(f"Drawn through {_MOST_STEPS} of {points:,} points.")

@@ -90,7 +90,7 @@ def _payoff_plot(results: Results, pairs: list[_PlannerPair]) -> Plot:
         lines[f"{case_label(pair.other, results['axes'])}: {when}"] = [pair.mark(count) for count in counts]
     axis = log_axis(1, most, "iterations")
     plot = line_plot("planner_payoff", "When planning has paid for itself", "×", axis, {"": lines}, dots=False)
-    plot.notes.append("Total time relative to that of the quickest planner. Below 1×, planning has paid.")
+    plot.notes.append("Planning plus iterating, relative to the planner that plans least. Below 1×, it has paid.")
     return plot
 
 

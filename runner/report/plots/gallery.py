@@ -4,8 +4,8 @@ import math
 from statistics import median
 from typing import NamedTuple
 
-from runner.analysis.quality import MetricRanking, headline_rankings, is_about_quality
-from runner.analysis.replicates import TIME
+from runner.analysis.quality import MetricRanking, headline_of, headline_rankings, is_about_quality
+from runner.analysis.replicates import TIME, replicates
 from runner.analysis.revisions import histories
 from runner.analysis.stored_figures import RELATIVE_TIME, TOTAL_TIME, StoredFigure
 from runner.analysis.trials import ranked
@@ -16,7 +16,7 @@ from runner.report.plots.comparison import comparison_plot
 from runner.report.plots.curves import curve_charts
 from runner.report.plots.details import detail_charts
 from runner.report.plots.history import history_chart
-from runner.report.plots.model import Plot
+from runner.report.plots.model import LinePlot, Plot
 from runner.report.plots.pictures import PictureSheet, picture_sheet
 from runner.report.plots.quality import quality_against_time
 from runner.report.plots.search import search_charts
@@ -32,6 +32,7 @@ class Gallery(NamedTuple):
     sheet_notes: list[str]
     drawings: list[tuple[Record, Drawing]]  # equal ones once, with the first case that has them
     leads_with_pictures: bool = False
+    main_curve: Plot | None = None  # one of the plots, which shows what the workload does and so stands near the top
 
 
 def _typical_width(figure: StoredFigure, cases: list[Record]) -> float:
@@ -45,12 +46,25 @@ def _ratios_are_sharper(cases: list[Record]) -> bool:
     return bool(others) and _typical_width(TOTAL_TIME, others) > max(_WIDE, _typical_width(RELATIVE_TIME, others))
 
 
+def _curve_names(cases: list[Record]) -> list[str]:
+    """Names of the curves' plots, the most telling first."""
+    names = [*headline_of(cases), *(name for case in cases for name in case.get("curves", {}))]
+    return [f"{name}_curve" for name in names]
+
+
+def _main_curve(plots: list[Plot], cases: list[Record]) -> Plot | None:
+    """None if it is the main plot already, or so large that it would push the tables far down."""
+    by_name = {plot.name: plot for plot in plots}
+    curve = next((by_name[name] for name in _curve_names(cases) if name in by_name), None)
+    return curve if isinstance(curve, LinePlot) and len(curve.panels) == 1 and curve is not plots[0] else None
+
+
 def _candidates_for_main_plot(cases: list[Record], deciding: MetricRanking | None) -> list[str]:
     """Names of plots, of which the first that exists shows the answer."""
     names = ["comparison", "search", "history"]
+    if len(replicates(cases)) == 1:  # a single setting has nothing to be compared with
+        names += _curve_names(cases)
     if deciding:
-        if not deciding.has_rivals:
-            names.append(f"{deciding.metric}_curve")
         names.append(deciding.metric)
     if _ratios_are_sharper(cases):
         names.append(RELATIVE_TIME.plot)
@@ -150,10 +164,12 @@ def gallery(results: Results, overlay: Overlay | None = None) -> Gallery:
     drawings = _drawings(cases)
     if len(drawings) > _MOST_SHEETS:
         notes.append(f"The first {_MOST_SHEETS} of {len(drawings):,} drawings; results.json has all.")
+    plots = _plots(results, overlay, rankings, deciding)
     return Gallery(
-        plots=_plots(results, overlay, rankings, deciding),
-        sheets=[picture_sheet(case) for case in pictured],
+        plots=plots,
+        sheets=[picture_sheet(case, beside=pictured) for case in pictured],
         sheet_notes=notes,
         drawings=drawings[:_MOST_SHEETS],
-        leads_with_pictures=deciding is not None,
+        leads_with_pictures=deciding is not None or len(replicates(cases)) == 1,
+        main_curve=None if search else _main_curve(plots, cases),
     )

@@ -41,7 +41,6 @@ def history_chart(histories: list[History]) -> Plot:
         notes.append(f"The other {len(steps) - _MOST_NAMED} are in the report's table of steps.")
     if gaps := list(dict.fromkeys(revision_of(record) for history in histories for record in history.gaps)):
         notes.append(f"The line has a gap at {some_of(gaps)}, which could not be timed.")
-    notes.append("Bars are 95% intervals.")
 
     cases = [record for history in histories for record in (*history.records, *history.gaps)]
     cases.sort(key=lambda record: record["id"])
@@ -56,5 +55,5 @@ def history_chart(histories: list[History]) -> Plot:
     plot = line_plot("history", title, "×", name_axis(list(places), "revision"), {"": lines})
     for panel in plot.panels:
         panel.lines[:] = [piece for line in panel.lines for piece in _pieces(line)]
-    plot.notes += notes
+    plot.notes += notes + plot.interval_notes()
     return plot

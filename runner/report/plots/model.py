@@ -18,6 +18,7 @@ COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000", GREY, *
 MOST_LINES = 8
 MOST_PANELS = 12
 MOST_ROWS = 60
+_DOT_LENGTH = 0.03  # as a share of an axis
 _LONGEST_LABEL = 48
 _LONGEST_ROW_LABEL = 72
 _Item = TypeVar("_Item")
@@ -60,7 +61,19 @@ class Plot:
     title: str
     scale: AxisScale  # of the marks' values
     level: float | None = field(default=None, kw_only=True)  # a value at which a rule is drawn
+    floors: list[float] = field(default_factory=list, kw_only=True)  # values at which a dashed rule is drawn
     notes: list[str] = field(default_factory=list, kw_only=True)  # how to read it, and what it leaves out
+
+    def marks(self) -> list[Mark]:
+        raise NotImplementedError
+
+    def interval_notes(self, kind: str = "95% intervals") -> list[str]:
+        """A caption that speaks of bars only if the reader can see one."""
+        intervals = [mark.interval for mark in self.marks() if mark.interval]
+        lengths = [self.scale.place(high) - self.scale.place(low) for low, high in intervals]
+        if not any(lengths):
+            return []
+        return [f"Bars are {kind}." if max(lengths) > _DOT_LENGTH else f"The dots hide their {kind}."]
 
 
 @dataclass
@@ -69,6 +82,9 @@ class LinePlot(Plot):
     panels: list[Panel]
     dots: bool = True
     bands: bool = False  # whether the intervals along a line are filled in, or else drawn as bars
+
+    def marks(self) -> list[Mark]:
+        return [mark for panel in self.panels for line in panel.lines for mark in line.marks]
 
 
 @dataclass
@@ -86,6 +102,9 @@ class RowPlot(Plot):
         labels = short_names([row.label for row in self.rows], _LONGEST_ROW_LABEL)
         self.rows = [row._replace(label=label) for row, label in zip(self.rows, labels, strict=True)]
 
+    def marks(self) -> list[Mark]:
+        return [mark for row in self.rows for mark in row.marks]
+
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
@@ -98,13 +117,14 @@ def spread(items: Sequence[_Item], most: int) -> list[_Item]:
     return [items[round(index * (len(items) - 1) / max(most - 1, 1))] for index in range(most)]
 
 
-def scale_of(marks: Iterable[Mark], unit: str) -> AxisScale:
-    """A scale that holds the marks. A very wide interval may run off it, since it would flatten all else."""
-    values = []
+def scale_of(marks: Iterable[Mark], unit: str, also: Sequence[float] = ()) -> AxisScale:
+    """A scale that holds the marks, and `also` those values. A very wide interval may run off it."""
+    values = list(also)
     for mark in marks:
         values.append(mark.value)
         if mark.interval:
-            values += [max(mark.interval[0], mark.value / 1.5), min(mark.interval[1], mark.value * 1.5)]
+            lowest, highest = sorted((mark.value / 1.5, mark.value * 1.5))  # more would flatten all else
+            values += [max(mark.interval[0], lowest), min(mark.interval[1], highest)]
     return value_scale(values, unit)
 
 

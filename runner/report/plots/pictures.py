@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from runner.study.schema import Image, Record
 from workloads.base import Host
 
 _MOST_DOTS = 200
+_WILD = 50  # times a picture's own range
 
 
 class PictureStrip(NamedTuple):
@@ -66,16 +68,29 @@ def _shape(image: Image) -> tuple[int, ...]:
     return tuple(image["shape"][:2])
 
 
-def _strip(images: list[Image]) -> PictureStrip:
-    low = min(image["range"][0] for image in images)
-    high = max(image["range"][1] for image in images)
+def _strip(images: list[Image], rivals: Sequence[Image] = ()) -> PictureStrip:
+    """Its colour scale also holds the `rivals`."""
+    low = min(image["range"][0] for image in (*images, *rivals))
+    high = max(image["range"][1] for image in (*images, *rivals))
     if images[0]["kind"] != "phase":
         return PictureStrip(images, low, high, "gray", "")
     wraps_around = high - low > 6
     return PictureStrip(images, low, high, "twilight" if wraps_around else "viridis", "rad")
 
 
-def _strips(images: list[Image]) -> list[PictureStrip]:
+def _span(image: Image) -> float:
+    return image["range"][1] - image["range"][0]
+
+
+def _namesakes(images: list[Image], rival_images: list[Image]) -> list[Image]:
+    """The rivals' images of the same names. One with a wild range, as after a divergence, would flatten the rest."""
+    names = {image["name"] for image in images}
+    alike = [image for image in rival_images if image["name"] in names]
+    widest = _WILD * max(map(_span, images)) or math.inf
+    return [image for image in alike if _span(image) <= widest]
+
+
+def _strips(images: list[Image], rival_images: list[Image]) -> list[PictureStrip]:
     """Images of one kind and one shape share a strip, so a probe does not share its object's.
 
     An image named `difference` takes the scale of the amplitudes, on which a small difference is black. A scale of
@@ -88,29 +103,42 @@ def _strips(images: list[Image]) -> list[PictureStrip]:
     strips = []
     for shape, kind in product(shapes, ("amplitude", "phase", "image")):
         if alike := [image for image in others if image["kind"] == kind and _shape(image) == shape]:
-            strips.append(_strip(alike))
+            strips.append(_strip(alike, _namesakes(alike, rival_images)))
     for image in differences:
         named: Image = {**image, "name": f"difference, at most {image['range'][1]:.2g}"}
         strips.append(PictureStrip([named], 0, strips[0].high, "gray", ""))
     return strips
 
 
-def _marks(values: list[float]) -> list[Mark]:
+def _marks(values: list[float], x_label: str) -> list[Mark]:
     finite = [(index, value) for index, value in enumerate(values) if value is not None and math.isfinite(value)]
-    return [Mark(value, None, f"index {index}, value: {value:.4g}", index, needs_label=True) for index, value in finite]
+    return [Mark(value, None, f"{x_label} {x}, value: {value:.4g}", x, needs_label=True) for x, value in finite]
 
 
 def _lines(case: Record) -> LinePlot | None:
     """One plot of all the pictures that have a single axis."""
-    values = {picture["name"]: picture["values"] for picture in case["pictures"] if picture["kind"] == "line"}
-    if not values:
+    pictures = [picture for picture in case["pictures"] if picture["kind"] == "line"]
+    if not pictures:
         return None
-    count = max(map(len, values.values()))
-    lines = {name: _marks(line) for name, line in values.items()}
-    return line_plot("", "", "", number_axis(range(count), "index"), {"": lines}, dots=count <= _MOST_DOTS)
+    count = max(len(picture["values"]) for picture in pictures)
+    x_label = " / ".join(dict.fromkeys(picture.get("x_label", "index") for picture in pictures))
+    lines = {picture["name"]: _marks(picture["values"], x_label) for picture in pictures}
+    plot = line_plot("", "", "", number_axis(range(count), x_label), {"": lines}, dots=count <= _MOST_DOTS)
+    plot.notes += dict.fromkeys(picture["caption"] for picture in pictures if "caption" in picture)
+    return plot
 
 
-def picture_sheet(case: Record) -> PictureSheet:
-    strips = _strips([picture for picture in case["pictures"] if picture["kind"] in ("image", "amplitude", "phase")])
+def _images(case: Record) -> list[Image]:
+    return [picture for picture in case["pictures"] if picture["kind"] in ("image", "amplitude", "phase")]
+
+
+def _have_one_subject(case: Record, other: Record) -> bool:
+    return case["params"]["workload"] == other["params"]["workload"] and case["inputs"] == other["inputs"]
+
+
+def picture_sheet(case: Record, beside: Sequence[Record] = ()) -> PictureSheet:
+    """It shares its colour scales with those cases `beside` it that have its workload and its input files."""
+    rival_images = [image for other in beside if _have_one_subject(case, other) for image in _images(other)]
+    strips = _strips(_images(case), rival_images)
     arrows = [arrow_field(picture) for picture in case["pictures"] if picture["kind"] == "arrows"]
     return PictureSheet(case, strips, arrows, _lines(case))

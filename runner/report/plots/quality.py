@@ -2,6 +2,7 @@
 
 from runner.analysis.quality import MetricRanking, RankedSetting, unbeaten
 from runner.analysis.replicates import TIME
+from runner.report.plots.floors import add_floors
 from runner.report.plots.model import BLUE, GREY, LinePlot, Mark, Panel, Plot, PlotLine, scale_of
 from runner.report.plots.scales import value_scale
 from runner.report.wording import mean_text, shorten
@@ -30,8 +31,12 @@ def quality_against_time(ranking: MetricRanking) -> Plot:
 
     lines = []
     if beaten:
-        lines.append(PlotLine("beaten", GREY, [_mark(entry, metric, badges) for entry in beaten], joined=False))
-    lines.append(PlotLine("nothing is better and quicker", BLUE, [_mark(entry, metric, badges) for entry in front]))
+        lines.append(
+            PlotLine(
+                "another is better and quicker", GREY, [_mark(entry, metric, badges) for entry in beaten], joined=False
+            )
+        )
+    lines.append(PlotLine("best for its time", BLUE, [_mark(entry, metric, badges) for entry in front]))
     marks = [mark for line in lines for mark in line.marks]
     time_axis = value_scale([mark.x for mark in marks], "s")
     time_axis.title = "time"
@@ -40,6 +45,9 @@ def quality_against_time(ranking: MetricRanking) -> Plot:
         f"{badges[entry.setting.id]}. {shorten(entry.setting.label)}: {_figures(entry, metric)}." for entry in named
     ]
     if any(mark.interval for mark in marks):
-        notes.append("Dots are means over seeds, and bars are 95% intervals.")
+        notes.append("Dots are means over seeds.")
     title = f"{metric} against time ({'lower' if direction == 'minimize' else 'higher'} is better)"
-    return LinePlot(f"{metric}_against_time", title, scale_of(marks, ""), time_axis, [Panel("", lines)], notes=notes)
+    plot = LinePlot(f"{metric}_against_time", title, scale_of(marks, ""), time_axis, [Panel("", lines)], notes=notes)
+    add_floors(plot, metric, [entry.setting.first for entry in entries])
+    plot.notes += plot.interval_notes()
+    return plot

@@ -30,6 +30,7 @@ class AxisScale:
     labels: dict[float, str]  # of the ticks, by value
     title: str = ""
     slanted: bool = False  # whether the labels are written at an angle
+    unit: str = ""  # of a scale of values
 
     def place(self, value: float) -> float:
         """Where a value lies, from 0 to 1. What is beyond an end lies at that end."""
@@ -94,7 +95,7 @@ def _log_scale(low: float, high: float, unit: str, title: str = "") -> AxisScale
     margin = math.exp(_MARGIN * (math.log(high) - math.log(low)))
     low = max(low / margin, 1e-307)
     high = min(high * margin, 1e307)
-    return AxisScale(low, high, True, _log_ticks(low, high, unit), title)
+    return AxisScale(low, high, True, _log_ticks(low, high, unit), title, unit=unit)
 
 
 def value_scale(values: Sequence[float], unit: str) -> AxisScale:
@@ -117,7 +118,7 @@ def value_scale(values: Sequence[float], unit: str) -> AxisScale:
     labels = _even_ticks(low, high, unit)
     if is_ratio and all(abs(value - 1) > 0.08 * (high - low) for value in labels):
         labels[1] = "1×"
-    return AxisScale(low, high, False, labels)
+    return AxisScale(low, high, False, labels, unit=unit)
 
 
 def number_axis(values: Sequence[float], title: str) -> AxisScale:

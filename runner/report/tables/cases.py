@@ -6,9 +6,10 @@ from typing import NamedTuple
 from runner.analysis.phases import parts_of_the_median
 from runner.analysis.quality import headline_of
 from runner.analysis.ranking import rank
-from runner.analysis.replicates import value_of
+from runner.analysis.replicates import has_rough_memory, value_of
 from runner.analysis.stored_figures import PEAK_MEMORY, RELATIVE_TIME, TOTAL_TIME, StoredFigure, figures_of, phase_names
-from runner.report.tables.grid import Grid, GridColumn
+from runner.report.tables.grid import WINNER, Grid, GridColumn
+from runner.report.wording import ROUGH_MEMORY
 from runner.study import axes
 from runner.study.schema import Record, Results, measured, total_of
 from runner.study.settings import is_once
@@ -65,7 +66,8 @@ def _phase_columns(cases: list[Record]) -> tuple[list[GridColumn], str]:
         seconds = [parts.get(case["id"], {}).get(name) for case in cases]
         columns.append(GridColumn(name, list(map(units.duration, seconds))))
     are_nested = any(sum(parts[case["id"]].values()) > 1.01 * total_of(case)["median_s"] for case in timed)
-    return columns, "A phase that lies inside another counts in both, and once in the median." if are_nested else ""
+    note = "One phase runs inside another, so the phases add up to more than the call."
+    return columns, note if are_nested else ""
 
 
 def _is_baseline(case: Record) -> bool:
@@ -100,7 +102,7 @@ def _trailing_columns(cases: list[Record], has_intervals: bool) -> list[GridColu
         columns.append(_column("relative", cases, _ratio_cell))
         if has_intervals:
             columns.append(_column("interval", cases, _ratio_interval_cell))
-    columns.append(_column("memory", cases, PEAK_MEMORY.text_in))
+    columns.append(_column("rough memory" if has_rough_memory(cases) else "memory", cases, PEAK_MEMORY.text_in))
     columns += [_figure_column(figure, cases) for figure in figures_of(cases) if figure.table == "cases"]
     columns.append(_column("verified", cases, _verified_cell))
     return columns
@@ -131,13 +133,19 @@ def summary(results: Results) -> Grid:
     return Grid.of_columns([*columns.leading, *columns.phases, columns.time, *columns.trailing], note=columns.note)
 
 
+def _size_columns(cases: list[Record]) -> list[GridColumn]:
+    metrics = dict.fromkeys(case["presentation"].get("size_metric", "") for case in cases)
+    measured_ones = [metric for metric in metrics if any(metric in case["metrics"] for case in cases)]
+    return [_metric_column(metric, cases) for metric in measured_ones if metric not in headline_of(cases)]
+
+
 def page_summary(results: Results, ranked: bool) -> Grid:
     """The main table for a phone, which shows few columns: the phases come last. `ranked` adds the standings."""
     cases = results["cases"]
     columns = _summary_columns(cases)
     rankings = [entries for entries in rank(cases) if len(entries) > 1] if ranked else []
     standings = {entry.record["id"]: entry.standing for entries in rankings for entry in entries}
-    first = [*columns.leading, columns.time]
+    first = [*columns.leading, *_size_columns(cases), columns.time]
     if standings:
         first.append(_column("standing", cases, lambda case: standings.get(case["id"], "")))
     return Grid.of_columns([*first, *columns.trailing, *columns.phases], note=columns.note)
@@ -161,20 +169,35 @@ def memory(results: Results) -> list[Grid]:
     if not columns:
         return []
     on_gpu = any("gpu" in case["environment"] for case in cases)
-    note = "On a GPU these are the device's bytes, except where a column names the host." if on_gpu else ""
-    return [Grid.of_columns([_column("case", cases, lambda case: case["name"]), *columns], "memory", note)]
+    notes = ["On a GPU these are the device's bytes, except where a column names the host."] if on_gpu else []
+    if has_rough_memory(cases):
+        notes.append(ROUGH_MEMORY)
+    return [Grid.of_columns([_column("case", cases, lambda case: case["name"]), *columns], "memory", " ".join(notes))]
+
+
+def _winner_ids(cases: list[Record]) -> set[str]:
+    """The fastest case of each problem that has rivals, and the cases that are tied with it."""
+    entries = (entry for entries in rank(cases) if len(entries) > 1 for entry in entries)
+    return {entry.record["id"] for entry in entries if entry.standing in ("fastest", "tied")}
 
 
 def _pivot(metric: str, cases: list[Record], varied: list[str], x: str) -> Grid:
     is_a_time = cases[0]["presentation"].get("plots", {}).get(metric) == "s"
     show = units.duration if is_a_time else units.number
+    winners = _winner_ids(cases)
+
+    def cell(case: Record) -> str:
+        text = show(case["metrics"][metric])
+        return f"{WINNER}{text}" if case["id"] in winners else text
+
     x_values = list(dict.fromkeys(axes.text(case["params"][x]) for case in cases))
     columns = [GridColumn(axes.short(x), x_values)]
     for label, line in axes.series(cases, varied, x).items():
-        cells = {axes.text(case["params"][x]): show(case["metrics"][metric]) for case in line}
+        cells = {axes.text(case["params"][x]): cell(case) for case in line}
         header = label.replace("kernel=", "") or metric
         columns.append(GridColumn(header, [cells.get(value, "") for value in x_values]))
-    return Grid.of_columns(columns, metric.replace("_", " "))
+    note = f"{WINNER}marks the fastest setting for its problem, and any that are tied with it." if winners else ""
+    return Grid.of_columns(columns, metric.replace("_", " "), note)
 
 
 def pivots(results: Results) -> list[Grid]:

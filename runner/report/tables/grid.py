@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 from runner.support.text import markdown_text
 
-_NUMERIC = re.compile(r"[-+\d]|unknown|not finite|baseline|$")
+WINNER = "★ "  # stands before a number
+_NUMERIC = re.compile(r"[-+\d★]|unknown|not finite|baseline|$")
 
 
 class GridColumn(NamedTuple):

@@ -20,7 +20,7 @@ def _note(results: Results, search: Search) -> str:
     if len(search["history"][0]["cases"]) > 1:
         sentences.append("Each figure is the mean over the trial's cases.")
     if search["metric"] == TIME and any(case.get("relative", {}).get("paired") for case in results["cases"]):
-        sentences.append("A case that took turns with the baseline counts as the baseline's median times their ratio.")
+        sentences.append("Times are corrected for the machine's changing speed, by timing each beside the baseline.")
     return " ".join(sentences)
 
 

@@ -88,7 +88,7 @@ def ranking_grid(ranking: MetricRanking, title: str) -> Grid:
         front = {entry.setting.id for entry in unbeaten(ranking)}
         columns.append(_time_column(settings))
         columns.append(GridColumn("unbeaten", ["yes" if setting.id in front else "" for setting in settings]))
-        notes.append(f"Unbeaten: no other has a better {metric} in less time.")
+        notes.append(f"A setting is unbeaten if no other has a better {metric} in less time.")
     return Grid.of_columns(columns, title, " ".join(notes))
 
 
@@ -104,5 +104,5 @@ def _shift_row(shift: Shift) -> list[str]:
 
 def shifts_grid(shifts: Sequence[Shift]) -> Grid:
     headers = ["setting", "metric", "A", "B", "B against A", "verdict"]
-    note = f"{_PLUS_MINUS} These verdicts do not enter the exit code."
+    note = f"{_PLUS_MINUS} These verdicts do not change the exit code."
     return Grid(headers, list(map(_shift_row, shifts)), "over seeds", note)

@@ -49,10 +49,10 @@ def test_twins_still_beat_a_third_setting():
 def test_one_call_each_names_no_winner_on_time():
     rivals = with_one_call_each(kernels_by_size({"tuned": 1, "slow": 2}, sizes=1, processes=1))
     (text,) = texts(rivals)
-    assert text.startswith("One call each names no winner on time: qgan kernel=tuned took")
+    assert text.startswith("Each case was timed only once, which cannot show the fastest: qgan kernel=tuned took")
     assert [entry.standing for entry in rank(rivals["cases"])[0]] == ["untested", "untested"]
     trained = with_one_call_each(trainings({0.1: [1.0], 0.2: [1.0]}, {0.1: 1, 0.2: 2}))
-    assert texts(trained)[-1].startswith("One call each names no winner on time; they took")
+    assert texts(trained)[-1].startswith("Each case was timed only once, which cannot show the fastest; they took")
 
 
 def test_a_real_workload_says_what_it_resolved_to(call):

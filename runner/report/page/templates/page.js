@@ -8,9 +8,9 @@ function element(tag, properties) {
   return Object.assign(document.createElement(tag), properties);
 }
 
-// Of a cell such as "1,200 µs", "1.5–1.7 ms" or "2.1×". It is NaN where there is no number.
+// Of a cell such as "1,200 µs", "★ 1.5–1.7 ms" or "2.1×". It is NaN where there is no number.
 function quantity(text) {
-  return parseFloat(text.replaceAll(",", "")) * (UNITS[text.split(" ").at(-1)] ?? 1);
+  return parseFloat(text.replace(/[,★]/g, "")) * (UNITS[text.split(" ").at(-1)] ?? 1);
 }
 
 function sortBy(table, header) {
