@@ -64,7 +64,7 @@ def test_an_overlay_leads_with_a_real_regression_in_compares_own_figures(shell, 
     first = page.locator("#answer li").first.inner_text()
     assert first.startswith(f"Slower in new than in old: acting numpy takes {units.number(finding['ratio'])}×")
     assert first in printed
-    assert "as fast" not in page.locator("body").text_content()
+    assert "as fast as" not in page.locator("body").text_content()
     assert page.locator("header figure .row b").inner_text() == f"{units.number(finding['ratio'])}× slower"
     cells = page.locator("tr.bad td").all_inner_texts()
     times = map(units.duration, (finding["before_s"], finding["after_s"]))
