@@ -11,7 +11,7 @@ from runner.study.settings import is_once
 from runner.support import units
 
 _MOST_VALUES = 6  # of a varied key
-_UNSET = (None, "auto", "", [])
+_UNSET: tuple[object, ...] = (None, "auto", "", [])
 
 
 class Condition(NamedTuple):
@@ -29,6 +29,7 @@ def _shared(cases: list[Record], group: str) -> list[str]:
     """Such as `batch=32`, for each field of the workload or the backend that is set and equal in all cases."""
     rows = list(map(_real_params, cases))
     keys = [key for key in rows[0] if key.startswith(f"{group}.") and rows[0][key] not in _UNSET]
+    keys.sort(key=lambda key: key not in cases[0]["inputs"])  # files first
     return [shorten(axes.label(rows[0], [key])) for key in keys if axes.distinct(rows, [key]) == 1]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.analysis import matching
 from runner.analysis.comparison import Finding, compare
+from runner.analysis.same_work import resolved_params
 from runner.analysis.seed_comparison import shifts
 from runner.report.answer.caveats import failures, warnings
 from runner.report.answer.study import study_findings
@@ -165,6 +166,11 @@ class Overlay:
         return [case for case in cases if case["status"] not in GOOD]
 
 
+def _real_differences(a: Record, b: Record) -> list[str]:
+    """A field that changes nothing, such as a credit, is left out."""
+    return matching.changed_params({**a, "params": resolved_params(a)}, {**b, "params": resolved_params(b)})
+
+
 def overlay(studies: list[Results], threshold: float) -> Overlay:
     named: list[Results] = [{**study, "name": label} for study, label in zip(studies, labels(studies), strict=True)]
     first, *others = named
@@ -179,6 +185,6 @@ def overlay(studies: list[Results], threshold: float) -> Overlay:
         )
         timed = [measured(study["cases"]) for study in (first, other)]
         differs_in_work = all(timed) and not matching.match(first["cases"], other["cases"]).pairs
-        differences = matching.changed_params(timed[0][0], timed[1][0]) if differs_in_work else []
+        differences = _real_differences(timed[0][0], timed[1][0]) if differs_in_work else []
         comparisons.append(StudyComparison(first["name"], other["name"], verdicts, differs_in_work, differences))
     return Overlay(named, _merged(named), comparisons)
