@@ -67,7 +67,7 @@ def remarks(cases: list[Record], but_for: Sequence[Statement] = ()) -> list[tupl
         if case["reason"] and not is_stated(case["reason"], "bad"):
             texts.append(f"{case['status']}, {case['reason']}")
         if case["contended"] and case["status"] == "ok":
-            texts.append("Other studies were free to run while it was timed (measure.lock=false).")
+            texts.append("Timed without taking turns with other studies (measure.lock=false).")
         texts += [note for note in case["notes"] if not is_stated(note, "warning")]
         for text in texts:
             names.setdefault(text, []).append(case["name"])
