@@ -163,7 +163,7 @@ def test_report_needs_only_results_json_and_overlays(call, shell):
         text in page for text in ("data:image/png", "workload=qgan", SAMPLE["environment"]["cpu"], "cannot share")
     )
     call("report", "alone", "alone/results.json", "--output", "both")
-    assert all(f"study ({n})" in (shell.folder / "both/plots/total_time.svg").read_text() for n in (1, 2))
+    assert all(f"alone ({n})" in (shell.folder / "both/plots/total_time.svg").read_text() for n in (1, 2))
 
 
 def test_list_and_doctor(call):
