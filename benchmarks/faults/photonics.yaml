@@ -163,3 +163,23 @@
   old: first_input + element.index, form[0] * slope);
   new: first_input + element.index, form[0] * slope * (real)1.01);
   overrides: *cuda_circuit
+- name: a device's loss
+  file: workloads/photonics/simulate/device/tables.py
+  old: in_the_mode / above.shape[1]
+  new: 1.01 * in_the_mode / above.shape[1]
+  overrides: workload=circuit workload.noise.transmittance=0.8
+- name: a device's pairs
+  file: workloads/photonics/simulate/device/source.py
+  old: two = brightness**2 * g2
+  new: two = brightness * g2
+  overrides: workload=circuit workload.noise.g2=0.05 workload.noise.brightness=0.9
+- name: adjoint of a distinguishable photon
+  file: workloads/photonics/simulate/device/kernels.py
+  old: 2 * chance * grad_factor * v_im
+  new: 2.1 * chance * grad_factor * v_im
+  overrides: workload=qgan workload.modes=6 workload.photons=3 workload.noise.indistinguishability=0.5
+- name: phase errors of the wrong head
+  file: workloads/photonics/simulate/device/phase_noise.py
+  old: np.arange(layout.sets) % self._device.heads
+  new: np.arange(layout.sets) // self._device.heads
+  overrides: workload=qgan workload.modes=6 workload.photons=3 workload.heads=2 workload.noise.phase_error=0.05
