@@ -24,11 +24,10 @@ def _profiler(study: StudyFolder, passes_left: int) -> Profiler:
 
     def profile(before: Record, after: Record) -> tuple[dict[str, FunctionCost], dict[str, FunctionCost]]:
         nonlocal passes_left
-        call_s = total_of(after)["median_s"]
-        if not passes_left or call_s > _LONGEST_PROFILED_CALL:
+        if not passes_left or total_of(after)["median_s"] > _LONGEST_PROFILED_CALL:
             return {}, {}
         passes_left -= 1
-        old, new = (profile_functions(cases[record["id"]], call_s) for record in (before, after))
+        old, new = (profile_functions(cases[record["id"]], record) for record in (before, after))
         return (old, new) if old else ({}, {})
 
     return profile

@@ -6,18 +6,21 @@ from runner.execution.lock import machine_turn
 from runner.execution.parents import WorkerContext
 from runner.execution.progress import for_this_node
 from runner.execution.workers import WorkerEnded, temporary_worker
-from runner.study.messages import FunctionCost
-from runner.study.schema import Case
+from runner.study.messages import FunctionCost, ProfileTask
+from runner.study.schema import Case, Record, total_of
+from runner.worker.phase_timer import WHOLE
 
 
-def profile_functions(case: Case, seconds_a_call: float) -> dict[str, FunctionCost]:
+def profile_functions(case: Case, record: Record) -> dict[str, FunctionCost]:
     """The cost of each of the side's own functions in a call. It is empty if the pass fails."""
     case = for_this_node(case)
+    call_s = total_of(record)["median_s"]
+    task = ProfileTask(do="profile", case=case, call_s=call_s, has_phases=list(record["phases"]) != [WHOLE])
     try:
         with (
             machine_turn() if case["measure"]["lock"] else nullcontext(),
             temporary_worker(WorkerContext.of(case)) as worker,
         ):
-            return worker.ask({"do": "profile", "case": case, "call_s": seconds_a_call})["functions"]
+            return worker.ask(task)["functions"]
     except WorkerEnded:
         return {}

@@ -157,6 +157,7 @@ class ProfileTask(TypedDict):
     do: Literal["profile"]
     case: Case
     call_s: float  # how long one takes
+    has_phases: bool  # whether the trial names any
 
 
 class FunctionCost(TypedDict):

@@ -11,7 +11,7 @@ from runner.support.errors import describe_error
 from runner.support.paths import OWN_PACKAGES
 from runner.worker import side
 from runner.worker.imports.finder import NotOnThisSide
-from runner.worker.imports.sources import Places, is_compiled, is_within
+from runner.worker.imports.sources import SideFolders, is_compiled, is_within
 
 
 def name_clash(module: str) -> str | None:
@@ -33,7 +33,7 @@ def _wanted_module(error: ImportError) -> str:
     return f"{error.name}.{member[1]}" if member else error.name or ""
 
 
-def _in_working_tree(places: Places, module: str) -> str | None:
+def _in_working_tree(places: SideFolders, module: str) -> str | None:
     """The file or folder from which the working tree would import it, if this side has none."""
     tree, files = places.sources["tree"], places.sources["files"]
     parents = module.split(".")[:-1]
@@ -46,10 +46,10 @@ def _in_working_tree(places: Places, module: str) -> str | None:
     return None
 
 
-def _why_absent(places: Places, path: str) -> str:
+def _why_absent(places: SideFolders, path: str) -> str:
     """`path` is where something lies that this side must not use."""
     sources = places.sources
-    home = places.home_of(os.path.realpath(path))
+    home = places.folder_holding(os.path.realpath(path))
     name = os.path.relpath(os.path.realpath(path), home) if home else path
     for folder, reason in sources["absent"].items():
         if is_within(name, folder):
@@ -69,7 +69,7 @@ def _why_absent(places: Places, path: str) -> str:
     )
 
 
-def _missing_module(places: Places, error: ImportError) -> str | None:
+def _missing_module(places: SideFolders, error: ImportError) -> str | None:
     module = _wanted_module(error)
     path = error.path if isinstance(error, NotOnThisSide) else None
     if name_clash(module):
@@ -79,7 +79,7 @@ def _missing_module(places: Places, error: ImportError) -> str | None:
     return path and f"This side has no module {module}: {_why_absent(places, path)}"
 
 
-def _missing_file(places: Places, path: str) -> str | None:
+def _missing_file(places: SideFolders, path: str) -> str | None:
     tree, files = places.sources["tree"], places.sources["files"]
     if files == tree or not is_within(path, files):
         return None

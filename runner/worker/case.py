@@ -45,7 +45,7 @@ from runner.worker.memory import HighWater, measure_memory, resident_peak
 from runner.worker.once import SingleCall
 from runner.worker.phase_timer import Untimed
 from runner.worker.preloading import Preloadable
-from runner.worker.profiling import profile_calls, profile_trial
+from runner.worker.profiling import profile_trial
 from runner.worker.seeding import Generators, seed_all
 from runner.worker.timing import TIGHT_TURNS, Sampler
 from workloads import Trial
@@ -176,8 +176,10 @@ class CaseWorker:
         trial = self._prepare(self._workload)
         if not is_once(self._case["measure"]):
             trial(Untimed())  # the first call loads and compiles
-        profile = profile_calls(trial, self._backend, task["call_s"])
-        return {"status": "ok", "functions": function_costs(profile)}
+        places = side.places()
+        assert places
+        costs = function_costs(trial, self._backend, places, task["call_s"], task["has_phases"])
+        return {"status": "ok", "functions": costs}
 
     def _notes(self) -> list[str]:
         """All warnings go to the log, and a user's own are notes too."""

@@ -25,7 +25,7 @@ from workloads import Trial
 from workloads.base import Outputs, to_host
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "torch", "cupy")
-_NO_CHECK = "A function has no check, so nothing but its own asserts has verified its answer."
+_NO_CHECK = "A function has no check, apart from its own asserts."
 
 
 class Timed(NamedTuple):

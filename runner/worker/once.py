@@ -29,7 +29,7 @@ def _kernel_seconds() -> float:
 
 
 class _PausingClock:
-    """It stands still while kernels compile or load, since no warm-up has done that, and while it is paused."""
+    """It stands still while it is paused, and while kernels compile or load, which other measures do in a warm-up."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -81,7 +81,8 @@ class SavingTimer(PhaseTimer):
             if save is None:
                 return None
             self._logbook.go_on_from(save.curves)
-        self.restored_s += self.go_on_from(save.time)
+        added_to_whole_call = self.go_on_from(save.time)
+        self.restored_s += added_to_whole_call
         self.notes = [f"It went on from a save, which it had made after {units.duration(save.time.whole)}."]
         return save.state
 
@@ -110,7 +111,7 @@ class SingleCall:
     def warm_up(self, settles_after: int | None = None) -> int:
         self._high_water.note_setup()
         gc.freeze()  # collections stay on, but no longer walk all that the imports made
-        return 1
+        return 1  # the calls after which times have settled, which no later worker needs
 
     def sample_alone(self) -> None:
         timer = self.timer
@@ -122,7 +123,7 @@ class SingleCall:
             mark = timer.clock.start(WHOLE)
             self.outputs = self._trial(timer)
             whole = timer.clock.stop(mark) + timer.restored_s
-            if not timer.seconds:
+            if not timer.seconds:  # the trial has named no phase
                 timer.seconds[WHOLE] = timer.total = whole
         self._own_cores = (process_time() - cpu_before) / max(perf_counter() - wall_before, _LEAST_SECONDS)
         self._first_call_s = timer.total + _kernel_seconds() - kernels_before

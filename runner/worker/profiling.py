@@ -50,27 +50,25 @@ class Profile:
         self.profiler.dump_stats(folder / "profile.prof")
 
 
-def profile_calls(trial: Trial, backend: Backend, seconds_a_call: float) -> Profile:
-    """A short pass under cProfile."""
-    calls = min(max(int(_SECONDS / max(seconds_a_call, 1e-9)), 1), _MOST_CALLS)
-    profile = Profile(backend, calls)
-    untimed = Untimed()
-    for _ in range(calls):
-        rewind(trial)
-        with profile.profiler:
-            trial(untimed)
-    with profile.profiler:
-        backend.synchronize()
-    return profile
+def calls_to_profile(seconds_a_call: float) -> int:
+    """As many as make a short pass."""
+    return min(max(int(_SECONDS / max(seconds_a_call, 1e-9)), 1), _MOST_CALLS)
 
 
 def profile_trial(trial: Trial, backend: Backend, seconds_a_call: float) -> Profile:
     """The operations get a pass of their own, so that cProfile does not slow them."""
-    profile = profile_calls(trial, backend, seconds_a_call)
+    profile = Profile(backend, calls_to_profile(seconds_a_call))
     timer = PhaseTimer(backend.clock())
     with profile.breakdown(timer):
         for _ in range(profile.calls):
             rewind(trial)
             timer.begin_call()
             trial(timer)
+    untimed = Untimed()
+    for _ in range(profile.calls):
+        rewind(trial)
+        with profile.profiler:
+            trial(untimed)
+    with profile.profiler:
+        backend.synchronize()
     return profile

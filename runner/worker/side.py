@@ -12,11 +12,11 @@ from runner.study.schema import Loaded
 from runner.support.paths import OWN_PACKAGES, ROOT
 from runner.worker.imports import loading
 from runner.worker.imports.finder import use_sources
-from runner.worker.imports.sources import SOURCES_VARIABLE, Places, Sources, is_compiled, is_within, real_path
+from runner.worker.imports.sources import SOURCES_VARIABLE, SideFolders, Sources, is_compiled, is_within, real_path
 
 _CHILDREN = Path(__file__).with_name("imports") / "children"
 
-_places: Places | None = None  # only in a study of revisions
+_places: SideFolders | None = None  # only in a study of revisions
 _scratch = Path()  # a folder that lives as long as this process's parent
 
 
@@ -42,7 +42,7 @@ def _prepend(variable: str, folders: list[str]) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))
 
 
-def places() -> Places | None:
+def places() -> SideFolders | None:
     return _places
 
 
@@ -72,10 +72,10 @@ def _shared_libraries() -> set[tuple[str, str]]:
     return found
 
 
-def _is_installed_copy(places: Places, module: str, path: str) -> bool:
+def _is_installed_copy(places: SideFolders, module: str, path: str) -> bool:
     """A package may extend its own `__path__`, as plug-ins do. What it finds there is no copy."""
     package = places.package_of(module)
-    if package is None or places.home_of(os.path.abspath(path)):  # a tracked link may lead out of the repository
+    if package is None or places.folder_holding(os.path.abspath(path)):  # a tracked link may lead out of the repository
         return False
     folders = getattr(sys.modules.get(package), "__path__", ()) if module != package else ()
     return not any(is_within(path, folder) for folder in folders)
@@ -90,7 +90,7 @@ def _digest(path: str) -> str:
     return "gone"
 
 
-def _stray(places: Places, path: str, home: str | None) -> Unproven:
+def _stray(places: SideFolders, path: str, home: str | None) -> Unproven:
     sources = places.sources
     side = "The working tree" if sources["files"] == sources["tree"] else "The revision"
     owner = (
@@ -111,7 +111,7 @@ def loaded() -> Loaded | None:
         if module == "__main__" or module.partition(".")[0] == "runner":
             continue
         real = real_path(path)
-        home = _places.home_of(real)
+        home = _places.folder_holding(real)
         if home is None and not _is_installed_copy(_places, module, path):
             continue
         if home == _places.sources["files"]:

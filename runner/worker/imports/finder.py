@@ -10,7 +10,7 @@ from importlib.util import spec_from_file_location
 from types import ModuleType
 
 from . import loading, numba_cache
-from .sources import Places, Sources, real_path
+from .sources import SideFolders, Sources, real_path
 
 
 class NotOnThisSide(ModuleNotFoundError):
@@ -26,8 +26,8 @@ def _below(folders: Sequence[str], module: str) -> list[str]:
 class SideFinder:
     """Stands before Python's own finders and those of editable installs."""
 
-    def __init__(self, places: Places, pinned: Mapping[str, str]) -> None:
-        """`pinned` has the folder of each package that is lumibench's own."""
+    def __init__(self, places: SideFolders, pinned: Mapping[str, str]) -> None:
+        """`pinned` maps `workloads` and `backends` to the folder of the running lumibench. A child process has none."""
         self._places = places
         self._pinned = pinned
 
@@ -41,7 +41,7 @@ class SideFinder:
         return None
 
     def _shared_extension(self, name: str, usual: ModuleSpec | None) -> ModuleSpec | None:
-        """One that the project's installation has, where the user allows both sides to share it."""
+        """Under build=false, the compiled extension of this name that the project's installation has."""
         if not self._places.sources["shares_compiled"]:
             return None
         installed = (PathFinder.find_spec(name, [folder]) for folder in _below(sys.path, name))
@@ -70,19 +70,21 @@ class SideFinder:
 
     def _of_repository(self, name: str, path: Sequence[str] | None, package: str) -> ModuleSpec | None:
         """No installed copy may stand in for a module that this side lacks."""
-        inside = list(path or ()) if name != package else []
-        own = PathFinder.find_spec(name, [*inside, *_below(self._places.sources["roots"], name)])
+        is_submodule = name != package
+        parents_folders = list(path or ()) if is_submodule else []
+        own = PathFinder.find_spec(name, [*parents_folders, *_below(self._places.sources["roots"], name)])
         if own:
             return self._on_this_side(own)
         usual = self._usual(name, path)
         if shared := self._shared_extension(name, usual):
             return shared
-        if usual and usual.origin and usual.has_location and not self._places.home_of(real_path(usual.origin)):
+        if usual and usual.origin and usual.has_location and not self._places.folder_holding(real_path(usual.origin)):
             raise NotOnThisSide(f"No module named {name!r}", name=name, path=usual.origin)
         return self._on_this_side(usual)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if self._pinned and name.partition(".")[0] == "runner":
+        is_worker = bool(self._pinned)
+        if is_worker and name.partition(".")[0] == "runner":  # the runner is the same for all sides
             return None
         package = self._places.package_of(name)
         spec = self._of_repository(name, path, package) if package else self._on_this_side(self._usual(name, path))
@@ -91,9 +93,9 @@ class SideFinder:
         return spec
 
 
-def use_sources(sources: Sources, pinned: Mapping[str, str], last: Sequence[str] = ()) -> Places:
+def use_sources(sources: Sources, pinned: Mapping[str, str], last: Sequence[str] = ()) -> SideFolders:
     """Arrange this process's imports. The folders `last` are searched after all others, so that they hide nothing."""
-    places = Places(sources)
+    places = SideFolders(sources)
     sys.meta_path.insert(0, SideFinder(places, pinned))
     entries = [places.counterpart(entry) or entry for entry in [*sys.path, *last]]
     # A build comes first, since its metadata must hide that of an installed copy.

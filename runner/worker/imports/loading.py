@@ -12,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import source_hash
 from types import CodeType
 
-from .sources import Places, real_path
+from .sources import SideFolders, real_path
 
 JOURNAL_VARIABLE = "LUMIBENCH_LOADED"  # the file to which a worker and all its children append what they load
 
@@ -45,12 +45,12 @@ def _compile(loader: SourceFileLoader, cache: str | None) -> CodeType:
     return code
 
 
-def watch_sources(places: Places, exempt: Collection[str]) -> None:
+def watch_sources(places: SideFolders, exempt: Collection[str]) -> None:
     """It changes the loader's class, so that a file which is loaded by its path is seen as well."""
     usual = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-        if fullname.partition(".")[0] in exempt or not places.home_of(real_path(loader.path)):
+        if fullname.partition(".")[0] in exempt or not places.folder_holding(real_path(loader.path)):
             return usual(loader, fullname)
         note_loaded(fullname, loader.path)
         return _compile(loader, places.sources["cache"])

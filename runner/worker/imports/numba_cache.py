@@ -10,14 +10,14 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
-from .sources import Places, real_path
+from .sources import SideFolders, real_path
 from .watching import after_import
 
 
-def keep_apart(places: Places, folder: str, exempt: Collection[str]) -> None:
+def keep_apart(places: SideFolders, folder: str, exempt: Collection[str]) -> None:
     def is_users(function: Any) -> bool:
         package = (function.__module__ or "").partition(".")[0]
-        return package not in exempt and places.home_of(real_path(function.__code__.co_filename)) is not None
+        return package not in exempt and places.folder_holding(real_path(function.__code__.co_filename)) is not None
 
     def redirect(caching: ModuleType) -> None:
         locate = caching.CacheImpl.__init__

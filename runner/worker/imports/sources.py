@@ -66,7 +66,7 @@ def real_path(path: str) -> str:
     return os.path.join(_real_folder(folder), name)
 
 
-class Places:
+class SideFolders:
     """Tells this side's files from the repository's other files, and both from installed libraries."""
 
     def __init__(self, sources: Sources) -> None:
@@ -76,7 +76,7 @@ class Places:
         self._homes = sorted({*self.own, sources["tree"], *sources["other_trees"]}, key=len, reverse=True)
         self._packages = set(sources["packages"])
 
-    def home_of(self, path: str) -> str | None:
+    def folder_holding(self, path: str) -> str | None:
         """The working tree, checkout or build that holds a real path. An environment inside one is no part of it."""
         for home in self._homes:
             if not is_within(path, home):
@@ -89,7 +89,7 @@ class Places:
     def counterpart(self, path: str) -> str | None:
         """Where this side has what another working tree has at this path. Nothing for any other path."""
         real = real_path(path)
-        home = self.home_of(real)
+        home = self.folder_holding(real)
         if home is None or home in self.own:
             return None
         return os.path.normpath(os.path.join(self.sources["files"], os.path.relpath(real, home)))

@@ -164,6 +164,7 @@ def test_a_slower_case_gives_its_reason_and_so_does_its_resumed_gate(project):
         import numpy, time, mylib
 
         def time_it(phase):
+            [time.sleep(0.05 * ("checkouts" not in __file__)) for _ in "a"]  # outside any phase, so it is no reason
             with phase("wait"):
                 time.sleep(0.001)
             with phase("call"):
@@ -171,7 +172,9 @@ def test_a_slower_case_gives_its_reason_and_so_does_its_resumed_gate(project):
             return {"ms": ms, "same": 0.3 + ms * 1e-12, "ramp": numpy.arange(ms, 99.0), "ones": numpy.ones(9)}
     """
     project.commit({"bench.py": bench})
-    project.write({"mylib/__init__.py": sleeper(20)})
+    project.write(
+        {"mylib/__init__.py": sleeper(20).replace("time.sleep(20 / 1000)", "[time.sleep(0.02) for _ in 'a']")}
+    )
     printed = project.gate("--markdown", sets=4, code=1).stdout.replace("\\", "")
     assert "The phase that gained most is call: 1." in printed
     assert "functions gained most: work (mylib/__init__.py): " in printed and "mostly in time.sleep" in printed
