@@ -1,6 +1,7 @@
 """Ratios between cases of one study, from the sets in which they ran together.
 
-Each set gives one log ratio: the median over its rounds where the two took turns, and else that of their medians.
+Each set gives one log ratio. If the two cases took turns, it is the median of their rounds' log ratios. Otherwise it is
+the log ratio of their medians.
 The interval is Student's over the sets, so it rests on pairs of processes and never on single samples.
 """
 
@@ -41,7 +42,7 @@ def _without(times: Times, phases: Sequence[str]) -> list[float]:
 
 
 def samples_by_set(record: Record, left_out: Sequence[str] = ()) -> BySet:
-    """A process that belongs to no set, as in format 1, is a set of its own."""
+    """A process that belongs to no set, as in results of schema_version 1, is a set of its own."""
     found = {}
     phases = {name: record["phases"][name]["by_process_s"] for name in left_out if name in record["phases"]}
     for index, (process, total) in enumerate(zip(record["processes"], total_of(record)["by_process_s"], strict=True)):
@@ -77,7 +78,7 @@ def mean_ratio(values: Sequence[float], alpha: float) -> Ratio:
     dropped = int(_TRIMMED * count) if count >= _LEAST_TO_TRIM else 0
     kept = sorted(values)[dropped : count - dropped]
     winsorised = [kept[0]] * dropped + kept + [kept[-1]] * dropped
-    variance = count * squared_error(winsorised)
+    variance = count * squared_error(winsorised)  # the squared standard error of a mean is s² / n
     error_squared = (count - 1) * variance / (len(kept) * (len(kept) - 1))
     centre = fmean(kept)
     return Ratio(exp(centre), *from_logs(centre, half_width(error_squared, len(kept) - 1, alpha)))
@@ -94,11 +95,11 @@ class Pairing:
     """Gives the ratio between any two of a study's cases. The phases `left_out` do not count.
 
     A finished case may be run again beside a later one, so that the two can be compared. The later case's record
-    keeps those samples under `guest`.
+    keeps those samples under `guest`, if they were taken in turns.
     """
 
     def __init__(self, records: Iterable[Record], left_out: Sequence[str] = ()) -> None:
-        self._by_attempt = {record["attempt"]: record for record in records}
+        self._by_attempt = {record["attempt"]: record for record in records}  # `attempt` is a record's unique id
         self._left_out = left_out
 
     def _samples(self, record: Record, partner: Record) -> BySet:
@@ -126,7 +127,7 @@ class Pairing:
         fewest = min(len(before["processes"]), len(after["processes"]))
         needed = min(fewest, 2)
         values, in_turns = self._shared_sets(before, after)
-        if len(values) >= max(fewest / 2, needed):
+        if len(values) >= max(fewest / 2, needed):  # with fewer than half the sets shared, too much would be left out
             return Paired(mean_ratio(values, alpha), in_turns)
         for guest in filter(None, (before.get("guest"), after.get("guest"))):
             if link := self._by_attempt.get(guest["attempt"]):

@@ -1,5 +1,6 @@
 """The figures that the runner stores for each case, declared once for the tables, the CSV, the plots and MLflow.
 
+A figure here is a measured number, such as the peak memory, and not a picture.
 docs/results.md shows how to add one. A workload's own metrics need no declaration.
 """
 
@@ -144,7 +145,7 @@ FIGURES = [
 
 
 def declared_metrics() -> set[str]:
-    """The names under a record's `metrics` that hold a declared figure, and not a metric of the workload."""
+    """A new figure may be stored among a record's `metrics`. These are the names of such figures, if there are any."""
     return {figure.path[1] for figure in FIGURES if figure.path[0] == "metrics"}
 
 

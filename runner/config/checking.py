@@ -10,7 +10,7 @@ from runner.execution.parents import WorkerContext
 from runner.execution.workers import WorkerEnded, temporary_worker
 from runner.study.messages import Candidate, Inspection, InspectTask, Spellings
 from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, Tracking
-from runner.support.counting import counted
+from runner.support.counting import with_progress
 from runner.support.errors import UserError
 from runner.worker.building import TARGET, to_json
 from runner.worker.inspection import inspect_candidates
@@ -107,6 +107,6 @@ def inspect(drafts: Sequence[Draft]) -> list[Inspection]:
     for draft in drafts:
         if not (draft.fault or draft.inspected_as):
             alike.setdefault(repr([draft.python, draft.commit, draft.side]), []).append(draft)
-    for group in counted(list(alike.values()), "Checking revisions"):
+    for group in with_progress(list(alike.values()), "Checking revisions"):
         found.update(zip(map(id, group), _inspect_alike(group), strict=True))
     return [found[id(draft.inspected_as or draft)] for draft in drafts]

@@ -44,7 +44,7 @@ class Draft:
     python: str | None = None
     in_history: bool = False  # whether it comes from a range of revisions
     fault: str | None = None  # why its revision cannot run it
-    benchmark: list[str] = field(default_factory=list)  # the files that its revision borrows from the working tree
+    borrowed_files: list[str] = field(default_factory=list)  # the files that its revision borrows from the working tree
     side: Side | None = None
     inspected_as: "Draft | None" = None  # in a dry run, the draft that is inspected in its place
 

@@ -47,7 +47,7 @@ def _first_context(composer: Composer, repository: Repository, words: Sequence[s
     python = find_interpreter(str(values["python"])) if values["python"] else None
     context = WorkerContext(variables, python)
     revisions = [override.value() for job in jobs for override in job if override.key_or_group == "revision"]
-    if repository.against or values["revision"] or any(revisions):
+    if repository.gate_revision or values["revision"] or any(revisions):
         return context._replace(side=repository.side(context, build_choice(values["build"]), [], []))
     return context
 

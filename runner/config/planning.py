@@ -18,7 +18,7 @@ from runner.config.variables import withhold_secrets
 from runner.revisions.sides import forget_repositories
 from runner.revisions.working_tree import working_tree
 from runner.study import axes
-from runner.study.schema import Case, Gate, Launch, Launcher, Params, Search, SearchSource
+from runner.study.schema import Case, Gate, Launcher, LaunchRecipe, Params, Search, SearchSource
 from runner.study.settings import Options, Tracking
 from runner.support.errors import NotImportable, UserError
 from runner.support.redaction import redact
@@ -38,7 +38,7 @@ class Proposal:
     title: str
     options: Options
     tracking: Tracking
-    launch: Launch
+    launch: LaunchRecipe
     launcher: Launcher | None  # the launcher's settings, or None if the runner runs the cases itself
     folder: str | None  # if the user named one
     config: Params  # that of the first case
@@ -131,7 +131,7 @@ def preferred_options(composer: Composer, overrides: Sequence[str]) -> list[str]
 def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Proposal:
     composer = maker.composer
     drafts = maker.drafts({})
-    if maker.repository.against and any(draft.sweep.search for draft in drafts):
+    if maker.repository.gate_revision and any(draft.sweep.search for draft in drafts):
         raise UserError("gate needs the same cases on both sides, so it cannot search. Name a sweep that lists them.")
     swept = _swept(drafts, overrides)
     if preferences := preferences_of(maker, drafts):

@@ -9,7 +9,7 @@ from runner.config.composer import Composer
 from runner.config.overrides import ENV_SET, parse, quoted, spellings_of
 from runner.config.spaces import read_count, read_direction, read_metric
 from runner.config.variables import stand_ins
-from runner.study.schema import Case, Launch, Launcher, Plan
+from runner.study.schema import Case, Launcher, LaunchRecipe, Plan
 from runner.support.errors import UserError
 from runner.support.redaction import redact
 
@@ -24,7 +24,7 @@ class UnstoredValues:
     secrets: dict[str, str] = field(default_factory=dict)  # by config key
 
 
-def launcher_of(launch: Launch) -> Launcher | None:
+def launcher_of(launch: LaunchRecipe) -> Launcher | None:
     if launch["launcher"] == "basic":  # this one needs no config files, which may be gone by now
         return None
     return Composer(launch["config_dirs"], launch["config_name"]).launcher(launch["overrides"])

@@ -1,4 +1,7 @@
-"""Giving each draft the revision, the side and the interpreter that its config names."""
+"""Giving each draft the revision, the side and the interpreter that its config names.
+
+A draft is a case whose values have not been checked yet (drafts.py).
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +14,7 @@ from runner.config.revisions import Build, Repository, build_choice, find_interp
 from runner.revisions.benchmarks import borrowed_for
 from runner.revisions.checkouts import checkout_of
 from runner.study.schema import Revision
-from runner.support.counting import counted
+from runner.support.counting import with_progress
 from runner.support.errors import UserError
 
 
@@ -30,7 +33,7 @@ def _build_of(draft: Draft) -> Build:
     return build_choice(draft.config.get("build"))
 
 
-def _benchmark(draft: Draft, revision: Revision, repository: Repository) -> list[str]:
+def _files_to_borrow(draft: Draft, revision: Revision, repository: Repository) -> list[str]:
     """The working tree's files that the revision lacks, and needs to run this draft."""
     tree = repository.tree
     roots = repository.layout(draft.context).roots
@@ -45,7 +48,7 @@ def _redrafted(draft: Draft, revision: Revision, repository: Repository) -> Draf
     """The draft with the revision's own config. If that fails, the draft carries the reason as its fault."""
     try:
         draft = Expander(repository.composer_at(revision)).redraft(draft)
-        return replace(draft, benchmark=_benchmark(draft, revision, repository))
+        return replace(draft, borrowed_files=_files_to_borrow(draft, revision, repository))
     except UserError as error:
         return replace(draft, fault=str(error))
 
@@ -61,10 +64,12 @@ def _at_revisions(draft: Draft, text: str, repository: Repository) -> Iterator[D
         return replace(draft, config=config, revision=revisions[name], in_history=is_range(text))
 
     to_read = ends if draft.config.get("dry_run") is True else names
-    drafts = {name: _redrafted(at(name), revisions[name], repository) for name in counted(to_read, "Reading revisions")}
-    if _build_of(draft) == "auto":
+    drafts = {
+        name: _redrafted(at(name), revisions[name], repository) for name in with_progress(to_read, "Reading revisions")
+    }
+    if _build_of(draft) == "auto":  # should only a commit between the ends need a build, the proof will say so
         for name in ends:
-            repository.check_need_to_build(draft.context, revisions[name])
+            repository.build_all_if_needed_by(draft.context, revisions[name])
     for name in names:
         yield drafts.get(name) or replace(at(name), inspected_as=drafts[names[-1]])
 
@@ -78,7 +83,7 @@ def _give_sides(drafts: Sequence[Draft], repository: Repository) -> None:
     borrowed: dict[str | None, set[str]] = {}
     for draft in drafts:
         for commit in (draft.commit, None):
-            borrowed.setdefault(commit, set()).update(draft.benchmark)
+            borrowed.setdefault(commit, set()).update(draft.borrowed_files)
     configs = repository.configs_read()
     sides = {}
     for draft in drafts:
@@ -96,15 +101,17 @@ def with_sources(drafts: Sequence[Draft], repository: Repository) -> list[Draft]
         revision = _text(draft, "revision")
         if "build" in draft.given:
             _build_of(draft)  # refuses a bad value, even where no revision uses it
-        if repository.against and revision:
+        if repository.gate_revision and revision:
             raise UserError("gate sets the key revision itself. Take it out of the config.")
         if python:
             draft = replace(draft, config=draft.config | {"python": python}, python=find_interpreter(python))
-        named = repository.against or revision
-        if named:
-            sourced += _at_revisions(draft, named, repository)
-        if not revision:
-            sourced.append(replace(draft, config=draft.config | {"revision": None}))
+        in_working_tree = replace(draft, config=draft.config | {"revision": None})
+        if repository.gate_revision:
+            sourced += [*_at_revisions(draft, repository.gate_revision, repository), in_working_tree]
+        elif revision:
+            sourced += _at_revisions(draft, revision, repository)
+        else:
+            sourced.append(in_working_tree)
         check_count(len(sourced))
     if any(draft.revision for draft in sourced):
         _give_sides(sourced, repository)

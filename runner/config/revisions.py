@@ -49,7 +49,7 @@ class Repository:
     """The git repository that holds the working directory. `against` is a gate's revision."""
 
     def __init__(self, composer: Composer, against: str | None = None) -> None:
-        self.against = against
+        self.gate_revision = against
         self._composer = composer
         self._revisions: dict[str, dict[str, Revision]] = {}
         self._composers: dict[str, Composer] = {}
@@ -157,7 +157,7 @@ class Repository:
             self._reason_to_build = reason
             print(f"The project is built for each side, since {reason}.", file=sys.stderr)
 
-    def check_need_to_build(self, context: WorkerContext, revision: Revision) -> None:
+    def build_all_if_needed_by(self, context: WorkerContext, revision: Revision) -> None:
         """Note whether this revision needs a build. Under build=auto, all sides are then built."""
         layout = self.layout(context)
         if layout.projects:

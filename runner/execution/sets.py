@@ -69,12 +69,13 @@ class _Set:
 
     def _start(self, participant: Participant) -> Started:
         case = participant.as_started()
-        kind = self._parents.kind_of(case)
+        kind = self._parents.kind_of(case)  # cases of one kind share a parent, which imports their libraries
         timeout = case["measure"]["timeout"]
         participant.folder.mkdir(parents=True, exist_ok=True)
-        self._stack.callback(conceal_in_file, participant.folder / "worker.log")
+        self._stack.callback(conceal_in_file, participant.folder / "worker.log")  # it may have printed a secret
         with (participant.folder / "worker.log").open("ab") as log:
-            if case["on_gpu"]:  # a new program each time, as profilers and drivers expect
+            if case["on_gpu"]:
+                # Profilers and drivers expect a new program, so a new parent becomes the worker instead of forking it.
                 parent = self._stack.enter_context(closing(Parent(WorkerContext.of(case))))
                 worker = Worker(parent, "become", [], log, timeout)
             else:
@@ -106,7 +107,8 @@ class _Set:
         """Why a case cannot take turns, now that its worker has shown its size and its speed."""
         if started["resident_bytes"] > self._room:
             return TOO_LARGE
-        is_warm = case["measure"]["warmups"] not in (0, 1)  # a cold call says little about the later ones
+        warmups = case["measure"]["warmups"]
+        is_warm = warmups is None or warmups > 1  # the first call says little about the later ones
         if is_warm and started["call_s"] > SLOWEST_TURN:
             return TOO_SLOW
         return None
@@ -147,9 +149,9 @@ class _Set:
                     playing.remove(participant)
                     continue
                 core = progress["core"]
-                if progress["spent"]:
+                if progress["spent"]:  # it has used up its time, or has the fixed number of samples
                     playing.remove(participant)
-                elif not progress["satisfied"]:
+                elif not progress["satisfied"]:  # its samples are still too few for their precision
                     needs_more = True
 
     def finish(self, participant: Participant, in_turns: bool) -> None:
@@ -191,7 +193,7 @@ def run_set(participants: Sequence[Participant], parents: Parents, room: int) ->
         if answer["status"] == "ok":
             answer["process"]["set"] = name
             answer["process"]["other_cores"] = other_cores
-    # Starting parents takes time as well, but a suspension must not use up a budget.
+    # The wall time counts, since starting the parents is part of a set. It is capped, so that Ctrl-Z costs no budget.
     active = sum(worker.active_s for worker in running.workers.values())
     seconds = min(meter.seconds(), active + _MOST_OVERHEAD)
     return SetResult(running.answers, seconds, other_cores)

@@ -1,5 +1,6 @@
 """Which packages belong to the repository, and in which of its folders they lie. All paths are from its top."""
 
+import re
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from runner.revisions.working_tree import WorkingTree
 from runner.support.paths import OWN_PACKAGES
 from runner.worker.imports.sources import is_compiled
 
+_EDITABLE_HOOK = re.compile(r"_\w*editable")  # the start of its name, as each build backend writes it
 _PACKAGE_FOLDERS = ("src", "python", "lib", ".")  # where projects keep their packages, the likeliest first
 
 
@@ -21,7 +23,7 @@ def below(folder: str, names: Iterable[str]) -> list[str]:
 
 
 def packages_in(files: Collection[str]) -> set[str]:
-    """The outermost packages and modules. Within folders that have no __init__.py, their names have dots."""
+    """The import names of the outermost packages and modules. Those in a namespace package are like `ns.inner`."""
     package_folders = {name.removesuffix("/__init__.py") for name in files if name.endswith("/__init__.py")}
     found = set()
     for name in files:
@@ -53,12 +55,12 @@ class PackageLayout:
     def roots(self) -> list[str]:
         return list(dict.fromkeys([*self.project_roots, *self.other_roots]))
 
-    def _published(self, files: Collection[str]) -> set[str]:
+    def _packages_of_projects(self, files: Collection[str]) -> set[str]:
         return {name for root in self.project_roots for name in packages_in(below(root, files))}
 
     def _installed_packages(self) -> set[str]:
         """The packages that were installed from the repository, without the import hooks of editable installs."""
-        files = [file for one in self.installed for file in one.files if "editable" not in file.partition("/")[0]]
+        files = [file for one in self.installed for file in one.files if not _EDITABLE_HOOK.match(file)]
         return packages_in(files)
 
     def projects_in(self, folder: Path) -> list[str]:
@@ -74,10 +76,11 @@ class PackageLayout:
         loose = {name for root in self.other_roots for name in packages_in(below(root, names))}
         top_names = {name.partition(".")[0] for name in loose}
         libraries = {name for name in top_names if is_library(self.interpreter, name)}
-        packages = self._published(names) | self._installed_packages() | built
+        packages = self._packages_of_projects(names) | self._installed_packages() | built
         packages |= {name for name in loose if name.partition(".")[0] not in libraries}
-        ours = ("runner",) if self.tree.is_lumibench else ("runner", *OWN_PACKAGES)
-        return {name for name in packages if name.partition(".")[0] not in ours}
+        # lumibench's packages are never the user's. In its own checkout, only the runner is the same for all sides.
+        excluded = ("runner",) if self.tree.is_lumibench else ("runner", *OWN_PACKAGES)
+        return {name for name in packages if name.partition(".")[0] not in excluded}
 
     def is_in_package(self, name: str) -> bool:
         """Whether a file lies in a package of one of the projects."""
@@ -103,7 +106,7 @@ class PackageLayout:
             return "it has compiled code"
         if any(map(self.is_in_package, self.tree.ignored_modules)):
             return "it has generated modules"
-        if self._installed_packages() - self._published(self.tree.files):
+        if self._installed_packages() - self._packages_of_projects(self.tree.files):
             return "its packages are installed under other paths than their files have"
         return None
 
@@ -129,11 +132,12 @@ def layout_of(tree: WorkingTree, interpreter: Interpreter, working_directory: Pa
     """Find the projects. One counts if it is installed, or holds the working directory or an import folder."""
     trees = [tree.top, *tree.other_trees]
     other_roots = _in_repository(tree, [*interpreter.path, working_directory])
-    folders = other_roots + [one.project for one in installed_from(interpreter, trees, []) if one.project]
+    # Distributions are found by where they were built, which leads to the projects, and then by the projects' names.
+    folders = other_roots + [one.project for one in installed_from(interpreter, trees, names=[]) if one.project]
     projects = list(dict.fromkeys(filter(None, (_project_around(tree, folder) for folder in folders))))
     names = [name for project in projects for name in names_of(tree.top / project)]
     roots = [str(PurePosixPath(project, inner)) for project in projects for inner in _PACKAGE_FOLDERS]
     # A folder src/ with an __init__.py is a package itself.
     roots = [root for root in roots if root in projects or f"{root}/__init__.py" not in tree.files]
-    buildable = [] if tree.is_lumibench else projects
+    buildable = [] if tree.is_lumibench else projects  # lumibench compiles its kernels when they first run
     return PackageLayout(tree, interpreter, buildable, roots, other_roots, installed_from(interpreter, trees, names))

@@ -177,7 +177,7 @@ class Summary(TypedDict):
     not_loaded: NotRequired[list[str]]  # the files that differ between its revisions, and that no worker loaded
 
 
-class Launch(TypedDict):
+class LaunchRecipe(TypedDict):
     """What it takes to compose the launcher's config again."""
 
     launcher: str
@@ -216,7 +216,7 @@ class Plan(TypedDict):
     working_directory: str
     options: Options
     tracking: Tracking
-    launch: Launch
+    launch: LaunchRecipe
     cases: list[Case]
     search_source: NotRequired[SearchSource]
     gate: NotRequired[Gate]
@@ -312,13 +312,13 @@ class Moves(TypedDict):
     pixel_size: NotRequired[list[float]]
 
 
-class Drawing(TypedDict):
+class StoredDrawing(TypedDict):
     name: str
     kind: Literal["drawing"]
     svg: str
 
 
-Picture: TypeAlias = Line | Image | Moves | Drawing
+Picture: TypeAlias = Line | Image | Moves | StoredDrawing
 
 
 class Logged(TypedDict):

@@ -9,7 +9,7 @@ _SECONDS_BETWEEN_LINES = 2
 _Item = TypeVar("_Item")
 
 
-def counted(items: Sequence[_Item], activity: str) -> Iterator[_Item]:
+def with_progress(items: Sequence[_Item], activity: str) -> Iterator[_Item]:
     """A quick loop prints nothing."""
     next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
     for number, item in enumerate(items, 1):

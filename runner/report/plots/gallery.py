@@ -20,7 +20,7 @@ from runner.report.plots.model import LinePlot, Plot
 from runner.report.plots.pictures import PictureSheet, picture_sheet
 from runner.report.plots.quality import quality_against_time
 from runner.report.plots.search import search_charts
-from runner.study.schema import Drawing, Record, Results, Search, measured
+from runner.study.schema import Record, Results, Search, StoredDrawing, measured
 
 _MOST_SHEETS = 12
 _WIDE = 1.1  # an interval is wide if its ends differ by more than this factor
@@ -30,7 +30,7 @@ class Gallery(NamedTuple):
     plots: list[Plot]  # the first is the main one
     sheets: list[PictureSheet]
     sheet_notes: list[str]
-    drawings: list[tuple[Record, Drawing]]  # equal ones once, with the first case that has them
+    drawings: list[tuple[Record, StoredDrawing]]  # equal ones once, with the first case that has them
     leads_with_pictures: bool = False
     main_curve: Plot | None = None  # one of the plots, which shows what the workload does and so stands near the top
 
@@ -144,8 +144,8 @@ def _pictured_cases(
     return shown, [f"{len(shown)} of {len(having):,} cases, from {source}."] if len(shown) < len(having) else []
 
 
-def _drawings(cases: list[Record]) -> list[tuple[Record, Drawing]]:
-    distinct: dict[str, tuple[Record, Drawing]] = {}
+def _drawings(cases: list[Record]) -> list[tuple[Record, StoredDrawing]]:
+    distinct: dict[str, tuple[Record, StoredDrawing]] = {}
     for case in cases:
         for picture in case["pictures"]:
             if picture["kind"] == "drawing":

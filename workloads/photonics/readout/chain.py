@@ -35,7 +35,10 @@ def _warn_of_empty_groups(groups: Groups) -> None:
 
 
 class StageChain:
-    """The stages that give an `output`, added up to `groups` columns if that is not None. It builds no table."""
+    """The stages that give an `output`. With `groups`, a last one sums its columns into that many.
+
+    Users call `groups` `output_size`. A stage may need a look-up table, but the chain builds none.
+    """
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class StageChain:
             refuse_mixed_amplitudes(self.circuit)
         self.stages: list[Stage] = []
         kind = OUTPUT_STAGES[output]
-        is_redundant = output == "clicks" and circuit.space == "unbunched"  # each outcome is its own pattern
+        is_redundant = output == "clicks" and circuit.space == "unbunched"  # there, an outcome is its own clicks
         if kind is not None and not is_redundant:
             self.stages.append(kind(self.circuit, self.columns))
         if groups is not None:
@@ -64,7 +67,7 @@ class StageChain:
 
     @property
     def columns(self) -> OutcomeColumns:
-        """What the last stage gives."""
+        """The columns that the last stage gives. A stage describes its own, as a subclass of `OutcomeColumns`."""
         return self.stages[-1] if self.stages else OutcomeColumns(self.circuit)
 
     def building_bytes(self) -> int:
@@ -82,7 +85,7 @@ class ArrayReadout:
     def __init__(self, chain: StageChain, dtype: str, backend: Backend) -> None:
         self._backend = backend
         self._stages = [(stage, self._upload(stage, dtype)) for stage in chain.stages]
-        self._taken: list[Array] = []  # by each stage, in the last forward pass
+        self._inputs: list[Array] = []  # what each stage was given in the last forward pass
 
     def _upload(self, stage: Stage, dtype: str) -> Array:
         table = stage.table()
@@ -91,9 +94,9 @@ class ArrayReadout:
         return self._backend.asarray(table, dtype if np.issubdtype(table.dtype, np.floating) else None)
 
     def forward(self, values: Array) -> Array:
-        self._taken = []
+        self._inputs = []
         for stage, table in self._stages:
-            self._taken.append(values)
+            self._inputs.append(values)
             with self._backend.operation("readout"):
                 values = stage.forward(values, table, self._backend)
         return values
@@ -102,5 +105,5 @@ class ArrayReadout:
         """The gradient for the simulator's result, from that for the result of the last `forward`."""
         for stage, table in reversed(self._stages):
             with self._backend.operation("readout adjoint"):
-                grad = stage.adjoint(grad, self._taken.pop(), table, self._backend)
+                grad = stage.adjoint(grad, self._inputs.pop(), table, self._backend)
         return contiguous(grad)

@@ -20,7 +20,7 @@ from workloads.photonics.training.trainers import Trainer, TrainerState
 SAMPLES = 256
 STRETCHES = 30  # of iterations; the samples are scored after each
 SECONDS_BETWEEN_SAVES = 2.0
-_WORK_FOR_A_SAVE = 100  # times its own cost, at least, so that slow disks do not make saving dear
+_WORK_FOR_A_SAVE = 100  # the wait after a save is at least so many times its cost, so saving takes at most 1%
 
 
 class SavedRun(NamedTuple):
@@ -31,7 +31,7 @@ class SavedRun(NamedTuple):
 
 
 class Run:
-    """After a call, `audits` holds the steps of its first and last iterations."""
+    """After a call, `audits` holds the intermediate values of its first and last iterations, for the check."""
 
     def __init__(self, trainer: Trainer, real: RealImages, backend: Backend, rng: np.random.Generator) -> None:
         self.trainer = trainer
@@ -58,7 +58,7 @@ class Run:
         self._next_save = monotonic() + max(SECONDS_BETWEEN_SAVES, _WORK_FOR_A_SAVE * cost)
 
     def _begin(self, phase: Phase) -> SavedRun | None:
-        """Go to the start, or to the last save. A `phase` of the user's own may know nothing of saves."""
+        """Go to the start, or to the last save. A program may pass its own `phase`, which lacks saves."""
         self._restart()
         self.audits = {0: Audit(), self.trainer.recipe.iterations - 1: Audit()}
         can_save = hasattr(phase, "save")
@@ -103,7 +103,8 @@ class Run:
             for first, end in pairwise(bounds):
                 if saved and end <= saved.iteration:
                     continue
-                if monotonic() >= self._next_save:
+                is_restored_within = saved is not None and saved.iteration > first
+                if not is_restored_within and monotonic() >= self._next_save:
                     self._save(phase, first, [])
                 with phase("train"):
                     losses = self._train(phase, first, end, saved)

@@ -47,4 +47,5 @@ def test_every_save_leads_to_the_same_weights_and_curves(loss, backend_name, mon
         outputs = trial(phase)
         assert np.array_equal(outputs["weights"], expected["weights"])
         assert phase.curves == unbroken.curves
+        assert all(pickle.loads(later)[0].iteration >= phase.state.iteration for later in phase.saves)
         workload.check(outputs, trial, backend)

@@ -1,4 +1,7 @@
-"""The buffers and calls that turn weights and inputs into the light `V`, and take its gradient back."""
+"""The buffers and calls that turn weights and inputs into the light, and take its gradient back.
+
+The light is `V = U[:, sources]`: the columns of the circuit's unitary for the modes that the photons enter.
+"""
 
 import math
 
@@ -10,7 +13,7 @@ from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.cpu import interpreter
 from workloads.photonics.simulate.cpu.program import BASIC_KINDS, COUNT, KIND, MATRIX_STEP, Compiled
 
-_OPERATIONS_FOR_AN_ANGLE = 4  # on a cache line
+_OPERATIONS_FOR_AN_ANGLE = 4  # the vector operations that one angle costs for each cache line of light
 _MATRIX_REALS_FOR_AN_ANGLE = 12  # so many reals of `Program.matrices` cost as much as one angle
 
 
@@ -21,15 +24,20 @@ def optics_work(layout: Layout, compiled: Compiled) -> int:
 
 
 class ProgramOptics:
-    """Works on `light (sets, modes, pitch)` and on `grad_light (parts, sets, modes, pitch)`, which SLOS shares."""
+    """Works on `light (sets, modes, pitch)` and on `grad_light (parts, sets, modes, pitch)`, which SLOS shares.
+
+    Here `sets` counts sets of weights, such as a generator's heads, and `pitch` is the padded length of a mode's row.
+    SLOS's threads each leave a part of the gradient. The work is cut into `tasks`, each with buffers of its own.
+    """
 
     def __init__(self, layout: Layout, compiled: Compiled, tasks: int, light: Host, grad_light: Host) -> None:
         program, of_weights, of_inputs = compiled
         self._tasks = tasks
         self._program = tuple(program)
         self._angles = (tuple(of_weights), tuple(of_inputs))
+        # numba compiles a smaller interpreter for None, without the kinds of step that this circuit lacks.
         self._other_kinds = None if np.isin(program.steps[:, KIND], BASIC_KINDS).all() else True
-        weight_shape = (layout.sets, len(of_weights.numbers))
+        weight_shape = (layout.sets, len(of_weights.numbers))  # each angle has the number of its parameter
         input_shape = (len(of_inputs.numbers), layout.batch)
         weight_angles = math.prod(weight_shape)
 
@@ -43,16 +51,17 @@ class ProgramOptics:
         self._sines = (sin, input_sin)
 
         largest_matrix = program.steps[program.steps[:, KIND] == MATRIX_STEP, COUNT].max(initial=1)
-        spare = aligned_zeros((tasks, int(largest_matrix) * layout.line), layout.dtype)
+        spare = aligned_zeros((tasks, int(largest_matrix) * layout.line), layout.dtype)  # for a matrix's product
         self._state = tuple(interpreter.LightBuffers(light, cos, sin, input_cos, input_sin, spare))
 
         scratch = aligned_zeros((tasks, *light.shape[1:]), layout.dtype)
-        slopes = np.empty((tasks, len(of_weights.numbers)), layout.dtype)
+        slopes = np.empty((tasks, len(of_weights.numbers)), layout.dtype)  # the loss's derivative by each angle
         self._input_slopes = np.zeros((tasks, *input_shape))
         self._gradients = tuple(interpreter.LightGradients(grad_light, scratch, slopes, self._input_slopes))
 
     def forward(self, weights: Host, inputs: Host) -> None:
-        """Fill the light from `(sets, weights)` and `(batch, inputs)`. The sines take their angles' place."""
+        """Fill the light from `(sets, weights)` and `(batch, inputs)`."""
+        # The angles are written into the sines' buffer, and are replaced there once their cosines are taken.
         interpreter.find_angles(weights, inputs, self._angles, *self._sines)
         np.cos(self._sin, out=self._cos)
         np.sin(self._sin, out=self._sin)
