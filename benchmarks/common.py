@@ -19,7 +19,7 @@ from runner.support.git import git
 from runner.support.paths import ROOT
 
 QUIET = ("tracking.enabled=false", "plots=false")
-RELEASE = "2c63983"
+RELEASE = "4d263f4"  # the latest
 
 
 class Run(NamedTuple):
@@ -43,8 +43,8 @@ def run(
     return Run(time.perf_counter() - began, finished.stdout)
 
 
-def released_source(release: str = RELEASE) -> Path:
-    return checkout_of(working_tree(str(ROOT)), git(ROOT, "rev-parse", release))
+def released_source() -> Path:
+    return checkout_of(working_tree(str(ROOT)), git(ROOT, "rev-parse", RELEASE))
 
 
 @contextmanager

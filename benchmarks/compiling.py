@@ -1,4 +1,4 @@
-"""What the main job's first run spends on compiling kernels, in alternating runs beside the first release."""
+"""What the main job's first run spends on compiling kernels, in alternating runs beside the latest release."""
 
 from pathlib import Path
 from statistics import median

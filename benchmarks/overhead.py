@@ -1,6 +1,7 @@
-"""What the runner itself costs, in alternating runs beside the first release."""
+"""What the runner itself costs, in alternating runs beside the latest release."""
 
 import argparse
+import shutil
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from common import QUIET, RELEASE, print_table, released_source, run, scratch
+from common import QUIET, RELEASE, commit_all, print_table, released_source, run, scratch
 
 from runner.support import units
 from runner.support.paths import ROOT
@@ -27,11 +28,21 @@ def further_case(source: Path) -> float:
     return (seconds(source, *SMALL, f"seed=range({CASES})") - seconds(source, *SMALL)) / (CASES - 1)
 
 
+def gate(source: Path) -> float:
+    """Of an unchanged tree that needs no build. It gets no verdict of `slower`, and so no profiled pass."""
+    with scratch() as repository:
+        shutil.copytree(Path(__file__).with_name("gated"), repository, dirs_exist_ok=True)
+        commit_all(repository)
+        words = ("gate", "HEAD", "--config-dir", "conf", "workload=qgan", "--threshold", "90%", "measure.processes=8")
+        return run(*words, *QUIET, cwd=repository, source=source).seconds
+
+
 # What is timed, and in how many alternating runs.
 FIGURES: dict[str, tuple[Callable[[Path], float], int]] = {
     "--help": (lambda source: seconds(source, "--help"), 30),
     "a mistyped key": (lambda source: seconds(source, "workload.head=2", code=2), 8),
     "one quick case, without MLflow or plots": (lambda source: seconds(source, *SMALL, *QUIET), 8),
+    "a gate of 8 sets": (gate, 4),
     f"each further quick case of {CASES}, with MLflow": (further_case, 3),
     "the 70 cases of vector_sum's sweep=size": (lambda source: seconds(source, "workload=vector_sum", "sweep=size"), 1),
 }
