@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-all lint lower-bounds
+.PHONY: demo test test-all lint reference lower-bounds
 
 demo: .venv/installed
 	$(BIN)/python -m runner workload=qgan sweep=heads
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	MYPYPATH=benchmarks $(BIN)/mypy benchmarks
+
+reference: .venv/installed-dev
+	$(BIN)/python docs/make_reference.py
 
 lower-bounds:
 	$(PYTHON) .ci/lower-bounds

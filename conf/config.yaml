@@ -8,8 +8,8 @@ defaults:
   - override hydra/job_logging: none
 
 seed: 0 # the same seed gives the same problem on every backend
-revision: null # a git revision, or a range A..B, whose code and config to time; null: the working tree
-build: auto # with revisions: true builds the project for each side with pip, false never does, auto where it must
+revision: null # a git revision, or a range A..B, whose code and config to time; null is the working tree
+build: auto # whether pip builds the project for each revision: true, false, or auto for only where it must
 python: null # another interpreter for the workers
 save_outputs: false # write each case's outputs as an .npz file
 profile: false # add a cProfile pass and a breakdown by operation
@@ -19,8 +19,8 @@ plots: true # draw plots/*.png and *.svg
 
 tracking:
   enabled: true # log to MLflow
-  uri: null # null: MLFLOW_TRACKING_URI, else mlflow.db in the working directory
-  experiment: lumibench
+  uri: null # the MLflow store; null is MLFLOW_TRACKING_URI, or else mlflow.db in the working directory
+  experiment: lumibench # the name of the MLflow experiment
 
 hydra:
   output_subdir: null

@@ -24,6 +24,8 @@ def blocks(page):
 
 def pages_with_examples():
     for page in filter(blocks, PAGES):
+        if page.name == "tutorial.md":  # it has a test of its own
+            continue
         yield pytest.param(page, id=page.name, marks=[] if page.name in ONLY_PLANNING else [pytest.mark.slow])
 
 

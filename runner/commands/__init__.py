@@ -1,13 +1,13 @@
 """One module for each command, each with `main(arguments) -> exit code`."""
 
 COMMANDS = {
-    "compare": "did a change make it slower, larger or less accurate?",
-    "gate": "is the working tree slower than a git revision?",
-    "best": "the fastest verified setting for each problem",
-    "fit": "the largest value of an axis that fits a memory budget",
-    "report": "redraw the plots and the HTML page from results.json",
-    "resume": "run what a study lacks, and fill in MLflow",
+    "compare": "say whether one study is slower, larger or less accurate than another",
+    "gate": "say whether the working tree is slower than a git revision",
+    "best": "rank a study's settings by speed or by a metric, also as a table for a paper",
+    "fit": "find the largest value of a field that fits a memory budget",
+    "report": "draw a study's plots and its HTML page again",
+    "resume": "go on with a study that was stopped, or run its failed cases again",
     "ui": "open the results in MLflow",
-    "doctor": "usable backends, real limits and noise on this machine",
-    "list": "workloads, backends and sweeps, with their fields",
+    "doctor": "show this machine's usable backends, its limits and its noise",
+    "list": "show the workloads, backends and sweeps, with their fields",
 }

@@ -33,12 +33,18 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--config-dir", "-cd", action="append", default=[], metavar="DIR", help=text)
 
     def add_verdict_options(self) -> None:
-        self.add_argument("--threshold", default="5%", help="the change that counts (default: 5%%)")
-        self.add_argument("--format", choices=["table", "markdown", "json"], default="table")
-        for name in ("markdown", "json"):
-            self.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=f"--format {name}")
         self.add_argument(
-            "--strict", action="store_true", help="also exit 1 if a case is inconclusive or not comparable"
+            "--threshold", default="5%", help="the smallest change that counts as a regression (default: 5%%)"
+        )
+        self.add_argument(
+            "--format", choices=["table", "markdown", "json"], default="table", help="how to print the verdicts"
+        )
+        for name in ("markdown", "json"):
+            self.add_argument(
+                f"--{name}", dest="format", action="store_const", const=name, help=f"short for --format {name}"
+            )
+        self.add_argument(
+            "--strict", action="store_true", help="also exit with 1 if a case is inconclusive or not comparable"
         )
 
     def add_tracking_uri(self) -> None:

@@ -1,4 +1,4 @@
-"""Time the working tree (B) in turns with a git revision (A) until the verdict is sure. Exits 1 on a regression."""
+"""Time the working tree (B) in turns with a git revision (A). It exits with 1 on a regression."""
 
 import re
 import sys
@@ -21,9 +21,11 @@ _SECONDS_A_PAIR = 20
 
 def _parser() -> Parser:
     parser = Parser("gate", __doc__)
-    parser.add_argument("revision", help="such as main, HEAD~1 or a commit's hash")
-    parser.add_argument("overrides", nargs="*", help="the cases, such as workload=qgan sweep=heads")
-    parser.add_argument("--multirun", "-m", action="store_true", help="cross comma-separated values")
+    parser.add_argument("revision", help="the revision to compare with, such as main, HEAD~1 or a commit's hash")
+    parser.add_argument("overrides", nargs="*", help="the cases to time, such as workload=qgan sweep=heads")
+    parser.add_argument(
+        "--multirun", "-m", action="store_true", help="run every combination of the values between commas, as one study"
+    )
     parser.add_config_dir()
     parser.add_verdict_options()
     text = (

@@ -18,19 +18,21 @@ if TYPE_CHECKING:
 def _parser() -> Parser:
     """A parser for Hydra's flags. Hydra's own takes no flag between overrides, and fails on Python 3.14."""
     parser = Parser("", None)
-    parser.add_argument("overrides", nargs="*", help="key=value")
+    parser.add_argument("overrides", nargs="*", help="words of the form key=value, such as workload=qgan")
     parser.add_config_dir()
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--run", "-r", action="store_true", help="run one job (the default)")
-    mode.add_argument("--multirun", "-m", action="store_true", help="cross comma-separated values")
+    mode.add_argument("--run", "-r", action="store_true", help="take one value for each key (the default)")
+    mode.add_argument(
+        "--multirun", "-m", action="store_true", help="run every combination of the values between commas, as one study"
+    )
     mode.add_argument("--cfg", "-c", choices=["job", "hydra", "all"], help="print the config")
     choices = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
     mode.add_argument("--info", "-i", nargs="?", const="all", choices=choices, help="print Hydra's information")
     mode.add_argument("--shell-completion", "-sc", action="store_true", help="install or query tab completion")
-    mode.add_argument("--hydra-help", action="store_true", help="Hydra's help")
+    mode.add_argument("--hydra-help", action="store_true", help="show Hydra's own help")
     mode.add_argument("--version", action="store_true", help="print the version")
-    parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
-    parser.add_argument("--package", "-p", help="with --cfg: the part to print")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in the values of ${...}")
+    parser.add_argument("--package", "-p", help="with --cfg, print only this part of the config")
     parser.add_argument("--config-path", "-cp", help="a folder that holds your own primary config")
     parser.add_argument("--config-name", "-cn", help="the primary config's name")
     return parser
