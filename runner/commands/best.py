@@ -128,7 +128,7 @@ def _show_ranking(ranking: MetricRanking, results: Results) -> None:
         console.say(NO_CHECK)
     tied = [entry.setting for entry in ranking.entries if entry.standing == "tied"]
     if tied:
-        console.say("Within the scatter over seeds, these are tied:")
+        console.say("These are tied; more seeds are needed to tell them apart:")
     for setting in [best, *tied]:
         _show_overrides(export.overrides_of(setting.first, setting.has_seeds), results)
 

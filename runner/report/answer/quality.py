@@ -23,7 +23,7 @@ def _tie_clause(ranking: MetricRanking, tied: list[RankedSetting]) -> str:
     rivals = _with_mean(tied[0], ranking.metric) if is_single else some_of([entry.setting.label for entry in tied])
     if all(entry.to_best and entry.to_best.negligible for entry in tied):
         return f"equal to {rivals}"
-    clause = f"within the scatter over seeds, it is tied with {rivals}"
+    clause = f"more seeds are needed to tell it from {rivals}"
     seeds = seeds_won(ranking, tied[0]) if is_single else 0
     return f"{clause}, though it is ahead with each of the {seeds} seeds" if seeds else clause
 

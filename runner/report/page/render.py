@@ -4,6 +4,8 @@ import base64
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from runner.analysis.quality import headline_rankings, is_about_quality
+from runner.analysis.replicates import replicated
 from runner.analysis.revisions import histories
 from runner.report.answer.caveats import remarks
 from runner.report.answer.search import best_trial_command
@@ -17,7 +19,7 @@ from runner.report.tables.cases import memory, page_summary, pivots
 from runner.report.tables.grid import WINNER, Grid
 from runner.report.tables.history import steps_grid
 from runner.report.tables.search import trials_grid
-from runner.report.tables.seeds import over_seeds
+from runner.report.tables.seeds import over_seeds, ranking_grid
 from runner.report.wording import short_names, shorten
 from runner.study import axes
 from runner.study.schema import GOOD, Results
@@ -74,6 +76,16 @@ def templates() -> "Environment":
     return environment
 
 
+def _rankings(results: Results) -> list[Grid]:
+    """A table with the winner in its first row, unless the table of means over seeds is one."""
+    if "search" in results:
+        return trials_grid(results, score_first=True)
+    rankings = headline_rankings(results)
+    if replicated(results) or not is_about_quality(rankings) or not rankings[0].has_rivals:
+        return []
+    return [ranking_grid(rankings[0], f"ranked by {rankings[0].metric}")]
+
+
 def _about_one_study(results: Results) -> dict[str, Any]:
     found = histories(results)
     return {
@@ -82,7 +94,7 @@ def _about_one_study(results: Results) -> dict[str, Any]:
         "tallies": [status_counts(results)],
         "comparisons": [],
         "summary": page_summary(results, ranked=not found),
-        "trials": trials_grid(results),
+        "rankings": _rankings(results),
         "grids": steps_grid(found),
         "best_trial": best_trial_command(results),
     }
@@ -95,7 +107,7 @@ def _about_several_studies(overlay: Overlay) -> dict[str, Any]:
         "tallies": [comparison.tally() for comparison in overlay.comparisons if not comparison.differs_in_work],
         "comparisons": overlay.comparisons,
         "summary": page_summary(overlay.results, ranked=False),
-        "trials": [],
+        "rankings": [],
         "grids": [],
         "best_trial": None,
     }

@@ -24,8 +24,11 @@ def _note(results: Results, search: Search) -> str:
     return " ".join(sentences)
 
 
-def trials_grid(results: Results) -> list[Grid]:
-    """A row for each trial, the best first. Those without a score say what became of their cases."""
+def trials_grid(results: Results, score_first: bool = False) -> list[Grid]:
+    """A row for each trial, the best first. Those without a score say what became of their cases.
+
+    `score_first` is for a phone, which shows few columns.
+    """
     if "search" not in results:
         return []
     search = results["search"]
@@ -35,7 +38,7 @@ def trials_grid(results: Results) -> list[Grid]:
     for key in search["space"]:
         columns.append(GridColumn(axes.short(key), [axes.text(trial["values"][key]) for trial in trials]))
     scores = ["" if trial["score"] is None else score_text(search, trial["score"]) for trial in trials]
-    columns.append(GridColumn(search["metric"], scores))
+    columns.insert(1 if score_first else len(columns), GridColumn(search["metric"], scores))
     if unscored:
         statuses: dict[str, str] = {case["id"]: case["status"] for case in results["cases"]}
         columns.append(GridColumn("status", [_why_unscored(trial, statuses) for trial in trials]))

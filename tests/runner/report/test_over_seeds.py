@@ -35,7 +35,7 @@ def test_the_answer_leads_with_quality():
 @pytest.mark.parametrize(
     ("losses", "words"),
     [
-        ({0.1: [1.0, 2.0, 1.5], 0.2: [2.0, 1.0, 1.6]}, "it is tied with rate=0.2"),
+        ({0.1: [1.0, 2.0, 1.5], 0.2: [2.0, 1.0, 1.6]}, "more seeds are needed to tell it from rate=0.2"),
         ({0.1: [1.0], 0.2: [2.0]}, "with one seed, that may be chance"),
         ({0.1: [1.0, None, 1.1], 0.2: [9.0, 9.1, 9.2]}, "from 2 of 3 seeds"),
         ({0.1: [1.0, 1.2, 1.1]}, "reaches loss 1.10 ± 0.25"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import cpu_backend
+from helpers import MINE, QUIET, cpu_backend
 from hypothesis import given
 from hypothesis import strategies as st
 from studies import kernels_by_size, saved, trainings
@@ -23,6 +23,16 @@ from workloads.photonics import Interferometer
 
 SCREENS = {"phone": {"width": 390, "height": 740}, "desk": {"width": 1440, "height": 900}}
 WIDE_DRAWING = '<svg xmlns="http://www.w3.org/2000/svg" width="1600" height="200"><text y="20">BS</text></svg>'
+LATE_WINNER = """
+import os
+
+def train(rate: int = 1):
+    if rate == 1 and not os.path.exists("mended"):
+        raise RuntimeError("the winner fails at first")
+    return {"loss": rate / 8}
+
+train.presentation = {"measure": "once", "headline": {"loss": "minimize"}}
+"""
 
 
 def plots_of(study):
@@ -202,3 +212,28 @@ def test_what_a_workload_is_about_is_on_the_first_screen(page, tmp_path, screen)
     opened(repeated_scan)
     assert is_on_screen("[data-plot=residual_curve]")
     assert page.locator("header path.floor").count() == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        "cross: {workload.rate: [3, 1, 2]}",
+        "cross: {workload.rate: [3, 1], seed: [0, 1]}",
+        "search: {metric: loss, direction: minimize, trials: 3, space: {workload.rate: [3, 1, 2]}}",
+    ],
+    ids=["one seed", "seeds", "search"],
+)
+def test_the_winner_and_its_score_come_first_after_a_resume(call, shell, page, sweep):
+    shell.write("late_winner.py", LATE_WINNER)
+    (shell.folder / "my_conf" / "sweep").mkdir(exist_ok=True)
+    shell.write("my_conf/sweep/late.yaml", sweep)
+    call(*MINE, "workload=late_winner.train", "sweep=late", *QUIET[:2], "hydra.run.dir=study", code=1)
+    shell.write("mended", "")
+    call("resume", "study")
+    page.set_viewport_size(SCREENS["phone"])
+    page.goto((shell.folder / "study" / "report.html").as_uri())
+    first = page.locator("#answer li").first.inner_text()
+    assert first.partition("rate=")[2].startswith("1")
+    assert "0.125" in first
+    assert "0.125" in page.locator("tbody tr").first.inner_text()
