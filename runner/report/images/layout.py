@@ -127,7 +127,7 @@ def _label_rows_above(canvas: Canvas, plot: RowPlot, left: float) -> list[float]
     top = canvas.top
     for row in plot.rows:
         for line in wrapped(row.label, canvas.width - left - MARGIN):
-            canvas.text(left + 0.05, top, line)
+            canvas.text(left + 0.05, top, line, bbox={"facecolor": "white", "linewidth": 0, "pad": 0})  # hides rules
             top += 0.16
         heights.append(top + 0.1)
         top += 0.24
@@ -174,7 +174,8 @@ def plot_figure(plot: Plot, study: str, is_column: bool = False) -> Figure:
 def _draw_strip(canvas: Canvas, strip: PictureStrip, columns: int) -> None:
     cell = (canvas.width - MARGIN) / columns
     tallest = max(0.2, *map(aspect_of, strip.images))
-    side = min(cell - MARGIN, 3.3 / min(tallest, 1))
+    most_height = 1.7 if canvas.is_column else 3.3  # so that a column of four strips fits on a page
+    side = min(cell - MARGIN, most_height / min(tallest, 1))
     height = side * min(tallest, 1.2)
     row_height = height + 0.3
     if any(map(scale_bar, strip.images)):
