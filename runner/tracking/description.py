@@ -12,6 +12,7 @@ from runner.report.answer.study import answer, status_counts
 from runner.report.wording import Statement, some_of
 from runner.study import axes
 from runner.study.schema import GOOD, Identity, Record, Results, measured, total_of
+from runner.study.settings import is_once
 from runner.support import units
 from runner.support.text import printable
 from runner.tracking import markdown, overview
@@ -29,9 +30,10 @@ def _timing_sentences(case: Record) -> str:
     total = total_of(case)
     interval = f" (95% interval: {units.interval(total['interval_s'])})" if total["interval_s"] else ""
     check = "Its answer passed the check." if case["verified"] else "No check has verified its answer."
+    memory = "Rough peak memory" if is_once(case["measure"]) else "Peak memory"
     return (
         f"A call took {units.duration(total['median_s'])}{interval}. "
-        f"Peak memory: {units.size(case['memory']['peak_bytes'])}. {check}"
+        f"{memory}: {units.size(case['memory']['peak_bytes'])}. {check}"
     )
 
 

@@ -9,6 +9,7 @@ from runner.report.tables.cases import metric_header
 from runner.report.tables.grid import Grid, GridColumn
 from runner.report.wording import mean_text, score_text
 from runner.study.schema import Record, Results, total_of
+from runner.study.settings import is_once
 from runner.support import units
 from runner.tracking.choice import best_cases
 from runner.tracking.leaderboard import Contender, Leaderboard
@@ -103,7 +104,8 @@ def _figure_columns(cases: list[Record]) -> list[GridColumn]:
     ]
     if len(cases) > 1:
         columns.append(GridColumn("relative", [RELATIVE_TIME.text_in(case) for case in cases]))
-    columns.append(GridColumn("memory", [PEAK_MEMORY.text_in(case) for case in cases]))
+    memory = "rough memory" if any(is_once(case["measure"]) for case in cases) else "memory"
+    columns.append(GridColumn(memory, [PEAK_MEMORY.text_in(case) for case in cases]))
     for figure in figures_of(cases):
         if figure.table == "cases":
             columns.append(GridColumn(figure.label, [figure.text_in(case) for case in cases]))
