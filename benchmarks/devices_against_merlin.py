@@ -19,6 +19,7 @@ import torch
 from perceval_circuits import two_meshes
 
 BATCH = 32
+PAIRS = {"g2": 0.02, "g2_distinguishable": False}  # MerLin makes this choice itself if the indistinguishability is 1
 
 
 class NoisyCase(NamedTuple):
@@ -32,8 +33,8 @@ CASES = [
     NoisyCase({"transmittance": 0.8}, 12, 6, limit_s=70),
     NoisyCase({"indistinguishability": 0.9}, 12, 4, limit_s=25),
     NoisyCase({"indistinguishability": 0.9}, 12, 6, limit_s=0),
-    NoisyCase({"g2": 0.02}, 6, 3, limit_s=20),
-    NoisyCase({"g2": 0.02}, 12, 4, limit_s=40),
+    NoisyCase(PAIRS, 6, 3, limit_s=20),
+    NoisyCase(PAIRS, 12, 4, limit_s=40),
 ]
 
 
