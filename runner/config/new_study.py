@@ -53,6 +53,8 @@ def new_study(proposal: Proposal, arguments: Sequence[str], tracking_uri: str | 
         environment=environment.describe(),
         mlflow_run_id=None,
     )
+    if proposal.plot_axis:
+        summary["plot_axis"] = proposal.plot_axis
     plan = Plan(
         schema_version=SCHEMA_VERSION,
         summary=summary,

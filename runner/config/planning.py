@@ -35,6 +35,7 @@ class Proposal:
     cases: list[Case]
     axes: list[str]
     x_axis: str | None
+    plot_axis: str | None
     title: str
     options: Options
     tracking: Tracking
@@ -49,21 +50,27 @@ class Proposal:
     gate: Gate | None = None
 
 
-def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
-    """The plots' horizontal axis: a range's revisions, the sweep's `x`, or the numeric key with the most values.
+def _numeric_keys(rows: list[Params], varied: list[str]) -> list[str]:
+    """Those with the most values come first."""
+    numeric = [key for key in varied if all(axes.is_number(row.get(key)) for row in rows)]
+    return sorted(numeric, key=lambda key: -axes.distinct(rows, [key]))
 
-    Where the sweep names no `x` and its first list holds categories, a numeric key other than the seed is preferred.
-    """
+
+def _x_axis(rows: list[Params], varied: list[str], first: Draft) -> str | None:
+    """A range's revisions, the sweep's `x`, or the numeric key with the most values. MLflow's curves bear its name."""
     if first.in_history and "revision" in varied:
         return "revision"
     sweep = first.sweep
-    numeric = [key for key in varied if all(axes.is_number(row.get(key)) for row in rows)]
-    numeric.sort(key=lambda key: -axes.distinct(rows, [key]))
-    if sweep.x is None or sweep.x not in varied:
-        return next((key for key in numeric if sweep.x or key not in sweep.axes), None)
-    if sweep.names_x or not axes.is_category(sweep.x, rows):
+    if sweep.x in varied:
         return sweep.x
-    return next((key for key in numeric if key != "seed"), sweep.x)
+    return next((key for key in _numeric_keys(rows, varied) if sweep.x or key not in sweep.axes), None)
+
+
+def _plot_axis(rows: list[Params], varied: list[str], first: Draft, x_axis: str | None) -> str | None:
+    """A numeric key for the plots, where the x axis holds categories only because they are the sweep's first list."""
+    if x_axis is None or first.sweep.names_x or not axes.is_category(x_axis, rows):
+        return None
+    return next((key for key in _numeric_keys(rows, varied) if key != "seed"), None)
 
 
 def _options_chosen(drafts: Sequence[Draft], group: str) -> str:
@@ -152,11 +159,13 @@ def _propose(maker: DraftMaker, overrides: Sequence[str], multirun: bool) -> Pro
     if search:  # `where` may have left a key only one value among the probes
         varied = list(dict.fromkeys([*varied, *search["space"]]))
     name_cases(cases, varied)
+    x_axis = None if search else _x_axis(rows, varied, first)
     hydra = composer.compose(first.job.structure).hydra
     return Proposal(
         cases=cases,
         axes=varied,
-        x_axis=None if search else _x_axis(rows, varied, first),
+        x_axis=x_axis,
+        plot_axis=_plot_axis(rows, varied, first, x_axis),
         title=_title(drafts, varied),
         options=options_in(first.config),
         tracking=tracking_settings(first.config.get("tracking"), first.spellings),

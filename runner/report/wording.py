@@ -102,6 +102,8 @@ def _plus_minus(value: float, width: float) -> str:
     if "e" in text or not value or needed > usual + 2 or width >= 1e12:
         return f"{text} ± {width:.2g}"
     decimals = max(usual, needed)
+    if width > 10 * abs(value):  # the digits of a mean so near to zero say nothing
+        decimals = max(needed + 2, 0)
     return f"{value:,.{decimals}f} ± {width:,.{decimals}f}"
 
 

@@ -16,7 +16,8 @@ from runner.study.folder import StudyFolder
 from runner.study.inputs import refuse_changed_inputs
 from runner.study.schema import Case, Launcher, Search, SearchTrial
 from runner.support.errors import UserError, raise_if_interrupted, suggest
-from runner.support.paths import program, short
+from runner.support.paths import OWN_PACKAGES, program, short
+from runner.worker.building import TARGET
 
 _USUAL_AT_ONCE = 4  # trials, with a launcher that does not say how many jobs it runs
 
@@ -133,19 +134,26 @@ class Searcher:
         return new_cases
 
 
+def _what_it_runs(case: Case, stored: Case) -> str:
+    """Without the fields that a built-in workload has gained since the stored case was planned."""
+    workload = case["workload"]
+    if str(workload.get(TARGET)).partition(".")[0] in OWN_PACKAGES:
+        workload = {name: value for name, value in workload.items() if name in stored["workload"]}
+    return axes.text([workload, *(case.get(key) for key in ("backend", "seed", "revision", "python"))])
+
+
 def planner_to_go_on(study: StudyFolder) -> TrialPlanner:
     """The first trial is planned again. If it comes out otherwise, so would the trials that are still to run."""
-
-    def what_they_run(cases: Sequence[Case]) -> list[str]:
-        keys = ("workload", "backend", "seed", "revision", "python")
-        return sorted(axes.text([case.get(key) for key in keys]) for case in cases)
-
     summary = study.plan["summary"]
     launch = study.plan["launch"]
     planner = TrialPlanner(Composer(launch["config_dirs"], launch["config_name"]), study.plan["search_source"])
     first = summary["search"]["history"][0]
     stored = [case for case in study.plan["cases"] if case["id"] in first["cases"]]
-    if what_they_run(planner.cases(first["values"], 1, summary["axes"])) != what_they_run(stored):
+    again = planner.cases(first["values"], 1, summary["axes"])
+    is_same = len(again) == len(stored) and all(
+        _what_it_runs(new, old) == _what_it_runs(old, old) for new, old in zip(again, stored, strict=True)
+    )
+    if not is_same:
         raise UserError(
             "The config files or the revision have changed since the search began, so its further trials would not "
             f"be comparable. Put them back (the first values are in {short(study.folder)}/config.yaml), "

@@ -171,6 +171,7 @@ class Summary(TypedDict):
     started: str
     axes: list[str]
     x_axis: str | None
+    plot_axis: NotRequired[str]  # a numeric key that the plots take in place of an `x_axis` of categories
     environment: Environment
     mlflow_run_id: str | None
     search: NotRequired[Search]

@@ -63,6 +63,10 @@ class Chart(NamedTuple):
     notes: Sequence[str] = ()
 
 
+def _plot_axis(results: Results) -> str:
+    return results.get("plot_axis") or results["x_axis"] or ""
+
+
 def _x_axis(cases: list[Record], x: str) -> tuple[AxisScale, dict[str, float]]:
     """The axis, and each case's value on it by id. Text takes evenly spaced places."""
     title = axes.short(x).replace("_", " ")
@@ -89,7 +93,7 @@ def _panel_keys(cases: list[Record], keys: list[str]) -> list[str]:
 
 def _as_lines(chart: Chart, results: Results, cases: list[Record]) -> Plot:
     """One quantity has a line for each value of the other axes; several have a panel for each."""
-    x = results["x_axis"] or ""
+    x = _plot_axis(results)
     has_several = len(chart.quantities) > 1
     keys = axes.across(cases, results["axes"], x)
     panel_keys = keys if has_several else _panel_keys(cases, keys)
@@ -162,7 +166,7 @@ def plot_across_cases(chart: Chart, results: Results) -> Plot | None:
     readings = [read(case) for case in cases]
     if not any(value and math.isfinite(value) for value, _ in readings):
         return None
-    if all(results["x_axis"] in case["params"] for case in cases):
+    if all(_plot_axis(results) in case["params"] for case in cases):
         plot = _as_lines(chart, results, cases)
     else:
         plot = _as_rows(chart, results, cases)

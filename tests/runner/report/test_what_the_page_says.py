@@ -168,7 +168,9 @@ def test_memory_under_once_is_marked_as_rough():
 def test_a_numeric_axis_is_preferred(plan, shell, sweep, x):
     (shell.folder / "my_conf" / "sweep").mkdir(exist_ok=True)
     shell.write("my_conf/sweep/models.yaml", sweep)
-    assert plan("workload=interferometer", "sweep=models").x_axis == x
+    made = plan("workload=interferometer", "sweep=models")
+    assert (made.plot_axis or made.x_axis) == x
+    assert made.x_axis == "workload.space"  # MLflow's curves are named by it, as in the releases
 
 
 @pytest.mark.parametrize(("values", "joined"), [(["a", "b"], False), ([1, 2], True), (["8x8", "16x16"], True)])

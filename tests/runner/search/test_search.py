@@ -180,3 +180,14 @@ def test_derive_and_where_apply_to_trials(shell, plan, call):
 def test_a_bad_search_is_refused_before_anything_runs(shell, refused, search, cause):
     hunt(shell, f"search: {{{search}}}\ncross:\n  seed: [0, 1]\n")
     assert cause in refused(*MINE, "sweep=hunt")
+
+
+def test_a_search_goes_on_after_a_built_in_workload_has_gained_a_field(shell, call):
+    shell.write("my_conf/sweep/dims.yaml", "search: {metric: time, trials: 1, space: {workload.dim: [2, 3]}}\n")
+    words = ("--config-dir", "my_conf", "workload=vector_sum", "workload.kernel=reference", "sweep=dims")
+    call(*words, "measure=quick", "tracking.enabled=false", "plots=false", "hydra.run.dir=study")
+    plan = json.loads((shell.folder / "study/plan.json").read_text())
+    del plan["cases"][0]["workload"]["block"]
+    shell.write("study/plan.json", json.dumps(plan))
+    call("resume", "study", "sweep.search.trials=2")
+    assert [case["status"] for case in shell.results()["cases"]] == ["ok", "ok"]
