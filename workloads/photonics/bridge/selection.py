@@ -1,6 +1,7 @@
 """An input state on a device: the state goes through the optics, and its Fock outcomes through the selection."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,42 @@ from torch import Tensor
 from workloads.photonics.bridge.device_ops import NoisyAngles
 from workloads.photonics.bridge.input_states import InputStates
 from workloads.photonics.bridge.noise import FurtherInputs
+from workloads.photonics.bridge.operation import Operation
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.circuits.detection import Detections, detect, device_of
 from workloads.photonics.circuits.equipping import refuse_source_noise
 from workloads.photonics.circuits.outcomes import list_outcomes
+
+
+class _Selection(Operation):
+    """From the Fock space to the columns. As an operation, it hides the building of its table from compilers."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__("reference")
+        self._circuit = circuit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Selection, (self._circuit,)
+
+    def __call__(self, *arguments: Tensor) -> Tensor:
+        return super().__call__(*arguments) if torch.compiler.is_compiling() else self.plain(*arguments)
+
+    def has_no_values(self, arguments: Sequence[Tensor]) -> bool:
+        return False  # `plain` takes empty tensors too
+
+    @cached_property
+    def _detections(self) -> Detections:
+        circuit = self._circuit
+        level = list_outcomes(circuit.modes, circuit.photons, "fock")
+        return detect(circuit, {circuit.photons: level})[1][circuit.photons]
+
+    def plain(self, *arguments: Tensor) -> Tensor:
+        (values,) = arguments
+        outcomes, columns, chances = (torch.as_tensor(table, device=values.device) for table in self._detections)
+        if self._circuit.amplitudes:
+            return values.index_select(-2, outcomes)
+        counted = values.index_select(-1, outcomes) * chances.to(values.dtype)
+        return counted.new_zeros((*counted.shape[:-1], self._circuit.states)).index_add(-1, columns, counted)
 
 
 class SelectedStates:
@@ -23,6 +56,8 @@ class SelectedStates:
     def __init__(self, circuit: Circuit, kernel: str, own_state: Any) -> None:
         device = device_of(circuit)
         self._circuit = circuit
+        self._has_source_noise = bool(device.source_noise)
+        self._selection = _Selection(circuit)
         self._is_whole = not circuit.is_selected and not device.detectors
 
         def states_of(optics: Circuit) -> InputStates:
@@ -34,12 +69,6 @@ class SelectedStates:
         if self._angles is not None:
             self._further = FurtherInputs(circuit)
             self._exact = states_of(self._angles.exact)
-
-    @cached_property
-    def _detections(self) -> Detections:
-        circuit = self._circuit
-        level = list_outcomes(circuit.modes, circuit.photons, "fock")
-        return detect(circuit, {circuit.photons: level})[1][circuit.photons]
 
     def _in_fock_space(self, weights: Tensor, inputs: Tensor, state: Any) -> Tensor:
         if self._angles is None:
@@ -53,15 +82,12 @@ class SelectedStates:
 
     def _passing(self, weights: Tensor, inputs: Tensor, state: Any) -> Tensor:
         """The columns, not yet divided by their sum. Amplitudes are pairs of reals."""
-        refuse_source_noise(self._circuit)
+        if self._has_source_noise:
+            refuse_source_noise(self._circuit)
         values = self._in_fock_space(weights, inputs, state)
         if self._is_whole:
             return values
-        outcomes, columns, chances = (torch.as_tensor(table, device=values.device) for table in self._detections)
-        if self._circuit.amplitudes:
-            return values.index_select(-2, outcomes)
-        counted = values.index_select(-1, outcomes) * chances.to(values.dtype)
-        return counted.new_zeros((*counted.shape[:-1], self._circuit.states)).index_add(-1, columns, counted)
+        return self._selection(values)
 
     def result(self, weights: Tensor, inputs: Tensor, state: Any) -> Tensor:
         """As a simulator gives it."""
