@@ -9,7 +9,7 @@ pcvl = pytest.importorskip("perceval")
 from torch.testing import assert_close  # noqa: E402
 
 from workloads.photonics.bridge import operation  # noqa: E402
-from workloads.photonics.bridge.fidelity_kernel import FidelityKernel  # noqa: E402
+from workloads.photonics.nn import FidelityKernel  # noqa: E402
 
 KERNELS = ("tuned", "reference")
 
@@ -187,3 +187,23 @@ def test_what_cannot_fit_is_refused(monkeypatch, name, state, rows):
     monkeypatch.setattr(operation, "available_memory", lambda: 2**26)
     with pytest.raises(MemoryError, match=f"× {rows} kernel of .* photons needs .* GiB.*fewer rows"):
         build(state, kernel=name)(draw(rows))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda chip: setattr(chip, "noise", pcvl.NoiseModel(transmittance=0.9, g2=0.01)), "transmittance and g2"),
+        (lambda chip: chip.add(0, pcvl.PS(1, max_error=0.1)), "phase noise"),
+        (lambda chip: chip.add(0, pcvl.Detector.threshold()), "detectors"),
+        (lambda chip: chip.set_postselection(pcvl.PostSelect("[0] == 1")), "post-selection"),
+        (lambda chip: chip.add_herald(1, 0).with_input(pcvl.BasicState([1, 1])), "heralds"),
+        (lambda chip: chip.with_input(pcvl.StateVector([1, 0, 1]) + pcvl.StateVector([2, 0, 0])), "a superposition"),
+    ],
+)
+def test_only_an_ideal_experiment_is_taken(change, words):
+    chip = pcvl.Experiment(feature_map(3))
+    chip.with_input(pcvl.BasicState([1, 0, 1]))
+    assert FidelityKernel.from_perceval(chip, None, ["t"], ["x"])(draw(2)).shape == (2, 2)
+    change(chip)
+    with pytest.raises(ValueError, match=f"ideal device, but this one has {words}"):
+        FidelityKernel.from_perceval(chip, None, ["t"], ["x"])

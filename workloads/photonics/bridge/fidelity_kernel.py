@@ -14,7 +14,9 @@ from workloads.photonics.bridge.autograd import rows_of
 from workloads.photonics.bridge.evolution import UnitaryColumns, in_working_precision
 from workloads.photonics.bridge.fidelities import Fidelities
 from workloads.photonics.bridge.module import CircuitModule
-from workloads.photonics.circuits.description import CircuitReading
+from workloads.photonics.circuits.description import Circuit, CircuitReading
+from workloads.photonics.circuits.detection import device_of
+from workloads.photonics.circuits.equipping import for_output
 from workloads.photonics.readout.chain import require_count
 
 MOST_PHOTONS = 30  # one pair then takes 10¹⁰ complex products, and each further photon doubles that
@@ -30,6 +32,27 @@ _MERLIN_KEYWORDS = {
     "computation_space": "leave it out: a kernel is always in the Fock space",
     "force_psd": "leave it out: kernel(x) is always positive semi-definite",
 }
+
+
+def _ideal_circuit(reading: CircuitReading) -> Circuit:
+    """The reading's circuit, unless it has something that would change a kernel."""
+    circuit = for_output(reading.circuit)
+    device = device_of(circuit)
+    parts = {
+        "a superposition as its input state": reading.superposition is not None,
+        **dict.fromkeys(device.source_noise, True),
+        "phase noise": device.has_phase_noise,
+        "detectors that miscount": device.detectors,
+        "heralds": device.heralds or device.input_heralds,
+        "post-selection": device.postselection,
+    }
+    found = [name for name, is_there in parts.items() if is_there]
+    if found:
+        raise ValueError(
+            f"a kernel is for an ideal device, but this one has {' and '.join(found)}. "
+            "Give the circuit alone, and the photons in each mode"
+        )
+    return circuit.ideal()
 
 
 def _mirrored(matrix: Tensor) -> Tensor:
@@ -73,7 +96,7 @@ class FidelityKernel(CircuitModule):
     ) -> None:
         if not isinstance(reading, CircuitReading):
             raise TypeError(f"to build a kernel, {_FROM_PERCEVAL}; got {type(reading).__name__}")
-        circuit = reading.circuit
+        circuit = _ideal_circuit(reading)
         if circuit.inputs == 0:
             raise ValueError("a kernel compares inputs, but the circuit has none. Name them in input_parameters")
         if circuit.photons > MOST_PHOTONS:

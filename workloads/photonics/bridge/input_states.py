@@ -10,7 +10,7 @@ from torch import Tensor
 from workloads.photonics.bridge import private
 from workloads.photonics.bridge.autograd import rows_of
 from workloads.photonics.bridge.evolution import Evolution, UnitaryColumns, in_working_precision
-from workloads.photonics.circuits.description import Circuit
+from workloads.photonics.circuits.description import Circuit, Space
 from workloads.photonics.circuits.superposition import InputBasis, Superposition, superposition_of
 
 _SAFE_SQUARE = 1e12  # float32 holds the powers of such a norm that two derivatives need
@@ -64,7 +64,7 @@ class InputStates:
         self,
         circuit: Circuit,
         kernel: str,
-        space: str | None = None,
+        space: Space | None = None,
         heralds: Mapping[int, int] | None = None,
         own_state: Superposition | None = None,
     ) -> None:

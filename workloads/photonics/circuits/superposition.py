@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workloads.base import Host, some_of
-from workloads.photonics.circuits.description import count_outcomes
+from workloads.photonics.circuits.description import Space, count_outcomes
 from workloads.photonics.circuits.outcomes import list_outcomes
 
 
@@ -72,7 +72,7 @@ class InputBasis(NamedTuple):
 
     modes: int
     photons: int
-    space: Any
+    space: Space
     heralds: tuple[tuple[int, int], ...] = ()  # each heralded mode, with the photons that enter it
 
     @property
@@ -90,11 +90,11 @@ class InputBasis(NamedTuple):
         return self.photons - len(self._heralded_photons)
 
     def size(self) -> int:
-        if self.space == "dual_rail":
-            return 2**self._free_photons
         return count_outcomes(len(self._free_modes), self._free_photons, self.space)
 
     def _free_outcomes(self) -> Host:
+        if self.size() == 0:  # the heralds at the entrance may differ from those at the exit
+            return np.zeros((0, self._free_photons), np.int16)
         if self.space == "dual_rail":
             return np.array(list(product(*((2 * pair, 2 * pair + 1) for pair in range(self._free_photons)))))
         return list_outcomes(len(self._free_modes), self._free_photons, self.space)
