@@ -42,7 +42,8 @@ class AgainstLandmarks(torch.nn.Module):
         return self.kernel(x, self.landmarks.to(x.device))
 
 
-SUPERPOSITION = pcvl.StateVector([1, 1, 0]) + 1j * pcvl.StateVector([0, 0, 2])
+# Its chance to leave unbunched is not tiny, or rounding the inputs to 16 bits would change the gradient entirely.
+SUPERPOSITION = pcvl.StateVector([1, 0, 1]) + 0.5j * pcvl.StateVector([0, 0, 2])
 MAKERS = {
     "states": WithStates,
     "own state": lambda: from_perceval(QuantumLayer, SUPERPOSITION, space="unbunched"),

@@ -105,10 +105,9 @@ class InputStates:
         return _normalised(pairs.to(torch.promote_types(pairs.dtype, weights.dtype))).to(weights.dtype)
 
     def simulate(self, weights: Tensor, inputs: Tensor, state: Any = None) -> Tensor:
-        """`(..., *circuit.result_shape)`, as a simulator gives it, but not divided by its sum in any space."""
+        """`(..., *circuit.result_shape)`, in at least float32, and not divided by its sum in any space."""
         circuit = self._circuit
         rows_of(inputs, circuit.inputs)
-        result_dtype = weights.dtype
         weights, inputs = in_working_precision(weights, inputs)
         if state is None:
             evolution = self._from_own_state
@@ -120,8 +119,7 @@ class InputStates:
         count = math.prod(rows)
         inputs = inputs.expand(*rows, -1).reshape(count, circuit.inputs)
         pairs = pairs.expand(*rows, -1, -1).reshape(count, pairs.shape[-2], 2)
-        result = evolution(weights.flatten(), inputs, pairs).reshape(*rows, *circuit.result_shape)
-        return result if circuit.amplitudes else result.to(result_dtype)
+        return evolution(weights.flatten(), inputs, pairs).reshape(*rows, *circuit.result_shape)
 
     def unitary(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """`(..., modes, modes)`. Column `j` is where the light of mode `j` goes."""

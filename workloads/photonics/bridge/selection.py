@@ -90,12 +90,15 @@ class SelectedStates:
         return self._selection(values)
 
     def result(self, weights: Tensor, inputs: Tensor, state: Any) -> Tensor:
-        """As a simulator gives it."""
+        """As a simulator gives it. Only the final probabilities are rounded to 16 bits, if the weights have those."""
         values = self._passing(weights, inputs, state)
-        if self._circuit.amplitudes or not self._circuit.is_selected:
+        if self._circuit.amplitudes:
             return values
-        return values / values.sum(dim=-1, keepdim=True).clamp(min=torch.finfo(values.dtype).tiny)
+        if self._circuit.is_selected:
+            values = values / values.sum(dim=-1, keepdim=True).clamp(min=torch.finfo(values.dtype).tiny)
+        return values.to(weights.dtype)
 
     def success(self, weights: Tensor, inputs: Tensor, state: Any) -> Tensor:
         values = self._passing(weights, inputs, state)
-        return values.square().sum(dim=(-2, -1)) if self._circuit.amplitudes else values.sum(dim=-1)
+        chance = values.square().sum(dim=(-2, -1)) if self._circuit.amplitudes else values.sum(dim=-1)
+        return chance.to(weights.dtype)
