@@ -131,4 +131,7 @@ def settled_fields(instance: Any, node: Params) -> Params:
         value = getattr(instance, field.name, ...)
         if field.init and isinstance(value, str | int | float | None):
             values[field.name] = value
+        elif isinstance(value, dict) and isinstance(given := values.get(field.name), dict):
+            # A mapping such as `noise` lists its keys as null. Those that the object has dropped are no parameters.
+            values[field.name] = {key: item for key, item in given.items() if item is not None or key in value}
     return {name: str(v) if isinstance(v, float) and not math.isfinite(v) else v for name, v in values.items()}
