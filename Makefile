@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-all lint reference lower-bounds
+.PHONY: demo test test-slow test-all lint reference lower-bounds
 
 demo: .venv/installed
 	$(BIN)/python -m runner workload=qgan sweep=heads
@@ -10,8 +10,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"
 
-test-all: test
+test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

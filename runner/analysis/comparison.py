@@ -107,7 +107,7 @@ def judge(
     verdict = time_verdict(ratio, threshold)
     if ratio.interval is None:
         more = "measure.processes=5" if is_once(b["measure"]) else "measure=thorough"
-        details.append(f"a single process cannot show how much the time varies; run both sides with {more}")
+        details.append(f"one process cannot show how much the time varies; run both sides with {more}")
     elif verdict == "inconclusive":
         details.append(f"the interval is too wide; {cure}")
     return Finding(

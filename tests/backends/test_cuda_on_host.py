@@ -40,6 +40,7 @@ def run_gpu_tests(variables, *options):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_kernels_run_on_the_host(stand_in):
     assert run_gpu_tests(stand_in) >= 40
 
@@ -114,6 +115,7 @@ def test_nvrtc_compiles(source, dtype, architecture):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_a_cupy_study_through_the_runner(shell, stand_in):
     arguments = (*QUIET, "workload=vector_sum", "workload.dim=20", "backend=cupy", "-m")
     results = shell.study(*arguments, "workload.kernel=tuned,simd", "backend.device=0,3", env=stand_in)
@@ -152,6 +154,7 @@ def test_cupys_warning_of_two_packages_reaches_the_user(shell, stand_in):
     assert re.search(f"CuPy does not load .libcudart.*{warning}", skipped["reason"])
 
 
+@pytest.mark.slow
 def test_without_a_gpu_its_cases_are_skipped_and_the_rest_runs(shell):
     arguments = ("-m", "workload=vector_sum", "workload.dim=10", "backend=cupy,numpy,torch-cuda")
     cases = shell.study(*QUIET, *arguments, env={"CUDA_VISIBLE_DEVICES": ""})["cases"]

@@ -23,6 +23,7 @@ def script(shell, text):
     return {**shell.command([]), "args": [sys.executable, "script.py"], "text": True}
 
 
+@pytest.mark.slow
 def test_two_threads_run_studies_at_once_and_leave_the_process_as_it_was(shell, monkeypatch, capsys):
     monkeypatch.chdir(shell.folder)
     before = state()

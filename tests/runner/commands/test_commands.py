@@ -126,12 +126,14 @@ def test_bests_overrides_reproduce_the_case(call, shell, plan):
     ("line", "axis"),
     [("workload=qgan", "workload.batch"), ("--config-dir my_conf workload=hoard workload.spike=1", "workload.held")],
 )
+@pytest.mark.slow
 def test_fit_runs_within_the_budget_and_a_quarter_more_does_not(call, line, axis, study):
     best = int(re.search(r"=(\d+) fits", call("fit", *line.split(), "--axis", axis, "--memory", "100MiB"))[1])
     cases = study(*QUIET, *line.split(), "-m", f"{axis}={best},{int(1.25 * best)}")["cases"]
     assert cases[0]["memory"]["peak_bytes"] <= 100 * 2**20 < cases[1]["memory"]["peak_bytes"]
 
 
+@pytest.mark.slow
 def test_fit_crosses_gaps_and_finds_the_least_valid_value(call):
     small = ("workload.modes=4", "workload.photons=2", "workload.batch=1", "workload.image_shape=1x28x28")
     assert "workload.heads=784 fits" in call("fit", *small, "--axis", "heads", "--memory", "1GiB")
@@ -166,6 +168,7 @@ def test_report_needs_only_results_json_and_overlays(call, shell):
     assert all(f"alone ({n})" in (shell.folder / "both/plots/total_time.svg").read_text() for n in (1, 2))
 
 
+@pytest.mark.slow
 def test_list_and_doctor(call):
     listing = call("list", *MINE)
     assert all(

@@ -18,6 +18,7 @@ from runner.config.overrides import parse
 DEEP = 400
 
 
+@pytest.mark.slow
 def test_a_sweep_may_have_a_name_that_reads_as_a_number(shell, call):
     names = ["0.5", "nan", "inf", "1e3", "true"]
     assert [parse(f"sweep={name}").value() for name in names] == names

@@ -114,6 +114,7 @@ def test_a_range_is_a_history_that_names_its_step(call, shell, repository):
     assert candidates in (shell.folder / "study/plots/history.svg").read_text()
 
 
+@pytest.mark.slow
 def test_a_package_on_the_path_comes_from_the_revision_too(shell, repository):
     (shell.folder / "src").mkdir()
     repository.write(0.001, "src/nap.py")
@@ -142,6 +143,7 @@ sys.meta_path.append(Editable)
     assert "has no module nap" in shell.run(*NAP, "revision=HEAD~1", env={"PYTHONPATH": str(tmp_path)}, code=2)
 
 
+@pytest.mark.slow
 def test_a_sweep_file_can_list_revisions_and_resume_keeps_their_commits(call, shell, repository):
     (shell.folder / "conf/sweep").mkdir()
     shell.write("conf/sweep/two.yaml", "cross:\n  revision: [main, null]\n")
@@ -166,6 +168,7 @@ def test_gate_stops_once_it_is_sure(call, shell, repository, seconds, verdict, c
     assert "fastest" in call("best", "study")
 
 
+@pytest.mark.slow
 def test_gate_pairs_equal_parameters_and_fails_on_what_is_broken(call, shell, repository):
     repository.commit("Nap", seconds=0.001)
     table = call("gate", "HEAD", *NAP, "-m", "workload.naps=1,20", "--budget=0", "--threshold=300%", "--markdown")

@@ -114,6 +114,7 @@ KEYS = st.integers(0, 3) | st.sampled_from("abc")
 
 
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(KEYS, inner)))
+@pytest.mark.slow
 def test_values_come_through_strict_json_unchanged(value):
     assert repr(from_json(json.loads(json.dumps(to_json(value), allow_nan=False)))) == repr(value)
 

@@ -12,6 +12,7 @@ from helpers import ACTING, QUIET, calls_of, child_runs, mlflow_client, wait_for
 from runner.execution.processes import explain_exit
 
 
+@pytest.mark.slow
 def test_each_failure_ends_its_case_alone_and_resume_mends_it(shell, call):
     acts = "workload.act=good,raises,kills,hangs,fine"
     output = call(*ACTING, acts, "measure.timeout=5", "hydra.sweep.dir=study", code=1)
@@ -93,6 +94,7 @@ def test_a_signal_leaves_no_worker_and_resume_ends_with_each_case_once(shell, nu
         assert [run.info.status for run in runs] == ["FINISHED"] * 4
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_earlier_results_readable(call, shell):
     def cap_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (16000, 16000))

@@ -88,6 +88,7 @@ def test_only_cases_that_fit_together_are_alive_together(plan):
         assert len(group) % 5 == 0, "rivals were parted"
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_in_a_turn_costs_only_its_case(call, shell):
     """The others wait for longer than the time-out, and that does not count."""
     call(*TURNS, *FEW, "workload.act=kills,good,hangs,fine,raises", "workload.after=4", "measure.timeout=4", code=1)
@@ -142,6 +143,7 @@ def test_quick_and_fixed_run_one_case_after_another(call, shell, preset):
     assert counts == [{"quick": 1 + 3, "fixed": 2 + 5}[preset] + 1] * 2  # and one for the memory
 
 
+@pytest.mark.slow
 def test_threads_sleep_on_a_crowded_machine_unless_the_user_chose(call, shell, monkeypatch):
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
     monkeypatch.setattr("runner.execution.cases.busy_cores_now", lambda: 1000)

@@ -126,6 +126,7 @@ def test_a_study_with_little_to_show_still_gets_its_page(trouble, call, shell):
     assert expected[trouble] in (shell.folder / "study" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_reused_folder_loses_our_old_plots_and_nothing_else(call, shell):
     plots = shell.folder / "out" / "plots"
     call("report", saved(shell.folder / "a", kernels_by_size({"tuned": 1}, sizes=2)), "--output", "out")

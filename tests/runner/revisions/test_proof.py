@@ -32,6 +32,7 @@ def test_a_copy_on_the_path_stands_in_for_neither_side_and_libraries_are_not_hid
     ] * 2
 
 
+@pytest.mark.slow
 def test_child_processes_see_their_side_and_scripts_are_named_as_not_compared(project):
     bench = """
         import subprocess, sys
@@ -47,6 +48,7 @@ def test_child_processes_see_their_side_and_scripts_are_named_as_not_compared(pr
     assert not list(project.folder.rglob("__pycache__"))
 
 
+@pytest.mark.slow
 def test_a_file_that_is_loaded_from_the_other_side_ends_the_gate_and_the_axis(project):
     bench = """
         import importlib.util
@@ -64,6 +66,7 @@ def test_a_file_that_is_loaded_from_the_other_side_ends_the_gate_and_the_axis(pr
 
 @needs_gcc
 @pytest.mark.parametrize("imports_late", [False, True])
+@pytest.mark.slow
 def test_an_extension_that_only_one_side_has(project, imports_late):
     fallback = "try:\n    from mylib._core import work\nexcept ImportError:\n    work = lambda: 0\n"
     late = "def time_it():\n    import mylib\n    return {'ms': mylib.work()}\n"
@@ -77,6 +80,7 @@ def test_an_extension_that_only_one_side_has(project, imports_late):
 
 
 @needs_gcc
+@pytest.mark.slow
 def test_an_extension_that_the_change_adds_is_no_fault(project):
     project.write({"mylib/__init__.py": "from mylib._core import work\n", "core.c": c_sleeper(2)})
     project.compile("core.c", EXTENSION)
@@ -92,6 +96,7 @@ def test_a_library_that_ctypes_loads_from_the_working_tree(project):
     assert "libwork.so, which belongs to the working tree" in project.refusal()
 
 
+@pytest.mark.slow
 def test_an_ignored_module_is_copied_and_a_new_one_is_not(project):
     project.commit({"mylib/__init__.py": "from . import _version\n" + sleeper(1)})
     project.write({"mylib/_version.py": ""})
@@ -110,6 +115,7 @@ def test_a_change_may_bring_its_own_benchmark(project):
     assert project.ran() == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_new_function_in_an_old_file_needs_the_rest_to_be_unchanged(project):
     added = "\nimport math\n\ndef again():\n    return {'ms': math.floor(work())}\n\nagain.presentation = {}\n"
     project.write({"mylib/__init__.py": sleeper(1) + added})
@@ -119,6 +125,7 @@ def test_a_new_function_in_an_old_file_needs_the_rest_to_be_unchanged(project):
         assert "Move the benchmark to a file of its own" in project.refusal(workload="mylib.again")
 
 
+@pytest.mark.slow
 def test_a_file_that_changes_between_sets_gives_no_verdict(project):
     bench = BENCH + "\nif 'checkouts' not in __file__:\n    print('#', file=open(mylib.__file__, 'a'), flush=True)\n"
     project.commit({"bench.py": bench})
@@ -148,6 +155,7 @@ def test_gits_own_cause_and_cure_are_shown(project):
     assert project.refusal().endswith(f"git config --global --add safe.directory {project.folder}")
 
 
+@pytest.mark.slow
 def test_a_dry_run_reads_only_the_ends_of_a_range_and_a_vast_one_is_refused(project, tmp_path):
     commit = "commit refs/heads/main\ncommitter a <a@b.c> 0 +0000\ndata 0\n"
     stream = tmp_path / "stream"
@@ -159,6 +167,7 @@ def test_a_dry_run_reads_only_the_ends_of_a_range_and_a_vast_one_is_refused(proj
     assert "the limit is 1,000" in project.run(*words, "revision=main~1000..main", code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_slower_case_gives_its_reason_and_so_does_its_resumed_gate(project):
     bench = """
         import numpy, time, mylib
@@ -187,6 +196,7 @@ def test_a_slower_case_gives_its_reason_and_so_does_its_resumed_gate(project):
     assert all(case["relative"]["paired"] for case in project.results()["cases"])
 
 
+@pytest.mark.slow
 def test_a_gate_that_the_second_release_left_unfinished_gets_its_verdict(project):
     project.gate("--json", "--strict", code=1)
     path = project.studies[-1] / "plan.json"

@@ -39,6 +39,7 @@ def killed(tmp_path_factory):
     return shell, before, shell.run("resume", "study", "tracking.enabled=true", "plots=true", env=env, code=1)
 
 
+@pytest.mark.slow
 def test_a_killed_search_repeats_no_finished_trial_and_finds_the_optimum(killed):
     shell, before, _ = killed
     results = shell.results()
@@ -73,6 +74,7 @@ def test_the_answer_is_in_the_terminal_the_page_and_mlflow(killed):
     assert len(child_runs(client, results)) == 10
 
 
+@pytest.mark.slow
 def test_replicates_bad_trials_and_running_the_best_again(shell, call, plan):
     hunt(
         shell,
@@ -93,6 +95,7 @@ def test_replicates_bad_trials_and_running_the_best_again(shell, call, plan):
     assert again.search is None
 
 
+@pytest.mark.slow
 def test_a_mistyped_metric_is_reported_after_the_first_trial(shell, call):
     hunt(shell, HUNT.format(30).replace("loss", "los\n  direction: minimize\n  parallel: 4"))
     assert "Did you mean loss?" in call(*BOWL, *BARE, "hydra.run.dir=study", code=2)

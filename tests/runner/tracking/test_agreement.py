@@ -111,6 +111,7 @@ def test_after_an_interrupted_study_is_resumed(shell, call, monkeypatch):
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_after_a_search_that_goes_on_and_turns_round(shell, call):
     """A trial's score is a mean over two settings, so it is not the best setting's loss."""
     search = "search: {metric: loss, direction: maximize, trials: 2, space: {pause: [0, 0.001, 0.002]}}"

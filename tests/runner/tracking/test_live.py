@@ -59,6 +59,7 @@ def history(client, run):
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_curves_show_while_a_case_runs_and_survive_its_crash(shell, call):
     with shell.started(*STUDY, "workload.ending=well,crash", "profile=true", "plots=false") as study:
         assert "epoch 1, loss 2" in study.stdout.readline()

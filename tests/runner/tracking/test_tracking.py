@@ -101,6 +101,7 @@ def test_users_text_stays_text_and_odd_keys_are_cleaned(shell, call):
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_namesakes_are_told_apart_and_other_stores_are_named(shell, call, refused):
     sweep = (*ACTING, "plots=false", "-m", "workload.size=1,2")
     name = "it's a long 100% name"
@@ -129,6 +130,7 @@ def test_namesakes_are_told_apart_and_other_stores_are_named(shell, call, refuse
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_a_description_has_failures_first_and_says_what_it_leaves_out(shell, call):
     sleeps = [number / 10_000 for number in range(13)]
     points = [*({"sleep": sleep} for sleep in sleeps), {"act": "raises"}]
@@ -252,6 +254,7 @@ def test_a_missing_library_is_named_and_costs_only_the_logging(shell, missing, o
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell, call):
     shell.write("mlartifacts", "a file, where a folder is needed")
     arguments = (*ACTING, "plots=false", "profile=true", "-m", "workload.size=1,2", "hydra.sweep.dir=study")
@@ -275,6 +278,7 @@ def test_failed_uploads_stop_nothing_else_and_resume_repairs_them(shell, call):
 
 
 @pytest.mark.usefixtures("ready_store")
+@pytest.mark.slow
 def test_ctrl_c_inside_a_query_ends_the_run_as_killed(shell):
     """The signal comes while a query has a row left to fetch, and so holds SQLite's lock."""
     source = """
@@ -376,6 +380,7 @@ def test_a_real_server_is_filled_later_and_by_a_multirun_and_cannot_hold_up_ctrl
     assert not (shell.folder / "mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_a_local_study_uses_no_network(shell):
     source = """
 import os, sys

@@ -87,6 +87,7 @@ def shown_meanwhile(shell, monkeypatch):
     return texts
 
 
+@pytest.mark.slow
 def test_the_best_mean_leads_also_when_resume_brings_a_new_winner(shell, call, shown_meanwhile, monkeypatch):
     monkeypatch.setattr("runner.tracking.links.MOST_COMPARED", 4)
     monkeypatch.setattr("runner.tracking.listing.MOST_COMPARED", 4)
@@ -127,6 +128,7 @@ def test_the_best_mean_leads_also_when_resume_brings_a_new_winner(shell, call, s
     assert rates(compared(client, output))[0] == 4
 
 
+@pytest.mark.slow
 def test_a_search_names_its_trials_and_follows_a_change_of_direction(shell, call, shown_meanwhile):
     space = "{learning_rate: [2.0, 3.0, 4.0], latent_scale: [0.87954], label: [a_label_that_makes_the_name_long]}"
     shell.write("my_conf/sweep/mine.yaml", f"search: {{metric: accuracy, trials: 3, space: {space}}}")
@@ -193,6 +195,7 @@ walk.presentation = {"measure": "once", "headline": {"distance": "maximize"}}
 """
 
 
+@pytest.mark.slow
 def test_a_case_that_goes_on_from_a_save_has_each_point_once(shell, call, monkeypatch):
     log_live = Tracker.log_live
 

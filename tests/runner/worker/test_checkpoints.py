@@ -83,6 +83,7 @@ def resumed(call, shell, index=0):
         pytest.param(("workload=lab.train", "workload.library=torch"), marks=[needs_torch, pytest.mark.slow]),
     ],
 )
+@pytest.mark.slow
 def test_a_case_that_is_killed_during_a_save_ends_as_an_unbroken_one(study, call, shell, words):
     (unbroken,) = study(*words, *ONCE, name="unbroken")["cases"]
     shell.write("trouble", "kill")
@@ -128,6 +129,7 @@ def test_a_case_whose_fields_have_changed_starts_from_its_beginning(study, call,
     assert resumed(call, shell)["metrics"]["first"] == 0
 
 
+@pytest.mark.slow
 def test_each_process_has_its_own_call_and_other_measures_save_nothing(study, shell):
     (case,) = study("workload=lab.train", "workload.steps=2", "measure.processes=2", *ONCE)["cases"]
     assert not any("went on from" in note for note in case["notes"])

@@ -115,6 +115,7 @@ def test_sweeps_derive_from_a_functions_defaults(plan, shell):
     assert column(plan("workload=lab.fit", "sweep=s"), "workload.rate") == [0.01, 0.02]
 
 
+@pytest.mark.slow
 def test_a_search_and_fit_take_a_function(study, call, shell):
     shell.write("my_conf/sweep/s.yaml", "search: {metric: score, trials: 3, space: {rate: [0.1, 0.3, 0.9]}}\n")
     results = study("--config-dir", "my_conf", "workload=lab.fit", "sweep=s", *QUIET)
@@ -136,6 +137,7 @@ def test_launchers_run_a_function(shell, launcher):
     assert [case["metrics"]["result"] for case in results["cases"]] == [1, 2]
 
 
+@pytest.mark.slow
 def test_runner_run_takes_a_function_of_a_script(shell):
     script = f"""
 import runner
@@ -191,6 +193,7 @@ def test_a_class_is_seeded_unless_its_module_sets_a_seed(study, shell, head, see
 
 
 @needs_torch
+@pytest.mark.slow
 def test_torch_is_seeded_when_it_is_first_imported_and_its_tensors_are_metrics(study, shell):
     import torch
 

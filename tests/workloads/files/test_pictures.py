@@ -136,6 +136,7 @@ def test_a_palette_without_its_colours_is_refused(tmp_path):
         Picture(str(file))
 
 
+@pytest.mark.slow
 def test_pictures_become_the_object(tmp_path):
     Image.fromarray(WORDS).save(file := tmp_path / "ramp.png")
     workload = CodedDiffraction(image_shape=RAMP.shape, object=str(file), object_phase=str(file), iterations=2)

@@ -351,7 +351,7 @@ def test_mistakes_in_a_call_are_named():
 
 
 def test_the_manuals_classifier_learns_iris():
-    (example,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / "merlin.md").read_text())
+    example, *_ = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / "merlin.md").read_text())
     exec(example, names := {})
     assert len(names["y_test"]) == 38
     assert names["accuracy"] >= 0.9

@@ -29,6 +29,7 @@ def test_the_tuned_sum_of_a_hundred_million(data):
     assert outputs["sum"] == pytest.approx(trial.host.sum(dtype=float), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_the_size_sweep_has_a_pivot_table_and_three_plots(shell, call):
     arguments = ("-m", "workload=vector_sum", "sweep=size", "workload.dim=50,70", "workload.data=constant")
     output = call("tracking.enabled=false", "measure=quick", *arguments, "hydra.sweep.dir=study")

@@ -158,6 +158,7 @@ def test_only_the_tuned_refining_solver_skips_a_gpu():
     assert Ptychography(damping="auto").unsupported(CuPyBackend()) is None
 
 
+@pytest.mark.slow
 def test_a_study_of_a_cxi_file_shows_the_residual_and_what_was_left_out(shell, call):
     spoilt = measure()
     spoilt.data[20] = 0
