@@ -13,6 +13,7 @@ from backends.clock import one_off_costs
 
 MAX_BLOCKS = 2**31 - 1
 WARP = 32
+_NOT_CONTIGUOUS = "a CUDA kernel was given an array that is not contiguous"
 
 
 def kernel_source(path: Path) -> str:
@@ -41,6 +42,11 @@ class KernelLaunch(NamedTuple):
     def queue(self, *more: Any) -> None:
         self.kernel(self.grid, self.block, self.arguments + more)
 
+    def filled(self, arrays: dict[str, Any]) -> "KernelLaunch":
+        """With each argument that is a name replaced by that array."""
+        arguments = [arrays[each] if isinstance(each, str) else each for each in self.arguments]
+        return KernelLaunch(self.kernel, self.grid, self.block, tuple(arguments))
+
 
 Launch = KernelLaunch  # the name that released programs use
 
@@ -61,26 +67,42 @@ class CudaModule:
             self._module.compile()
 
     def _argument(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value
         if isinstance(value, int | np.integer):
             return np.int64(value)
         if isinstance(value, float | np.floating):
             return np.float64(value)
         array = self._backend.native(value)
         if not array.flags.c_contiguous:
-            raise ValueError("a CUDA kernel was given an array that is not contiguous")
+            raise ValueError(_NOT_CONTIGUOUS)
         return array
 
+    def _borrowed(self, array: Array) -> Any:
+        """An array for one run. A tensor goes as its address, which spares the many calls that DLPack takes."""
+        if self._backend.library != "torch":
+            return self._argument(array)
+        if not array.is_contiguous():
+            raise ValueError(_NOT_CONTIGUOUS)
+        return np.uint64(array.data_ptr())
+
     def prepare(self, name: str, blocks: int, threads: int, *arguments: Any) -> KernelLaunch:
-        """Integers arrive as `i64` and floats as `double`. The launch keeps its arrays alive."""
+        """Integers arrive as `i64` and floats as `double`. The launch keeps its arrays alive.
+
+        A string stands for the array that each `run` gives under that name.
+        """
         if blocks > MAX_BLOCKS:
             raise ValueError(f"{name} needs {blocks} blocks, more than one launch can have")
         with self._scope():
             kernel = self._module.get_function(name)
         return KernelLaunch(kernel, (int(blocks),), (threads,), tuple(map(self._argument, arguments)))
 
-    def run(self, launches: Iterable[KernelLaunch], *more: Any) -> None:
+    def run(self, launches: Iterable[KernelLaunch], *more: Any, **named: Array) -> None:
         """Queue the kernels on the backend's stream, each with `more` as its last arguments."""
         more = tuple(map(self._argument, more))
+        if named:
+            arrays = {name: self._borrowed(array) for name, array in named.items()}
+            launches = [launch.filled(arrays) for launch in launches]
         with self._scope():
             for launch in launches:
                 launch.queue(*more)

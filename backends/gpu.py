@@ -1,9 +1,9 @@
 """What the two GPU backends share: the device, CuPy's import, the event clock and the memory meter."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -135,21 +135,37 @@ class GPUBackend(Backend):
         return False
 
     def replayable(self, step: Callable[[], None]) -> Callable[[], None]:
+        return self.replayable_together(step)[0]
+
+    def replayable_together(self, *steps: Callable[[], Any]) -> list[Callable[[], Any]]:
+        """As `replayable`, for steps that always follow each other. Either all of them are recorded, or none.
+
+        A replay returns the arrays that its step returned while it was recorded, with new values in them.
+        """
+
         @cache
-        def recorded_once() -> Callable[[], None]:
+        def recorded_once() -> Sequence[Callable[[], Any]]:
             try:
                 with one_off_costs("planning_s"):
-                    return self.capture(step)
+                    return [self._capture_with_result(step) for step in steps]
             except Exception as error:  # of any library; a fault of the step itself is raised again when it runs
                 self.warn(f"Kernels were launched one by one, as no CUDA graph could be recorded: {one_line(error)}")
-                return step
+                return steps
 
-        def replay() -> None:
+        def replay(number: int) -> Any:
             in_breakdown = self._ledger is not None  # which times the operations one by one
-            if in_breakdown or self.is_capturing():
-                step()
-            else:
-                recorded_once()()
+            calls = steps if in_breakdown or self.is_capturing() else recorded_once()
+            return calls[number]()
+
+        return [partial(replay, number) for number in range(len(steps))]
+
+    def _capture_with_result(self, step: Callable[[], Any]) -> Callable[[], Any]:
+        results: list[Any] = []
+        launch = self.capture(lambda: results.append(step()))
+
+        def replay() -> Any:
+            launch()
+            return results[-1]
 
         return replay
 

@@ -10,6 +10,9 @@ from backends.base import Unavailable
 
 Answer = TypeVar("Answer")
 
+_CAPTURE_STATUS_ACTIVE = 1
+_CAPTURE_MODE_THREAD_LOCAL = 1
+
 
 def device_uuid(device: int) -> str:
     """The UUID that `nvidia-smi -L` shows. Unlike the device's number, it is the same in every process."""
@@ -22,6 +25,17 @@ def device_uuid(device: int) -> str:
     if error:
         raise Unavailable(f"the driver cannot name GPU {device} (error {error}). Check it with nvidia-smi.")
     return f"GPU-{UUID(bytes=uuid.raw)}"
+
+
+def renew_broken_capture(stream: int) -> None:
+    """If a forbidden call has broken the recording of a graph on this stream, put an empty one in its place."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    handle = ctypes.c_void_p(stream)
+    status = ctypes.c_int()
+    driver.cuStreamIsCapturing(handle, ctypes.byref(status))
+    if status.value != _CAPTURE_STATUS_ACTIVE:
+        driver.cuStreamEndCapture(handle, ctypes.byref(ctypes.c_void_p()))  # it reports the break, and gives no graph
+        driver.cuStreamBeginCapture_v2(handle, _CAPTURE_MODE_THREAD_LOCAL)
 
 
 def _ask_nvml(question: Callable[[Any], Answer]) -> Answer | None:

@@ -1,9 +1,10 @@
 """PyTorch's tensors and FFT, on the CPU or on an NVIDIA GPU."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from backends import nvidia
 from backends.base import Array, Backend, DeviceFacts, Unavailable, install_line
 from backends.cuda import CudaModule
 from backends.fft import FFTPlan
@@ -115,7 +117,7 @@ class TorchBackend(Backend):
 class TorchCudaBackend(TorchBackend, GPUBackend):
     """PyTorch's tensors and FFT on one NVIDIA GPU.
 
-    CuPy compiles the tuned kernels. They see the tensors through DLPack, and run on torch's current stream.
+    CuPy compiles the tuned kernels. They work in the tensors' own memory, and run on torch's current stream.
 
     Args:
         threads: The CPU threads of work on the host; None is all.
@@ -128,6 +130,7 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
     """
 
     _peak_until_capture = 0
+    _is_watched = False  # by a memory meter; otherwise torch's peak is the user's own
 
     @property
     def torch_device(self) -> str:
@@ -197,16 +200,36 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
     def is_capturing(self) -> bool:
         return self.torch.cuda.is_current_stream_capturing()
 
+    @cached_property
+    def _capture_stream(self) -> Any:
+        """One for all graphs, since autograd runs a backward pass on the stream of its forward pass."""
+        return self.torch.cuda.Stream(self.device)
+
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
-        graph = self.torch.cuda.CUDAGraph()
-        stream = self.torch.cuda.Stream(self.device)
-        # The program's other threads, such as a DataLoader's, stay free to call CUDA meanwhile.
-        with self.torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            step()
-        # From here on the graph's pool is counted whole, so its tensors must not count as well.
-        self._peak_until_capture = max(self._peak_until_capture, self.torch.cuda.max_memory_allocated(self.device))
-        self.torch.cuda.reset_peak_memory_stats(self.device)
+        """While it records, other threads must neither draw random numbers on the device nor synchronise it."""
+        cuda = self.torch.cuda
+        self.synchronize()
+        cuda.empty_cache()  # the graph has a pool of its own, and no memory can be given back while it is recorded
+        with cuda.device(self.device), cuda.stream(self._capture_stream):
+            with self.torch.inference_mode(False):  # torch makes tensors here that all later graphs change in place
+                graph = cuda.CUDAGraph()
+                graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                step()
+            except BaseException:
+                self._abandon(graph)
+                raise
+            graph.capture_end()
+        if self._is_watched:  # from here on the graph's pool is counted whole, so its tensors must not count as well
+            self._peak_until_capture = max(self._peak_until_capture, cuda.max_memory_allocated(self.device))
+            cuda.reset_peak_memory_stats(self.device)
         return graph.replay
+
+    def _abandon(self, graph: Any) -> None:
+        """torch's allocator and generator leave their recording state only if a capture ends well, so it gets one."""
+        nvidia.renew_broken_capture(self._capture_stream.cuda_stream)
+        with warnings.catch_warnings(action="ignore"):  # that the graph is empty
+            graph.capture_end()
 
     def record_event(self) -> Any:
         return self.torch.cuda.current_stream(self.device).record_event(self.torch.cuda.Event(enable_timing=True))
@@ -245,7 +268,8 @@ class TorchCudaBackend(TorchBackend, GPUBackend):
 
     def watch_pool(self) -> Callable[[], None]:
         self.torch.cuda.empty_cache()
-        return lambda: None
+        self._is_watched = True
+        return partial(setattr, self, "_is_watched", False)
 
 
 def backend_for(device: Any) -> TorchBackend:

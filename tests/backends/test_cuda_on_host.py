@@ -7,11 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -174,14 +173,16 @@ class MetaBackend(TorchCudaBackend):
         pass
 
     def capture(self, step):
+        step()
         return step
 
     def is_capturing(self):
         return False
 
     def cuda_module(self, source, dtype):
-        def check(name, *arguments):
-            assert all(isinstance(a, int | float) or (a.is_meta and a.is_contiguous()) for a in arguments), name
+        def check(name, *arguments, **named):
+            for each in (*arguments, *named.values()):
+                assert isinstance(each, int | float | str) or (each.is_meta and each.is_contiguous()), name
 
         return SimpleNamespace(prepare=check, run=check)
 
@@ -273,11 +274,8 @@ class TorchAllocator:
         self.take(size)
         self.take(-size)
 
-    @contextmanager
-    def graph(self, graph, stream, capture_error_mode):
-        before = self.allocated
-        yield
-        self.graph_pool = self.peak - before
+    def capture_end(self):
+        self.graph_pool = self.peak - self.allocated
 
     def as_module(self):
         def segments():
@@ -285,8 +283,8 @@ class TorchAllocator:
             keys = ("device", "segment_pool_id", "total_size")
             return [dict(zip(keys, row, strict=True), allocated_size=0) for row in rows]
 
-        return Mock(
-            graph=self.graph,
+        return MagicMock(
+            CUDAGraph=lambda: MagicMock(capture_end=self.capture_end),
             get_allocator_backend=lambda: "native",
             memory_snapshot=segments,
             memory_allocated=lambda _: self.allocated,
@@ -295,9 +293,19 @@ class TorchAllocator:
         )
 
 
+def test_recording_leaves_torchs_peak_alone_unless_a_meter_is_open(monkeypatch):
+    monkeypatch.setattr(nvidia, "memory_in_use", lambda _: None)
+    backend, allocator = TorchCudaBackend(), TorchAllocator()
+    backend.torch = MagicMock(cuda=allocator.as_module())
+    backend.memory_meter().close()
+    allocator.take_briefly(500)
+    backend.capture(lambda: allocator.take_briefly(30))
+    assert allocator.peak == 500
+
+
 def test_torchs_graph_pool_is_counted_once():
     backend, allocator = TorchCudaBackend(), TorchAllocator()
-    backend.torch = SimpleNamespace(cuda=allocator.as_module())
+    backend.torch = MagicMock(cuda=allocator.as_module())
     meter = backend.memory_meter()
     allocator.take(100)
     backend.capture(lambda: allocator.take_briefly(30))

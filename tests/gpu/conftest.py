@@ -1,8 +1,6 @@
 """The same tests run on a real GPU, or, with STAND_IN_GPU set, on tests/fake_cuda (see test_cuda_on_host.py)."""
 
 import os
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import pytest
 
@@ -14,22 +12,14 @@ STAND_IN = bool(os.environ.get("STAND_IN_GPU"))
 
 
 class TorchOnHost(TorchCudaBackend):
-    """The torch-cuda backend with its tensors left on the CPU, and the calls that need a GPU stubbed."""
+    """The torch-cuda backend with its tensors left on the CPU, and the stand-in's streams and graphs."""
 
     torch_device = "cpu"
 
-    def capture(self, step):
-        return step
-
     def open(self):
-        torch = self.torch
-        torch.version.cuda = "13.0"
-        torch.backends.cuda.is_built = torch.cuda.is_available = lambda: True
-        torch.cuda.device_count = lambda: 1
-        torch.cuda.device = nullcontext
-        torch.cuda.is_current_stream_capturing = lambda: False
-        torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=7)
-        torch.cuda.set_device = torch.cuda.synchronize = lambda device: None
+        import torch_graphs
+
+        torch_graphs.install()
         return super().open()
 
 
@@ -53,3 +43,17 @@ def real_gpu(gpu):
     if STAND_IN:
         pytest.skip("needs a real GPU")
     return gpu
+
+
+@pytest.fixture
+def on_gpu(gpu, monkeypatch):
+    """Moves a module or a tensor to the GPU. The stand-in gets a module's calls by being its backend."""
+    if STAND_IN:
+        monkeypatch.setattr("workloads.photonics.bridge.constants.is_recording", lambda _: gpu.is_capturing())
+
+    def move(value):
+        if STAND_IN and hasattr(value, "_pool"):
+            value._pool.fixed_backend = gpu
+        return value.to(gpu.torch_device)
+
+    return move

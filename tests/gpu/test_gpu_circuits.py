@@ -114,7 +114,7 @@ def test_the_layers_four_outputs_match_perceval(gpu):
 
 
 @pytest.mark.parametrize("space", ["fock", "unbunched"])
-def test_replayed_passes_follow_new_arrays_and_leave_old_results_alone(gpu, space):
+def test_later_passes_follow_new_arrays_and_leave_old_results_alone(gpu, space):
     workload, rng = UserCircuit(arguments={"modes": 3, "photons": 2}, space=space, batch=2), np.random.default_rng(0)
     shapes = [(1, workload.circuit.weights), (2, 3), (1, 2, workload.circuit.states)]
     calls, found = [[rng.normal(size=shape) for shape in shapes] for _ in range(3)], []

@@ -6,6 +6,8 @@ w ← w - rate·(m / (1 - β₁ᵗ)) / (√(v / (1 - β₂ᵗ)) + ε).
 This is the rule of `torch.optim.Adam`, whose manual gives the paper as arXiv:1412.6980.
 """
 
+import numpy as np
+
 from backends import Array, Backend
 from backends.clock import kernel_loading
 
@@ -33,10 +35,14 @@ class Adam:
         self.square[...] = 0
         self.steps = 0
 
-    def step(self, grad: Array) -> None:
+    def _count_step(self) -> tuple[float, float]:
+        """The factors that `_move` needs for it."""
         self.steps += 1
         beta_1, beta_2 = self._betas
-        self._move(grad, self.learning_rate / (1 - beta_1**self.steps), 1 / (1 - beta_2**self.steps))
+        return self.learning_rate / (1 - beta_1**self.steps), 1 / (1 - beta_2**self.steps)
+
+    def step(self, grad: Array) -> None:
+        self._move(grad, *self._count_step())
 
     def _move(self, grad: Array, length: float, unbias: float) -> None:
         """`length` is `rate / (1 - β₁ᵗ)`, and `unbias` is `1 / (1 - β₂ᵗ)`."""
@@ -63,6 +69,33 @@ class FusedAdam(Adam):
 
     def _move(self, grad: Array, length: float, unbias: float) -> None:
         self._kernel(self._state, self._backend.native(grad).ravel(), self._betas, length, unbias, EPSILON)
+
+
+class PlannedAdam(Adam):
+    """Its steps can be part of a CUDA graph, since they read their factors from the device.
+
+    `plan` counts the next `count` steps and uploads their factors. So many calls of `step`, or one replay, take them.
+    """
+
+    def __init__(
+        self, weights: Array, learning_rate: float, backend: Backend, betas: tuple[float, float], count: int
+    ) -> None:
+        super().__init__(weights, learning_rate, backend, betas)
+        self._factors = backend.zeros((count, 2), "float64")
+        self._taken = 0
+
+    def plan(self) -> None:
+        self._backend.upload(np.array([self._count_step() for _ in range(len(self._factors))]), self._factors)
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Go back to the first planned step. A recording that failed has called `step` without taking any."""
+        self._taken = 0
+
+    def step(self, grad: Array) -> None:
+        length, unbias = self._factors[self._taken]
+        self._taken += 1
+        self._move(grad, length, unbias)
 
 
 def adam_class(kernel: str, backend: Backend) -> type[Adam]:

@@ -1,9 +1,12 @@
 """The built-in workloads' phases on CuPy, each as one CUDA graph: kernels only, on arrays that never move.
 
+CuPy gives a graph no memory of its own, so nothing here allocates. recording.py has the graphs on torch.
+
 Each call returns the same arrays, which the next one overwrites.
 """
 
 import math
+from functools import partial
 from pathlib import Path
 
 from backends import Array, Backend
@@ -12,7 +15,6 @@ from workloads.photonics.adam import EPSILON, Adam
 from workloads.photonics.readout.images import FLOOR, ImageMap
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.gpu.kernels import MOST_THREADS, CudaKernels, threads_for
-from workloads.photonics.simulate.gpu.simulator import FixedPasses
 
 _SOURCE = Path(__file__).parent / "simulate" / "gpu" / "steps.cu"
 _MOST_BLOCKS = 1024  # of a kernel whose threads go on until its array ends
@@ -23,13 +25,27 @@ def _grid_for(count: int) -> tuple[int, int]:
     return min(blocks_for(count, MOST_THREADS), _MOST_BLOCKS), threads_for(count)
 
 
+class FixedPasses:
+    """`forward` fills `result` from the angles and inputs, and `backward` fills `grads` from `grad`."""
+
+    def __init__(self, layout: Layout, backend: Backend, angles: Array, inputs: Array, grad: Array = None) -> None:
+        kernels = CudaKernels(layout, backend)
+        self.result = kernels.new_result()
+        self.grad = backend.zeros(self.result.shape, layout.dtype) if grad is None else grad
+        given = {"angles": angles, "inputs": inputs, "result": self.result, "grad": self.grad}
+        arrays = given | kernels.forward_room() | kernels.backward_room()
+        self.grads = (arrays["grad_angles"], arrays["grad_inputs"])
+        self.forward = partial(kernels.forward, arrays)
+        self.backward = partial(kernels.backward, arrays)
+
+
 class GeneratorGraphs:
     """`forward` fills `probabilities`, `image` and `loss`, and `backward` fills `grad_weights`."""
 
     def __init__(self, layout: Layout, image_map: ImageMap, backend: Backend, weights: Array, latent: Array) -> None:
         self._backend = backend
         self._module = backend.cuda_module(_SOURCE, layout.dtype)
-        passes = FixedPasses(CudaKernels(layout, backend), layout, backend, (weights, latent))
+        passes = FixedPasses(layout, backend, weights, latent)
         self._passes = passes
         self.probabilities = passes.result
         self.grad_weights = passes.grads[0]
@@ -71,8 +87,7 @@ class FittingGraphs:
     def __init__(self, layout: Layout, backend: Backend, angles: Array) -> None:
         self._backend = backend
         self._module = backend.cuda_module(_SOURCE, layout.dtype)
-        given = (angles[:, None], backend.zeros((1, 0), layout.dtype))
-        passes = FixedPasses(CudaKernels(layout, backend), layout, backend, given)
+        passes = FixedPasses(layout, backend, angles[:, None], backend.zeros((1, 0), layout.dtype))
         self._passes = passes
         self.probabilities = passes.result[:, 0]
         self.grad_angles = passes.grads[0][:, 0]
@@ -105,8 +120,8 @@ class CudaAdam(Adam):
         super().__init__(weights, learning_rate, backend)
         self._module = backend.cuda_module(_SOURCE, dtype)
         count = math.prod(weights.shape)
-        state = (weights, self.mean, self.square)
-        self._step = self._module.prepare("adam_step", *_grid_for(count), count, *self._betas, EPSILON, *state)
+        arrays = (weights, self.mean, self.square, "grad")
+        self._step = self._module.prepare("adam_step", *_grid_for(count), count, *self._betas, EPSILON, *arrays)
 
     def _move(self, grad: Array, length: float, unbias: float) -> None:
-        self._module.run([self._step], grad, length, unbias)
+        self._module.run([self._step], length, unbias, grad=grad)

@@ -25,6 +25,7 @@ from workloads.photonics.check.oracle import Chunks
 from workloads.photonics.circuits.description import Circuit, check_size
 from workloads.photonics.circuits.noise import given_fields, refuse_noise
 from workloads.photonics.circuits.states import alternate_sources
+from workloads.photonics.recording import RecordedPhases, is_recorded_by_torch
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import simulator_bytes, staging_bytes, transient_bytes
 from workloads.photonics.simulate.simulators import simulator_class
@@ -118,6 +119,8 @@ class Interferometer:
         return read + self.memory_estimate(backend) + max(outputs, check - between_steps)
 
     def _trial_class(self, backend: Backend) -> type["_FittingTrial"]:
+        if is_recorded_by_torch(self.layout, self.kernel, backend):
+            return _FittingRecordedTrial
         if backend.library == "torch":
             return _FittingModuleTrial
         if backend.on_gpu and self.kernel != "reference":
@@ -281,3 +284,17 @@ class _FittingModuleTrial(_FittingTrial):
 
     def _backward(self, probabilities: Array, loss: Array) -> Array:
         return self._module.gradient(loss)
+
+
+class _FittingRecordedTrial(_FittingModuleTrial):
+    """Replays the module's phases as CUDA graphs."""
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        super().__init__(workload, backend, start)
+        self._phases = RecordedPhases(backend, super()._forward, self._module.gradient)
+
+    def _forward(self) -> tuple[Array, Array]:
+        return self._phases.forward()
+
+    def _backward(self, probabilities: Array, loss: Array) -> Array:
+        return self._phases.backward()

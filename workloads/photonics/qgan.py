@@ -32,6 +32,7 @@ from workloads.photonics.circuits.noise import given_fields
 from workloads.photonics.circuits.phases import draw_errors
 from workloads.photonics.readout.images import ImageMap, painter_class
 from workloads.photonics.readout.sheet import sheet
+from workloads.photonics.recording import RecordedPhases, is_recorded_by_torch
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import (
     as_conflict,
@@ -154,6 +155,8 @@ class QGAN:
             latent = rng.standard_normal((self.batch, self.latent_dim))
         latent = np.hstack([latent, draw_errors(self.circuit, self.batch, rng)])
         arrays = (backend.asarray(weights, self.dtype), backend.asarray(latent, self.dtype))
+        if is_recorded_by_torch(self.layout, self.kernel, backend):
+            return _GeneratorRecordedTrial(self, backend, *arrays)
         if backend.library == "torch":
             return _GeneratorModuleTrial(self, backend, *arrays)
         if backend.on_gpu and self.kernel != "reference" and self.circuit.device is None:
@@ -267,3 +270,17 @@ class _GeneratorModuleTrial(_GeneratorTrial):
 
     def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
         return self._module.gradient(loss)
+
+
+class _GeneratorRecordedTrial(_GeneratorModuleTrial):
+    """Replays the module's phases as CUDA graphs."""
+
+    def __init__(self, workload: QGAN, backend: Backend, weights: Array, latent: Array) -> None:
+        super().__init__(workload, backend, weights, latent)
+        self._phases = RecordedPhases(backend, super()._forward, self._module.gradient)
+
+    def _forward(self) -> tuple[Array, Array, Array]:
+        return self._phases.forward()
+
+    def _backward(self, probabilities: Array, image: Array, loss: Array) -> Array:
+        return self._phases.backward()

@@ -25,6 +25,7 @@ from workloads.photonics.circuits.sources import check_arguments, load
 from workloads.photonics.readout.chain import ArrayReadout, StageChain
 from workloads.photonics.readout.operations import as_complex, as_pairs
 from workloads.photonics.readout.outputs import Output
+from workloads.photonics.recording import RecordedPhases, is_recorded_by_torch
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.memory import (
     as_conflict,
@@ -221,8 +222,15 @@ class UserCircuit:
             scores=backend.asarray(rng.random(self._score_shape, np.float32) - 0.5, self.dtype),
             phase_errors=backend.asarray(draw_errors(self.circuit, self.batch, rng), self.dtype),
         )
-        kind = _CircuitModuleTrial if backend.library == "torch" else _CircuitAdjointTrial
-        return kind(self, backend, given)
+        return self._trial_class(backend)(self, backend, given)
+
+    def _trial_class(self, backend: Backend) -> type["_CircuitTrial"]:
+        if is_recorded_by_torch(self.layout, self.kernel, backend):
+            return _CircuitRecordedTrial
+        if backend.library == "torch":
+            return _CircuitModuleTrial
+        is_all_kernels = self.kernel == "tuned" and self.circuit.device is None and not self.chain.stages
+        return _CircuitGraphTrial if backend.on_gpu and is_all_kernels else _CircuitAdjointTrial
 
     def check(
         self, outputs: Outputs, trial: "_CircuitTrial", backend: Backend, rng: np.random.Generator
@@ -260,12 +268,15 @@ class _CircuitTrial:
     def _backward(self, loss: Array) -> tuple[Array, Array]:
         raise NotImplementedError
 
+    def _output_and_loss(self) -> tuple[Array, Array]:
+        output = self._forward()
+        with self.backend.operation("loss"):
+            reals = as_pairs(output, self.backend) if self._is_complex else output
+            return output, (reals * self.given.scores).sum()
+
     def __call__(self, phase: Phase) -> dict[str, Array]:
         with phase("forward"):
-            output = self._forward()
-            with self.backend.operation("loss"):
-                reals = as_pairs(output, self.backend) if self._is_complex else output
-                loss = (reals * self.given.scores).sum()
+            output, loss = self._output_and_loss()
         with phase("backward"):
             grad_weights, grad_inputs = self._backward(loss)
         return {self._name: output, "loss": loss, "grad_weights": grad_weights, "grad_inputs": grad_inputs}
@@ -292,6 +303,27 @@ class _CircuitAdjointTrial(_CircuitTrial):
         grad_weights, grad_inputs = self._simulator.backward(grad_result[None], self._result)
         self._result = None
         return grad_weights[0], grad_inputs[:, : self._own_inputs]
+
+
+class _CircuitGraphTrial(_CircuitTrial):
+    """Replays the tuned kernels as CUDA graphs, on CuPy. The loss is array code behind the first."""
+
+    def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
+        from workloads.photonics.graphs import FixedPasses
+
+        super().__init__(workload, backend, given)
+        self._passes = FixedPasses(workload.layout, backend, given.weights, given.inputs, grad=given.scores)
+        self._replay_forward = backend.replayable(self._passes.forward)
+        self._replay_backward = backend.replayable(self._passes.backward)
+
+    def _forward(self) -> Array:
+        self._replay_forward()
+        return self._passes.result[0]
+
+    def _backward(self, loss: Array) -> tuple[Array, Array]:
+        self._replay_backward()
+        grad_weights, grad_inputs = self._passes.grads
+        return grad_weights[0], grad_inputs
 
 
 class _CircuitModuleTrial(_CircuitTrial):
@@ -321,3 +353,17 @@ class _CircuitModuleTrial(_CircuitTrial):
     def _backward(self, loss: Array) -> tuple[Array, Array]:
         grad_weights, grad_inputs = self._grad(loss, (self._layer.weights, self._inputs))
         return grad_weights, grad_inputs
+
+
+class _CircuitRecordedTrial(_CircuitModuleTrial):
+    """Replays the module's phases as CUDA graphs."""
+
+    def __init__(self, workload: UserCircuit, backend: Backend, given: PassArguments) -> None:
+        super().__init__(workload, backend, given)
+        self._phases = RecordedPhases(backend, super()._output_and_loss, super()._backward)
+
+    def _output_and_loss(self) -> tuple[Array, Array]:
+        return self._phases.forward()
+
+    def _backward(self, loss: Array) -> tuple[Array, Array]:
+        return self._phases.backward()

@@ -21,6 +21,7 @@ import numpy as np
 from cupy import cuda
 
 launched = []  # the names of the kernels that ran
+launch_streams = []  # for each of them, its stream's handle
 array_calls = []  # the names of the array functions that ran
 host_reads = []  # one entry for each wait on the device
 _SHIM = Path(__file__).parents[1] / "shim.h"
@@ -150,6 +151,14 @@ def _load_compiled(source, flags):
 _load_compiled(_SHIM.with_name("driver.cpp").read_text(), ["-Wl,-soname,libcuda.so.1"])
 
 
+def _letter(argument):
+    """Capitals are pointers. A bare address may point to anything."""
+    if isinstance(argument, np.uint64):
+        return "[A-Z]"
+    letter = _LETTERS[argument.dtype.name]
+    return letter.upper() if isinstance(argument, ndarray) else letter
+
+
 class RawModule:
     def __init__(self, *, code, options):
         self._code, self._options = code, options
@@ -170,11 +179,13 @@ class RawModule:
             assert grid[0] >= 1
             assert 32 <= block[0] <= 1024
             assert all(isinstance(a, ndarray | np.generic) for a in args)
-            given = "".join((str.upper if isinstance(a, ndarray) else str)(_LETTERS[a.dtype.name]) for a in args)
-            assert given == signature().decode(), f"{name} takes {signature().decode()} but got {given}"
+            given = "".join(map(_letter, args))
+            wanted = signature().decode()
+            assert re.fullmatch(given, wanted), f"{name} takes {wanted} but got {given}"
             cells = [np.array(a.ctypes.data if isinstance(a, ndarray) else a) for a in args]
             pointers = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
             self._library[f"launch_{name}"](grid[0], block[0], pointers)
             launched.append(name)
+            launch_streams.append(cuda.get_current_stream().ptr)
 
         return cuda.queued(launch)

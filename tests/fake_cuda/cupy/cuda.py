@@ -15,12 +15,25 @@ runtime = SimpleNamespace(
 
 
 _captures = []
+outside_graphs = []  # the launches that were no part of a graph
 replays = []  # for each launch of a graph, the number of its nodes
+
+
+def is_capturing():
+    return bool(_captures)
 
 
 def queued(work):
     """During a capture, the work is only noted."""
-    return lambda *arguments: _captures[-1].append(lambda: work(*arguments)) if _captures else work(*arguments)
+
+    def queue(*arguments):
+        if _captures:
+            _captures[-1].append(lambda: work(*arguments))
+        else:
+            outside_graphs.append(work)
+            work(*arguments)
+
+    return queue
 
 
 class _Scope(AbstractContextManager):
@@ -45,17 +58,27 @@ class Event:
     moment = None
 
 
-class Stream(_Scope):
+class Stream:
     null = None
+    entered: ClassVar = []
+    ptr = 0
 
     def __init__(self, non_blocking=False):
         pass
 
     @classmethod
     def from_external(cls, obj):
-        version, _ = obj.__cuda_stream__()
+        stream = cls()
+        version, stream.ptr = obj.__cuda_stream__()
         assert version == 0
-        return cls()
+        return stream
+
+    def __enter__(self):
+        self.entered.append(self)
+        return self
+
+    def __exit__(self, *_):
+        self.entered.pop()
 
     def begin_capture(self):
         _captures.append([])
@@ -85,7 +108,7 @@ Stream.null = Stream()
 
 
 def get_current_stream():
-    return Stream.null
+    return Stream.entered[-1] if Stream.entered else Stream.null
 
 
 def get_elapsed_time(start_event, end_event):

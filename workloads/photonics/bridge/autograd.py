@@ -20,6 +20,7 @@ from backends.torch_backend import backend_for, share_threads
 from workloads.photonics.bridge import private, transforms
 from workloads.photonics.bridge.device_ops import DeviceOps, PhaseNoiseOps, torch_ops_for
 from workloads.photonics.bridge.engines import ANY_DEVICE, Engine
+from workloads.photonics.bridge.gpu_engines import GpuEngines
 from workloads.photonics.bridge.torch_ops import TorchOps
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.readout.images import ImageMap
@@ -78,7 +79,8 @@ class ResultForm(NamedTuple):
 class SimulatorPool:
     """A forward pass keeps its simulator until its backward pass, so passes that overlap need one each.
 
-    Idle simulators are kept for reuse, since their tables and buffers are costly. A copy of a pool starts empty.
+    On the CPU, idle simulators are kept for reuse, since their tables and buffers are costly. On a GPU, only the tables
+    are. A copy of a pool starts empty.
     """
 
     def __init__(self, circuit: Circuit, kernel: str) -> None:
@@ -87,6 +89,7 @@ class SimulatorPool:
         self.result_shape = circuit.result_shape
         self.fixed_backend: Backend | None = None
         self.idle: deque[Engine] = deque(maxlen=_MOST_IDLE_IF_SMALL)
+        self._on_gpus: dict[torch.device, GpuEngines] = {}
         self._handle, self._name = transforms.register(self)
         self._angle_shape = circuit.angle_shape
         self._needs_float64 = circuit.needs_float64
@@ -108,9 +111,15 @@ class SimulatorPool:
                 except ValueError:  # another thread took it
                     continue
                 return Lease(self, engine)
-        layout = Layout(self.circuit, sets, batch, _DTYPES[weights.dtype])
+        dtype = _DTYPES[weights.dtype]
+        if weights.device in self._on_gpus:
+            return _GpuLease(self, self._on_gpus[weights.device].new(sets, batch, dtype))
         backend = self.fixed_backend or backend_for(weights.device)
-        if self.fixed_backend is None and not backend.on_gpu:
+        if backend.on_gpu:
+            self._on_gpus.setdefault(weights.device, GpuEngines(self.circuit, self.kernel, backend))
+            return self.lease(weights, sets, batch)
+        layout = Layout(self.circuit, sets, batch, dtype)
+        if self.fixed_backend is None:
             check_memory(layout, self.kernel, backend)
         if self.idle.maxlen != _MOST_IDLE and simulator_bytes(layout, self.kernel, backend) > _SMALL_BYTES:
             self.idle = deque(maxlen=_MOST_IDLE)
@@ -219,6 +228,11 @@ class Lease:
 
     def __del__(self) -> None:
         self.pool.idle.appendleft(self.engine)
+
+
+class _GpuLease(Lease):
+    def __del__(self) -> None:
+        """Its engine serves no other call, since its kernels may still be queued, or be part of a graph."""
 
 
 def _in_torch_ops(

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
+from workloads.photonics.bridge.constants import Constants
 from workloads.photonics.bridge.torch_ops import TorchOps, TorchOptics
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.circuits.detection import device_of
@@ -75,13 +76,15 @@ class NoisyAngles:
         self._device = device_of(circuit)
         self._map = angle_map(circuit)
         self.exact = self._map.exact
+        self._constants = Constants()
 
     def rows(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         """From `(sets, *angle_shape)` and `(batch, input_width)` to `(sets, batch, exact.input_width)`."""
         device = self._device
         sets = angles.shape[0]
         batch = inputs.shape[0]
-        offset, numbers, scales, max_errors = (torch.as_tensor(table, device=angles.device) for table in self._map[1:])
+        tables = enumerate(self._map[1:])
+        offset, numbers, scales, max_errors = (self._constants.get(number, table, angles) for number, table in tables)
         first_chance = self._circuit.inputs + device.heads * device.draws
         weights = angles.flatten(1)[:, None].expand(-1, batch, -1)
         inputs = inputs.expand(sets, -1, -1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from workloads.base import Host
+from workloads.photonics.bridge.constants import Constants
 from workloads.photonics.bridge.operation import Operation
 from workloads.photonics.circuits.description import INPUT, WEIGHT, Circuit
 from workloads.photonics.circuits.gates import LOWER_PHASE, MIXING, UPPER_PHASE, Gates, gates_of
@@ -18,30 +19,30 @@ from workloads.photonics.circuits.outcomes import list_outcomes
 from workloads.photonics.simulate.blocks.pairs import PairTables, fock_size, pair_table_bytes, pair_tables
 
 
-def _table(array: Host, like: Tensor) -> Tensor:
+def _table(constants: Constants, name: object, array: Host, like: Tensor) -> Tensor:
     """The array on that tensor's device: in its precision, or else as indices."""
     dtype = torch.int64 if np.issubdtype(array.dtype, np.integer) else like.dtype
-    return torch.as_tensor(array, dtype=dtype, device=like.device)
+    return constants.get(name, array, like, dtype)
 
 
-def _gate_matrices(gates: Gates, weights: Tensor, inputs: Tensor) -> Tensor:
+def _gate_matrices(gates: Gates, weights: Tensor, inputs: Tensor, constants: Constants) -> Tensor:
     """`G (rows, gates, 2, 2)`. Short gates are padded with elements whose angle is 0."""
     lengths = np.diff(gates.starts)
     is_real = np.arange(lengths.max(initial=0)) < lengths[:, None]
 
-    def padded(values: Host) -> Tensor:
+    def padded(name: object, values: Host) -> Tensor:
         table = np.zeros(is_real.shape, values.dtype)
         table[is_real] = values
-        return _table(table, weights)
+        return _table(constants, name, table, weights)
 
     # The values of a row are a zero for fixed angles, the weights, and its inputs.
     values = torch.cat([pad(weights, (1, 0)).expand(inputs.shape[0], -1), inputs], dim=1)
     first_input = 1 + int(weights.shape[0])
     places = np.select([gates.source == WEIGHT, gates.source == INPUT], [1 + gates.number, first_input + gates.number])
-    angles = padded(gates.offset) + padded(gates.scale) * values[:, padded(places)]
+    angles = padded("offset", gates.offset) + padded("scale", gates.scale) * values[:, padded("places", places)]
 
     def angles_of(action: int) -> Tensor:
-        return angles * padded((gates.action == action).astype(float))
+        return angles * padded(("action", action), (gates.action == action).astype(float))
 
     mixing = angles_of(MIXING)
     across = 1j * torch.sin(mixing)
@@ -54,14 +55,14 @@ def _gate_matrices(gates: Gates, weights: Tensor, inputs: Tensor) -> Tensor:
     return matrices
 
 
-def _lifted(matrices: Tensor, photons: int) -> list[Tensor]:
+def _lifted(matrices: Tensor, photons: int, constants: Constants) -> list[Tensor]:
     """`Dₖ (rows, gates, k + 1, k + 1)`, for `k` from 1 up."""
     lifted = [matrices]
     for k in range(2, photons + 1):
         in_lower = np.arange(k + 1)
         roots = np.sqrt([k - in_lower, in_lower])
         terms = [
-            _table(np.outer(roots[i], roots[j]) / k, matrices.real)
+            _table(constants, ("roots", k, i, j), np.outer(roots[i], roots[j]) / k, matrices.real)
             * pad(matrices[..., i, j, None, None] * lifted[-1], (j, 1 - j, i, 1 - i))
             for i in range(2)
             for j in range(2)
@@ -118,16 +119,17 @@ class Evolution(Operation):
     def plain(self, *arguments: Tensor) -> Tensor:
         weights, inputs, states = arguments
         tables = self._tables
-        order = _table(tables.order, weights)
+        constants = self._constants
+        order = _table(constants, "order", tables.order, weights)
         back = order.argsort(dim=1)
         sets = tables.sets.tolist()
         lengths = [(k + 1) * count for k, count in enumerate(sets)]
-        lifted = _lifted(_gate_matrices(self._gates, weights, inputs), self._circuit.photons)
+        lifted = _lifted(_gate_matrices(self._gates, weights, inputs, constants), self._circuit.photons, constants)
 
         sources = np.zeros(tables.order.shape[1], np.int64)  # place 0 of the padded states is a zero
         sources[tables.entrances] = 1 + np.arange(len(tables.entrances))
         given = pad(torch.complex(states[..., 0], states[..., 1]), (1, 0))
-        vector = given.index_select(1, _table(sources, weights))
+        vector = given.index_select(1, _table(constants, "sources", sources, weights))
         for upper, *matrices in zip(self._gates.upper.tolist(), *(each.unbind(1) for each in lifted), strict=True):
             untouched, *parts = vector.index_select(1, order[upper]).split(lengths, dim=1)
             mixed = [
@@ -137,8 +139,9 @@ class Evolution(Operation):
             ]
             vector = torch.cat([untouched, *mixed], dim=1).index_select(1, back[upper])
 
+        exits = _table(constants, "exits", tables.exits, weights)
         # Adding an empty sum makes the result depend on the weights and inputs, even if the circuit has no element.
-        amplitudes = vector.index_select(1, _table(tables.exits, weights)) + (weights[:0].sum() + inputs[:0].sum())
+        amplitudes = vector.index_select(1, exits) + (weights[:0].sum() + inputs[:0].sum())
         if self._circuit.amplitudes:
             return torch.stack([amplitudes.real, amplitudes.imag], dim=-1)
         return amplitudes.real**2 + amplitudes.imag**2
@@ -149,13 +152,15 @@ class UnitaryColumns:
 
     def __init__(self, circuit: Circuit, kernel: str) -> None:
         self._modes = circuit.modes
+        self._constants = Constants()
         one_photon = replace(circuit, sources=(0,), space="fock", window=None, amplitudes=True)
         self._evolution = Evolution(one_photon, kernel, partial(list_outcomes, circuit.modes, 1, "fock"))
 
     def __call__(self, weights: Tensor, inputs: Tensor, modes: list[int]) -> Tensor:
         """`(rows, len(modes), all modes, 2)`, from `inputs (rows, inputs)`."""
         rows = inputs.shape[0]
-        photons = torch.eye(self._modes, dtype=weights.dtype, device=weights.device)[modes]
+        numbers = self._constants.get(tuple(modes), modes, weights, torch.int64)
+        photons = torch.eye(self._modes, dtype=weights.dtype, device=weights.device).index_select(0, numbers)
         states = pad(photons[..., None], (0, 1)).repeat(rows, 1, 1)
         repeated = inputs[:, None].expand(-1, len(modes), -1).flatten(0, 1)
         return self._evolution(weights.flatten(), repeated, states).reshape(rows, len(modes), self._modes, 2)

@@ -46,7 +46,7 @@ class Fidelities(Operation):
         overlaps = torch.einsum("yim,xjm->xyij", ys.conj(), xs)
         n = self._photons
         steps = torch.arange(2 ** (n - 1), device=xs.device)
-        signs = 1 - 2 * (steps // 2 ** torch.arange(n, device=xs.device)[:, None] % 2)  # the last row is all ones
+        signs = 1 - 2 * ((steps >> torch.arange(n, device=xs.device)[:, None]) % 2)  # the last row is all ones
         terms = signs.prod(dim=0)
         for row_sums in (overlaps @ signs.to(overlaps.dtype)).unbind(2):
             terms = terms * row_sums

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from workloads.photonics.bridge import merlin_keywords
 from workloads.photonics.bridge.autograd import rows_of
+from workloads.photonics.bridge.constants import Constants
 from workloads.photonics.bridge.evolution import UnitaryColumns, in_working_precision
 from workloads.photonics.bridge.fidelities import Fidelities
 from workloads.photonics.bridge.module import CircuitModule
@@ -109,6 +110,7 @@ class FidelityKernel(CircuitModule):
         self._reading = reading
         self._sources = list(circuit.sources)
         self._entrance = circuit.entrance
+        self._constants = Constants()
         self._columns = UnitaryColumns(circuit, kernel)
         self._all_pairs = Fidelities(circuit.photons, kernel, upper_only=False)
         self._upper_pairs = Fidelities(circuit.photons, kernel, upper_only=True)
@@ -162,7 +164,7 @@ class FidelityKernel(CircuitModule):
             weights = weights.double()
             inputs = inputs.double()
         columns = self._columns(weights, inputs.reshape(rows, self.input_size), self._sources)
-        entrance = torch.tensor(self._entrance, dtype=weights.dtype, device=weights.device)
+        entrance = self._constants.get("entrance", self._entrance, weights, weights.dtype)
         # The norms are 1 but for rounding, which a fidelity would raise to the power of 4·photons.
         norms = torch.linalg.vector_norm(columns.detach().flatten(2), dim=2)
         return columns * (entrance / norms)[:, :, None, None]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workloads.photonics.bridge import private
+from workloads.photonics.bridge import constants, private
 from workloads.photonics.bridge.autograd import rows_of
 from workloads.photonics.bridge.evolution import Evolution, UnitaryColumns, in_working_precision
 from workloads.photonics.circuits.description import Circuit, Space
@@ -18,7 +18,9 @@ _SAFE_SQUARE = 1e12  # float32 holds the powers of such a norm that two derivati
 
 def _can_be_read(tensor: Tensor) -> bool:
     """Whether Python may branch on the tensor's values."""
-    return not (torch.compiler.is_compiling() or private.inside_torch_func() or private.is_traced() or tensor.is_meta)
+    if torch.compiler.is_compiling() or private.inside_torch_func() or private.is_traced():
+        return False
+    return not (tensor.is_meta or constants.is_recording(tensor))
 
 
 def _normalised(pairs: Tensor) -> Tensor:
@@ -76,6 +78,7 @@ class InputStates:
         self._columns = UnitaryColumns(circuit, kernel)
         if own_state is not None:
             self._from_own_state = Evolution(circuit, kernel, own_state.outcomes)
+            self._constants = constants.Constants()
             self._own_pairs = [(amplitude.real, amplitude.imag) for amplitude in own_state.amplitudes]
 
     def keys(self) -> list[tuple[int, ...]]:
@@ -111,7 +114,7 @@ class InputStates:
         weights, inputs = in_working_precision(weights, inputs)
         if state is None:
             evolution = self._from_own_state
-            pairs = torch.tensor(self._own_pairs, dtype=weights.dtype, device=weights.device)
+            pairs = self._constants.get("own state", self._own_pairs, weights, weights.dtype)
         else:
             evolution = self._from_basis
             pairs = self._as_pairs(state, weights)

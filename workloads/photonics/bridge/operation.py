@@ -19,6 +19,7 @@ from torch import Tensor
 from backends.clock import kernel_loading
 from backends.machine import available_memory
 from workloads.photonics.bridge import private
+from workloads.photonics.bridge.constants import Constants
 from workloads.photonics.bridge.transforms import Axes, without_values
 from workloads.photonics.simulate.memory import CircuitTooLarge
 
@@ -36,6 +37,7 @@ class Operation:
 
     def __init__(self, kernel: str) -> None:
         self.kernel = kernel
+        self._constants = Constants()
         self._name = uuid.uuid4().hex
         _alive[self._name] = self
 

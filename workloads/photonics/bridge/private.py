@@ -8,6 +8,7 @@ from torch.autograd import forward_ad
 
 inside_torch_func = torch._C._are_functorch_transforms_active
 is_vectorised = torch._C._functorch.is_legacy_batchedtensor
+retains_graph = torch._C._autograd._get_current_graph_task_keep_graph
 is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # torch 2.7 added it
 
 _is_jit_tracing = torch._C._is_tracing
@@ -16,6 +17,14 @@ _is_dispatch_key_on = torch._C._dispatch_tls_is_dispatch_key_included
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 _MODE_KEYS = torch._C._TorchDispatchModeKey
 _TRACING_MODES = (_MODE_KEYS.PROXY, _MODE_KEYS.FAKE, _MODE_KEYS.FUNCTIONAL)
+
+
+def outside_cuda_graphs() -> dict[str, Any]:
+    """The options of a custom operator that `torch.compile` must leave out of its CUDA graphs.
+
+    A torch without this tag records no graph around an operator that takes a tensor on the CPU.
+    """
+    return {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
 
 
 def in_forward_mode() -> bool:

@@ -43,7 +43,8 @@ class _Selection(Operation):
 
     def plain(self, *arguments: Tensor) -> Tensor:
         (values,) = arguments
-        outcomes, columns, chances = (torch.as_tensor(table, device=values.device) for table in self._detections)
+        tables = enumerate(self._detections)
+        outcomes, columns, chances = (self._constants.get(number, table, values) for number, table in tables)
         if self._circuit.amplitudes:
             return values.index_select(-2, outcomes)
         counted = values.index_select(-1, outcomes) * chances.to(values.dtype)

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from workloads.photonics.bridge import private
+
 Pool: TypeAlias = Any  # a `SimulatorPool`, whose module imports this one
 Axes: TypeAlias = Sequence[int | None]  # where `vmap` has its own axis in each argument
 
@@ -129,13 +131,14 @@ def _find(handle: Tensor | str) -> Pool:
     return _pools[int(handle)]()
 
 
-@torch.library.custom_op("lumibench::simulate", mutates_args=())
+# A compiled graph serves many pools, so no CUDA graph of it may hold the addresses of one pool's tables.
+@torch.library.custom_op("lumibench::simulate", mutates_args=(), **private.outside_cuda_graphs())
 def simulate(angles: Tensor, inputs: Tensor, handle: Tensor, result_shape: list[int]) -> Tensor:
     """The simulation as an operator, for `torch.compile`."""
     return _find(handle).values(angles, inputs)
 
 
-@torch.library.custom_op("lumibench::simulate_backward", mutates_args=())
+@torch.library.custom_op("lumibench::simulate_backward", mutates_args=(), **private.outside_cuda_graphs())
 def _simulate_backward(
     grad: Tensor, result: Tensor, angles: Tensor, inputs: Tensor, handle: Tensor
 ) -> tuple[Tensor, Tensor]:

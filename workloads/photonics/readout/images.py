@@ -1,6 +1,7 @@
 """The generator's stage: from its heads' distributions to an image, and back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -75,7 +76,12 @@ class Painter:
     def __init__(self, image_map: ImageMap, layout: Layout, backend: Backend) -> None:
         self._map = image_map
         self._backend = backend
-        self._grad = backend.zeros((layout.sets, layout.batch, layout.circuit.outputs), layout.dtype)
+        self._layout = layout
+
+    @cached_property
+    def _grad(self) -> Array:
+        layout = self._layout
+        return self._backend.zeros((layout.sets, layout.batch, layout.circuit.outputs), layout.dtype)
 
     def paint(self, probabilities: Array) -> Array:
         """New images `(batch, *shape)`."""

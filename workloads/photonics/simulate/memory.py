@@ -13,7 +13,6 @@ from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.device.plan import plan_for
 from workloads.photonics.simulate.device.simulator import runs_on_kernels
 from workloads.photonics.simulate.device.sizes import DeviceSizes
-from workloads.photonics.simulate.gpu.sizes import replay_bytes
 from workloads.photonics.simulate.reference.sizes import building_bytes, reference_bytes, table_bytes
 
 _SURELY_FITS = 2**26  # bytes
@@ -41,7 +40,7 @@ def simulator_bytes(layout: Layout, kernel: str, backend: Backend) -> int:
         return DeviceSizes(layout, backend.thread_count).held_bytes(runs_on_kernels(kernel, backend))
     if kernel == "reference":
         return reference_bytes(layout)
-    return layout.held_bytes() + (replay_bytes(layout) if backend.on_gpu else 0)
+    return layout.held_bytes()
 
 
 def transient_bytes(layout: Layout, kernel: str, backend: Backend) -> int:

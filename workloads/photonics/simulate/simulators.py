@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 from backends import Array, Backend
 from backends.clock import kernel_loading
@@ -25,6 +25,13 @@ class Simulator(Protocol):
 
     def backward(self, grad: Array, probabilities: Array) -> tuple[Array, Array]:
         """The gradients for the angles and inputs of the last `forward`. It uses up that call's state."""
+
+
+class ShareableSimulator(Simulator, Protocol):
+    """Every simulator on a GPU is one. Until it runs, it holds only tables from `backend.asarray`."""
+
+    def twin(self) -> Self:
+        """Of one that has never run: another that shares its tables, and nothing that a pass writes to."""
 
 
 def simulator_class(kernel: str, backend: Backend) -> Callable[[Layout, Backend], Simulator]:

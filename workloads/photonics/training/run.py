@@ -45,7 +45,7 @@ class Run:
         self._rng = copy.deepcopy(rng)
         self._thread_pools = ThreadpoolController()
         self._restart()
-        trainer.iterate(0)  # a run is timed only once, so its kernels are loaded or compiled here
+        trainer.warm_up()  # a run is timed only once
 
     def _restart(self) -> None:
         self.trainer.restart(copy.deepcopy(self._rng))

@@ -1,14 +1,17 @@
 """An iteration of each loss. While a trainer's `audit` is set, it records every step there for the check."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
 from backends import Array, Backend
+from backends.gpu import GPUBackend
 from workloads.base import Host
-from workloads.photonics.adam import BETA_1, BETA_2, Adam, adam_class
+from workloads.photonics.adam import BETA_1, BETA_2, Adam, PlannedAdam, adam_class
 from workloads.photonics.check.gan import AdamState, Audit, DiscriminatorStep, GeneratorStep, Recipe, Update
 from workloads.photonics.circuits.phases import draw_errors
+from workloads.photonics.recording import is_recorded_by_torch
 from workloads.photonics.training.data import MOST_SCORED
 from workloads.photonics.training.discriminator import Discriminator, draw_weights
 from workloads.photonics.training.energy import EnergyLoss
@@ -33,6 +36,7 @@ class Trainer:
 
     loss_names: ClassVar[tuple[str, ...]]  # of what an iteration returns
     passes: ClassVar[int]  # through the generator, in an iteration
+    generator_steps: ClassVar[int] = 1  # in an iteration
     betas: ClassVar[tuple[float, float]]
 
     def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
@@ -45,8 +49,32 @@ class Trainer:
         self._real_images = real.reshape(len(real), -1).astype(layout.dtype, copy=False)
         self.latents = backend.zeros((self.passes, layout.batch, layout.circuit.input_width), layout.dtype)
         self.real = backend.zeros((layout.batch, self._real_images.shape[1]), layout.dtype)
-        self._adam = adam_class(kernel, backend)(generator.weights, recipe.learning_rate, backend, self.betas)
-        self._optimisers = [self._adam]
+        self._kernel = kernel
+        self._is_recorded = is_recorded_by_torch(layout, kernel, backend)
+        self._replay: Callable[[], tuple[Array, ...]] | None = None
+        self._optimisers: list[Adam] = []
+        self._adam = self._add_optimiser(generator.weights, recipe.learning_rate, self.generator_steps)
+
+    def _add_optimiser(self, weights: Array, rate: float, steps: int) -> Adam:
+        """One that takes so many `steps` in an iteration."""
+        backend = self._backend
+        if self._is_recorded:
+            self._optimisers.append(PlannedAdam(weights, rate, backend, self.betas, steps))
+        else:
+            self._optimisers.append(adam_class(self._kernel, backend)(weights, rate, backend, self.betas))
+        return self._optimisers[-1]
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, and on torch-cuda record all steps of an iteration as one graph."""
+        self.iterate(0)
+        if self._is_recorded:
+            (self._replay,) = cast(GPUBackend, self._backend).replayable_together(self._planned_steps)
+            self.iterate(0)
+
+    def _planned_steps(self) -> tuple[Array, ...]:
+        for adam in self._optimisers:
+            cast(PlannedAdam, adam).rewind()
+        return self._steps()
 
     def restart(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -66,12 +94,19 @@ class Trainer:
     def iterate(self, iteration: int) -> tuple[Array, ...]:
         """Take the steps of this iteration, counted from 0, and return its losses."""
         recipe = self.recipe
-        self._draw_latents()
-        self._backend.upload(self._real_images[self._rng.integers(len(self._real_images), size=self._batch)], self.real)
+        self._draw()
         share_left = 1 - iteration / recipe.iterations
         decay_factor = share_left / recipe.decay if share_left < recipe.decay else 1
         self._adam.learning_rate = recipe.learning_rate * decay_factor
-        return self._steps()
+        if self._is_recorded:
+            for adam in self._optimisers:
+                cast(PlannedAdam, adam).plan()
+        return self._replay() if self._replay and not self.audit else self._steps()
+
+    def _draw(self) -> None:
+        """Upload all that is random in an iteration."""
+        self._draw_latents()
+        self._backend.upload(self._real_images[self._rng.integers(len(self._real_images), size=self._batch)], self.real)
 
     def _steps(self) -> tuple[Array, ...]:
         raise NotImplementedError
@@ -145,16 +180,14 @@ class AdversarialTrainer(Trainer):
 
     loss_names = ("generator_loss", "discriminator_loss")
     passes = 4
+    generator_steps = 3
     betas = (0.5, 0.99)
 
     def __init__(self, recipe: Recipe, generator: Generator, real: Host, kernel: str, backend: Backend) -> None:
         super().__init__(recipe, generator, real, kernel, backend)
         dtype = generator.layout.dtype
         self.discriminator = Discriminator(generator.image_map.pixels, dtype, backend)
-        weights = self.discriminator.weights
-        rate = recipe.discriminator_rate
-        self._discriminator_adam = adam_class(kernel, backend)(weights, rate, backend, self.betas)
-        self._optimisers.append(self._discriminator_adam)
+        self._discriminator_adam = self._add_optimiser(self.discriminator.weights, recipe.discriminator_rate, 1)
         self._labels = backend.asarray(np.repeat([[REAL_LABEL], [0]], self._batch, axis=0), dtype)
         self._wanted = self._labels[: self._batch]
         self.noise = backend.zeros((2 * self._batch, generator.image_map.pixels), dtype)
@@ -166,10 +199,14 @@ class AdversarialTrainer(Trainer):
     def _generator_loss(self, images: Array) -> tuple[Array, Array]:
         return self.discriminator.image_gradient(images, self._wanted, 1 / self._batch)
 
+    def _draw(self) -> None:
+        super()._draw()
+        with self._backend.operation("discriminator"):
+            self._draw_normal(self.noise, NOISE)
+
     def _step_discriminator(self, latent: Array) -> Array:
         fake = self.generator.forward(latent)
         with self._backend.operation("discriminator"):
-            self._draw_normal(self.noise, NOISE)
             both = self._backend.xp.concatenate([self.real, fake]) + self.noise
             loss, grad = self.discriminator.weight_gradient(both, self._labels, 1 / self._batch)
         update = self._step(self._discriminator_adam, grad)

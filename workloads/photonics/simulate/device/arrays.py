@@ -3,6 +3,9 @@
 A buffer is `(reals, rows)`. Amplitudes have their real parts in its even rows, and the imaginary parts in the odd ones.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from backends import Array, Backend
@@ -154,6 +157,11 @@ class ArrayColumns:
             np.equal.outer(range(circuit.modes), circuit.sources), complex_of(layout.dtype)
         )
         self._optics = LayerOptics(circuit, layout.dtype, backend)
+
+    def twin(self) -> Self:
+        twin = copy(self)
+        twin._optics = copy(self._optics)
+        return twin
 
     def forward(self, angles: Array, inputs: Array) -> Array:
         layout = self._layout

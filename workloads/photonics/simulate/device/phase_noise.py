@@ -6,7 +6,8 @@ angles are worked out in float64, so that both precisions round a phase to the s
 
 import math
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class PhaseNoiseSimulator:
         self._heads = backend.asarray(np.arange(layout.sets) % self._device.heads)
         self._no_weights = backend.zeros((1, 0), layout.dtype)
         self._first_chance = layout.circuit.inputs + self._device.heads * self._device.draws
+
+    def twin(self) -> Self:
+        twin = copy(self)
+        twin._inner = self._inner.twin()
+        return twin
 
     def _new_values(self) -> Array:
         layout = self._layout

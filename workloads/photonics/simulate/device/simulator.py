@@ -1,7 +1,9 @@
 """A device's simulator: the optics, then the plan's steps, and then the division by the chance of success."""
 
+from copy import copy
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,13 +59,27 @@ class DeviceSimulator:
             sizes = DeviceSizes(layout, 1)
             self._columns = ArrayColumns(sizes, backend)
             self._steps = ArraySteps(sizes, backend)
+        self._backend = backend
         self._xp = backend.xp
         self._is_trained = bool(device.trainable)
         self._divides = circuit.is_selected and not circuit.amplitudes and not device.gives_success
         self._light_shape = (layout.sets, layout.batch, len(circuit.lit_modes), circuit.modes, 2)
-        self._factors = backend.zeros((layout.sets, layout.batch, sizes.factors), layout.dtype)
+        self._factor_shape = (layout.sets, layout.batch, sizes.factors)
         chances = SourceModel(circuit).chances(SourceValues.of(device.noise))
-        self._factors[..., : circuit.chances] = backend.asarray(np.array(chances), layout.dtype)
+        self._chances = backend.asarray(np.array(chances), layout.dtype)
+
+    def twin(self) -> Self:
+        twin = copy(self)
+        twin._columns = self._columns.twin()
+        twin._steps = copy(self._steps)
+        return twin
+
+    @cached_property
+    def _factors(self) -> Array:
+        """Each row's chances, and then its light. The first pass makes it, so that twins do not share it."""
+        factors = self._backend.zeros(self._factor_shape, self._layout.dtype)
+        factors[..., : self._layout.circuit.chances] = self._chances
+        return factors
 
     def forward(self, angles: Array, inputs: Array) -> Array:
         layout = self._layout
@@ -78,7 +94,7 @@ class DeviceSimulator:
             result = self._steps.forward(self._factors.reshape(layout.rows, -1))
             if self._divides:
                 tiny = float(np.finfo(layout.dtype).tiny)
-                self._totals = self._xp.clip(self._xp.sum(result, axis=-1, keepdims=True), tiny, None)
+                self._totals = self._xp.sum(result, axis=-1, keepdims=True).clip(min=tiny)
                 result /= self._totals
         return self._wrap(result.reshape(layout.sets, layout.batch, *circuit.result_shape))
 

@@ -1,7 +1,10 @@
-"""The launches of one layout, prepared once: all sets and inputs in one launch for each level."""
+"""The launches of one layout, prepared once: all sets and inputs in one launch for each level.
+
+A launch holds only tables that no kernel writes to. All other arrays it knows by name, and each pass brings its own.
+"""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +20,10 @@ THREADS = 128
 MOST_THREADS = 256  # any kernel's registers allow so many
 UNROLL = 8  # as in slos.cu
 
+PassArrays: TypeAlias = dict[str, Array]
+_VALUES = ("angles", "inputs")
+_GRADIENTS = ("grad_angles", "grad_inputs")
+
 
 # The lists of parameters that slos.cu defines under the same names.
 class _ShapeArguments(NamedTuple):
@@ -30,11 +37,11 @@ class _ShapeArguments(NamedTuple):
 class _AmplitudeArguments(NamedTuple):
     lanes: int
     positions: int
-    amplitudes: Array
+    amplitudes: str
 
 
 class _LevelArguments(NamedTuple):
-    lights: Array
+    lights: str
     blocks: Array
     pieces: Array
     piece_count: int
@@ -82,7 +89,7 @@ def threads_for(count: int) -> int:
 
 
 class _CudaOptics:
-    """The launches of optics.cu, with the light and its gradient."""
+    """The launches of optics.cu."""
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
         circuit = layout.circuit
@@ -91,38 +98,36 @@ class _CudaOptics:
         modes = circuit.modes
         photons = circuit.photons
         pitch = layout.pitch // 2
-        self.light = backend.zeros((layout.sets, modes, pitch), complex_type)
-        self.grad = backend.zeros((layout.sets, modes, pitch), complex_type)
-        light = (layout.batch, modes, photons, pitch, circuit.inputs, self.light)
+        light = (layout.batch, modes, photons, pitch, circuit.inputs, "light")
         sources = (backend.asarray(circuit.sources), backend.asarray(circuit.entrance, layout.dtype))
+        back = ("grad_light", *_VALUES, *_GRADIENTS)
 
         def over_rows(name: str, *rest: Any) -> Launch:
             return module.prepare(name, layout.rows, threads_for(modes * photons), *light, *rest)
 
         if circuit.is_mesh:  # its kernels work out each cell's place, which spares the reads of a table
-            self.forward = over_rows("mesh_forward", circuit.meshes, circuit.cell_angles, *sources)
-            self.backward = over_rows("mesh_backward", circuit.meshes, circuit.cell_angles, self.grad)
+            self.forward = over_rows("mesh_forward", circuit.meshes, circuit.cell_angles, *sources, *_VALUES)
+            self.backward = over_rows("mesh_backward", circuit.meshes, circuit.cell_angles, *back)
             return
         tables = column_tables(circuit)
         matrices, inverses, adjoints = (backend.asarray(entries, complex_type) for entries in tables.matrices)
-        spares = backend.zeros((layout.rows, 2, modes, photons), complex_type)
         forms = backend.asarray(tables.linear_forms, layout.dtype)
         columns, runs, turns = map(backend.asarray, (tables.columns, tables.runs, tables.turns))
-        elements = (circuit.weights, len(tables.columns) - 1, columns, runs, turns, forms, spares)
-        self.forward = over_rows("elements_forward", *elements, matrices, *sources)
-        self.backward = over_rows("elements_backward", *elements, inverses, adjoints, self.grad)
+        elements = (circuit.weights, len(tables.columns) - 1, columns, runs, turns, forms, "spares")
+        self.forward = over_rows("elements_forward", *elements, matrices, *sources, *_VALUES)
+        self.backward = over_rows("elements_backward", *elements, inverses, adjoints, *back)
 
 
 class CudaKernels:
-    """Queues a simulator's passes on the caller's arrays. It allocates nothing, so a CUDA graph can record it."""
+    """Queues a simulator's passes on the caller's arrays. It keeps nothing of a pass, so many may share it."""
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
         circuit = layout.circuit
+        self._layout = layout
         self._backend = backend
         self._optics = _CudaOptics(layout, backend)
         self._module = backend.cuda_module(Path(__file__).with_name("slos.cu"), layout.dtype)
-        self._totals = backend.asarray(np.ones(layout.rows))
-        self._shifts = backend.asarray(np.zeros(layout.rows))
+        self._copies = max(min(256 // layout.rows, 32), 1)  # with few rows, many warps would add to the same sums
         self._is_normalised = circuit.space == "unbunched" and not circuit.amplitudes
         self._prepare_levels(layout, build_tables(layout))
         if self._is_normalised:
@@ -139,18 +144,17 @@ class CudaKernels:
 
         shape = _ShapeArguments(rows, layout.batch, modes, photons, layout.pitch // 2)
         positions = int(tables.starts[-1])
-        values = backend.zeros((layout.groups, positions, lanes), complex_of(layout.dtype))
-        values[:, 0] = 1  # c₀
-        amplitudes = _AmplitudeArguments(lanes, positions, values)
-        copies = max(min(256 // rows, 32), 1)  # with few rows, many warps would add to the same sums
-        sums = backend.zeros((copies, photons, modes, 2, rows), "float64")
+        self._amplitude_shape = (layout.groups, positions, lanes)
+        self._light_shape = (layout.sets, modes, shape.pitch)
+        amplitudes = _AmplitudeArguments(lanes, positions, "amplitudes")
+        sums = ("sums", self._copies)
         blocks = backend.asarray(tables.blocks)
         result = _ResultArguments(backend.asarray(tables.bunching), circuit.outputs, int(circuit.amplitudes))
 
         def over_level(name: str, number: int, edges: _EdgeArguments, *rest: Any) -> Launch:
             pieces = _pieces(tables, number, UNROLL * WARP // lanes)
             grid = blocks_for(layout.groups * len(pieces), THREADS // WARP)
-            level = _LevelArguments(self._optics.light, blocks, backend.asarray(pieces), len(pieces), number)
+            level = _LevelArguments("light", blocks, backend.asarray(pieces), len(pieces), number)
             return prepare(name, grid, THREADS, *shape, *amplitudes, *level, *edges, *rest)
 
         def upload(heads: Host, tails: Host) -> _EdgeArguments:
@@ -161,44 +165,75 @@ class CudaKernels:
         gap = int(circuit.space == "unbunched")
         parts = blocks_for(circuit.outputs, THREADS // lanes)
 
-        self._upward = [over_level("slos_forward", k + 1, parents, *result) for k in range(photons)]
-        seed = (*shape, *amplitudes, *result, parts, self._totals, self._shifts)
-        self._seed = prepare("slos_seed", layout.groups * parts, THREADS, *seed)
-        self._downward = [over_level("slos_backward", k, children, gap, sums, copies) for k in reversed(range(photons))]
+        self._upward = [over_level("slos_forward", k + 1, parents, *result, "result") for k in range(photons)]
+        seed = (*shape, *amplitudes, *result, parts, "totals", "shifts", "grad")
+        self._downward = [prepare("slos_seed", layout.groups * parts, THREADS, *seed)]
+        self._downward += [over_level("slos_backward", k, children, gap, *sums) for k in reversed(range(photons))]
         counts = (layout.sets * circuit.weight_count, layout.batch * circuit.inputs)
         grid = blocks_for(rows * modes * photons, THREADS)
-        self._gather = prepare("slos_gather", grid, THREADS, *shape, sums, copies, self._optics.grad, *counts)
+        gather = (*shape, *sums, "grad_light", *counts, *_GRADIENTS)
+        self._downward.append(prepare("slos_gather", grid, THREADS, *gather))
 
     def _prepare_norms(self, rows: int, outputs: int) -> None:
         prepare = self._module.prepare
         parts = blocks_for(outputs, 16 * MOST_THREADS)
 
-        def over_parts(name: str, sums: Array) -> Launch:
-            return prepare(name, rows * parts, threads_for(outputs), parts, outputs, sums)
+        def over_parts(name: str, *arrays: str) -> Launch:
+            return prepare(name, rows * parts, threads_for(outputs), parts, outputs, *arrays)
 
-        self._clear_norms = prepare("clear_norms", blocks_for(rows, THREADS), THREADS, rows, self._totals, self._shifts)
-        self._upward += [over_parts("add_totals", self._totals), over_parts("normalise", self._totals)]
-        self._add_shifts = over_parts("add_shifts", self._shifts)
+        clear = prepare("clear_norms", blocks_for(rows, THREADS), THREADS, rows, "totals", "shifts")
+        divide = [over_parts(name, "totals", "result") for name in ("add_totals", "normalise")]
+        self._upward = [clear, *self._upward, *divide]
+        self._downward.insert(0, over_parts("add_shifts", "shifts", "grad", "result"))
 
-    def forward(self, angles: Array, inputs: Array, result: Array) -> None:
-        run = self._module.run
-        operation = self._backend.operation
-        with operation("mesh"):
-            run([self._optics.forward], angles, inputs)
-        with operation("slos"):
-            if self._is_normalised:
-                run([self._clear_norms])
-            run(self._upward, result)
+    def forward_room(self) -> PassArrays:
+        """New arrays for a forward pass to work in. Its backward pass needs them too, and uses their values up."""
+        layout = self._layout
+        circuit = layout.circuit
+        empty = self._backend.empty
+        complex_type = complex_of(layout.dtype)
+        room = {
+            "light": empty(self._light_shape, complex_type),
+            "amplitudes": empty(self._amplitude_shape, complex_type),
+        }
+        room["amplitudes"][:, 0] = 1  # c₀
+        if not circuit.is_mesh:
+            room["spares"] = empty((layout.rows, 2, circuit.modes, circuit.photons), complex_type)
+        if self._is_normalised:
+            room["totals"] = empty((layout.rows,), "float64")
+            room["shifts"] = empty((layout.rows,), "float64")
+        return room
 
-    def backward(self, given: tuple[Array, Array], result: Array, grad: Array, grads: tuple[Array, Array]) -> None:
-        """Fill `grads` with the gradients for the angles and inputs that the last `forward` was `given`."""
-        run = self._module.run
-        operation = self._backend.operation
-        with operation("slos adjoint"):
-            if self._is_normalised:
-                run([self._add_shifts], grad, result)
-            run([self._seed], grad)
-            run(self._downward)
-            run([self._gather], *grads)
-        with operation("mesh adjoint"):
-            run([self._optics.backward], *given, *grads)
+    def backward_room(self) -> PassArrays:
+        """The further arrays of a backward pass, with `grad_angles` and `grad_inputs` for its results."""
+        layout = self._layout
+        circuit = layout.circuit
+        backend = self._backend
+        room = {
+            "sums": backend.zeros((self._copies, circuit.photons, circuit.modes, 2, layout.rows), "float64"),
+            "grad_light": backend.empty(self._light_shape, complex_of(layout.dtype)),
+            "grad_angles": backend.empty((layout.sets, *circuit.angle_shape), layout.dtype),
+            "grad_inputs": backend.empty((layout.batch, circuit.inputs), layout.dtype),
+        }
+        if not self._is_normalised:
+            room["shifts"] = backend.zeros((layout.rows,), "float64")
+            room["totals"] = room["shifts"] + 1
+        return room
+
+    def new_result(self) -> Array:
+        layout = self._layout
+        return self._backend.empty((layout.sets, layout.batch, *layout.circuit.result_shape), layout.dtype)
+
+    def forward(self, arrays: PassArrays) -> None:
+        """From `angles` and `inputs` to `result`, in a `forward_room`."""
+        with self._backend.operation("mesh"):
+            self._module.run([self._optics.forward], **arrays)
+        with self._backend.operation("slos"):
+            self._module.run(self._upward, **arrays)
+
+    def backward(self, arrays: PassArrays) -> None:
+        """From `grad` and all arrays of a forward pass, in a `backward_room`."""
+        with self._backend.operation("slos adjoint"):
+            self._module.run(self._downward, **arrays)
+        with self._backend.operation("mesh adjoint"):
+            self._module.run([self._optics.backward], **arrays)

@@ -4,6 +4,8 @@ The equations are those at the top of cpu/slos.py and cpu/slos_adjoint.py.
 """
 
 from collections.abc import Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -61,6 +63,11 @@ class ReferenceSimulator:
         self._optics = LayerOptics(circuit, layout.dtype, backend)
         self._levels: list[Array] = []
 
+    def twin(self) -> Self:
+        twin = copy(self)
+        twin._optics = copy(self._optics)
+        return twin
+
     def _by_row(self, light: Array) -> Array:
         """The light as `(rows, modes, photons)`."""
         return self._backend.xp.reshape(light, (self._layout.rows, *light.shape[2:]))
@@ -83,7 +90,7 @@ class ReferenceSimulator:
         if circuit.space == "fock":
             return result
         tiny = float(np.finfo(layout.dtype).tiny)
-        self._sums = xp.clip(xp.sum(result, axis=-1, keepdims=True), tiny, None)
+        self._sums = xp.sum(result, axis=-1, keepdims=True).clip(min=tiny)
         return result / self._sums
 
     def _seed(self, level: Array, grad: Array, probabilities: Array) -> None:
