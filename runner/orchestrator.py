@@ -17,6 +17,7 @@ from runner.config.trials import TrialPlanner
 from runner.execution.cases import run_cases
 from runner.execution.devices import skip_what_cannot_run_here
 from runner.execution.lock import machine_turn
+from runner.execution.parents import shared_parents
 from runner.execution.proving import files_not_loaded, refuse_unproven
 from runner.launch.watching import check_launcher, launched, on_cluster
 from runner.report import console
@@ -85,6 +86,9 @@ class Orchestrator:
 
     def _records(self, tally: console.Tally) -> AbstractContextManager[Iterator[Record]]:
         if self._launcher:
+            if not self._searcher:  # nothing more is planned, so the parents would only hold memory
+                with shared_parents() as parents:
+                    parents.close()
             return launched(self._study, self._study.missing(), self._launcher)
         cases = self._study.plan["cases"]
         judge = partial(decided, comparisons=len(cases) // 2)  # a gate has two cases for each comparison

@@ -10,6 +10,7 @@ from runner.commands.verdict import give_verdict
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
 from runner.config.revisions import is_range
+from runner.execution.parents import shared_parents
 from runner.launch.watching import on_cluster
 from runner.orchestrator import start
 from runner.study.schema import Gate
@@ -37,6 +38,7 @@ def _parser() -> Parser:
     return parser
 
 
+@shared_parents()
 def main(arguments: list[str]) -> int:
     args = _parser().parse_intermixed_args(arguments)
     threshold = parse_threshold(args.threshold)

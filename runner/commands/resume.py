@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.commands.arguments import Parser
 from runner.commands.verdict import give_verdict
 from runner.config.resuming import CHANGEABLE, apply_overrides, launcher_of, secrets_for
+from runner.execution.parents import shared_parents
 from runner.launch.watching import check_launcher, on_cluster
 from runner.orchestrator import Orchestrator, succeeded
 from runner.report import console
@@ -85,6 +86,7 @@ def _go_on(study: StudyFolder, uri: str | None, launcher: Launcher | None, again
     Orchestrator(study, uri, launcher, planner).run()
 
 
+@shared_parents()
 def resumed(arguments: list[str]) -> tuple[StudyFolder, int]:
     """Resume the study that the arguments name. Returns it, and the exit code."""
     parser = Parser("resume", __doc__)

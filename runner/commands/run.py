@@ -1,7 +1,6 @@
 """Run a study. Imports come late, so that help and errors come at once."""
 
 import argparse
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from runner.commands.arguments import Parser
@@ -12,6 +11,7 @@ from runner.support.garbage import importing
 if TYPE_CHECKING:
     from runner.config.composer import Composer
     from runner.config.planning import Proposal
+    from runner.execution.parents import Parents
     from runner.study.folder import StudyFolder
 
 
@@ -64,15 +64,15 @@ def _answer_with_hydra(composer: "Composer", parser: Parser, args: argparse.Name
                 raise UserError(f"{' '.join(str(error).split())}. Try -sc install=bash.") from None
 
 
-def _head_start(proposal: "Proposal") -> AbstractContextManager[None]:
-    """Start the first worker's parent early, if that worker will be forked on this machine and needs no secret."""
-    from runner.execution.parents import starting_ahead
+def _head_start(proposal: "Proposal", parents: "Parents") -> None:
+    """Start the first worker's parent early, so that it loads its libraries while the runner loads its own."""
+    from runner.execution.parents import WorkerContext, kind_of_case
     from runner.execution.progress import for_this_node
 
-    first = proposal.cases[0]
+    first = for_this_node(proposal.cases[0])
     if proposal.launcher or proposal.options["dry_run"] or proposal.secrets or first["skip"] or first["on_gpu"]:
-        return nullcontext()
-    return starting_ahead(for_this_node(first))
+        return
+    parents.of_kind(kind_of_case(first), WorkerContext.of(first))
 
 
 def study_of(arguments: list[str]) -> "StudyFolder | None":
@@ -91,6 +91,7 @@ def study_of(arguments: list[str]) -> "StudyFolder | None":
     with importing():
         from runner.config.composer import Composer
         from runner.config.planning import make_plan
+        from runner.execution.parents import shared_parents
 
     folders = [*args.config_dir, args.config_path] if args.config_path else args.config_dir
     composer = Composer(folders, args.config_name)
@@ -98,9 +99,9 @@ def study_of(arguments: list[str]) -> "StudyFolder | None":
         _answer_with_hydra(composer, parser, args)
         return None
     multirun = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
-    proposal = make_plan(composer, args.overrides, multirun)
-
-    with _head_start(proposal):
+    with shared_parents() as parents:
+        proposal = make_plan(composer, args.overrides, multirun)
+        _head_start(proposal, parents)
         with importing():
             from runner.orchestrator import start
 

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from runner.config.drafts import PARTS, Draft, foreign_code
 from runner.execution.lock import machine_turn
-from runner.execution.parents import WorkerContext
-from runner.execution.workers import WorkerEnded, temporary_worker
+from runner.execution.parents import WorkerContext, kind_of
+from runner.execution.questions import ask_fork, ask_new_program
+from runner.execution.workers import WorkerEnded
 from runner.study.messages import Candidate, Inspection, InspectTask, Spellings
 from runner.study.settings import MEASURE, OPTIONS, TRACKING, Measure, Options, Tracking
 from runner.support.counting import with_progress
@@ -53,6 +54,16 @@ def _candidate(draft: Draft) -> Candidate:
     )
 
 
+def _ask_worker(context: WorkerContext, task: InspectTask) -> list[Inspection]:
+    """Only candidates of one kind may use their cases' parent. One kind's libraries must not reach another's cases."""
+    first, *others = task["candidates"]
+    if any(other[part].get(TARGET) != first[part].get(TARGET) for other in others for part in PARTS):
+        return ask_new_program(context, lambda worker: worker.ask(task))["found"]
+    context = context.with_threads(first["backend"].get("threads"))
+    kind = kind_of(context, first["workload"].get(TARGET), first["backend"].get(TARGET))
+    return ask_fork(kind, context, lambda worker: worker.ask(task))["found"]
+
+
 def _ask(context: WorkerContext, candidates: list[Candidate]) -> list[Inspection]:
     """Built-in classes are inspected in this process. The user's code, a revision or another Python needs a worker."""
     task = InspectTask(do="inspect", candidates=candidates)
@@ -61,8 +72,7 @@ def _ask(context: WorkerContext, candidates: list[Candidate]) -> list[Inspection
     if not (foreign or context.python or context.side):
         return inspect_candidates(task)["found"]
     try:
-        with temporary_worker(context) as worker:
-            return worker.ask(task)["found"]
+        return _ask_worker(context, task)
     except WorkerEnded as ended:
         error = f"Loading {', '.join(foreign or sorted(targets))} failed: {ended.failure['reason']}."
         return [Inspection(error=error) for _ in candidates]

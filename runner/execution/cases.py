@@ -1,7 +1,7 @@
 """Running cases: group by group and set by set, with each record on disk as soon as it is whole."""
 
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from runner.execution.devices import Devices
 from runner.execution.groups import family_of, groups_of, reason_to_run_apart, shared_room
 from runner.execution.load import busy_cores_now, must_not_spin
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Parents
+from runner.execution.parents import Parents, shared_parents
 from runner.execution.progress import Progress, for_this_node
 from runner.execution.sets import SLOWEST_TURN, Participant, SetResult, run_set
 from runner.study.folder import RecordFolder
@@ -158,7 +158,7 @@ def run_cases(
 ) -> Generator[Record, None, None]:
     """Run the cases that have no record, and yield each record once it is saved. No worker is alive at a yield."""
     missing = [case for case in planned if case["id"] not in study.records]
-    with closing(Parents()) as parents:
+    with shared_parents() as parents:
         run = _CaseRunner(study, planned, announce, judge, parents)
         for group in groups_of(missing, shared_room()):
             yield from run.run_group(group)

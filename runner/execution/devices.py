@@ -5,17 +5,18 @@ from contextlib import nullcontext
 from backends import machine
 from runner.execution.lock import machine_turn
 from runner.execution.parents import WorkerContext
-from runner.execution.workers import WorkerEnded, temporary_worker
+from runner.execution.questions import ask_new_program
+from runner.execution.workers import WorkerEnded
 from runner.study import axes
-from runner.study.messages import Failure, Probe
+from runner.study.messages import Failure, Probe, ProbeTask
 from runner.study.schema import Case, Params
 from runner.worker.guard import refusal
 
 
 def probe(backend: Params, context: WorkerContext, self_test: bool = False) -> Probe | Failure:
+    task = ProbeTask(do="probe", backend=backend, self_test=self_test)
     try:
-        with temporary_worker(context) as worker:
-            return worker.ask({"do": "probe", "backend": backend, "self_test": self_test})
+        return ask_new_program(context, lambda worker: worker.ask(task))
     except WorkerEnded as ended:
         return ended.failure
 

@@ -9,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from backends import machine
+from backends.base import MAX_THREADS
 from runner.execution.processes import process_group
 from runner.revisions.sides import sources_of
 from runner.study import axes
@@ -42,6 +45,12 @@ class WorkerContext(NamedTuple):
     @classmethod
     def of(cls, case: Case) -> "WorkerContext":
         return cls(case["variables"], case["python"], case.get("revision"), case["threads"], case.get("side"))
+
+    def with_threads(self, threads: object) -> "WorkerContext":
+        """The context that a case will have, from its `backend.threads`. That value has not been checked yet."""
+        if isinstance(threads, int) and 1 <= threads <= MAX_THREADS:
+            return self._replace(threads=int(threads))
+        return self._replace(threads=machine.usable_cpus())
 
     def environment(self) -> dict[str, str]:
         """The workers' variables. PYTHONOPTIMIZE is left out, as it would remove the asserts of a user's check."""
@@ -121,60 +130,38 @@ class Parent:
         return reaped["code"]
 
 
-_started_ahead: list[tuple[WorkerContext, Parent]] = []
+def kind_of(context: WorkerContext, workload: object, backend: object) -> str:
+    """Workers of one kind share a parent. They inherit the same, and have the same two `_target_`s."""
+    inherited = [context.python, context.threads, reveal(dict(context.variables)), context.sources(), os.getcwd()]
+    return axes.text([*inherited, workload, backend])
 
 
-@contextmanager
-def starting_ahead(case: Case) -> Iterator[None]:
-    """Start this case's parent early, so that it loads its libraries while the runner loads its own.
-
-    `Parents` takes it over if the first case to run has the same context.
-    """
-    context = WorkerContext.of(case)
-    _started_ahead.append((context, Parent(context)))
-    try:
-        yield
-    finally:
-        while _started_ahead:
-            _, parent = _started_ahead.pop()
-            parent.close()
-
-
-def _parent_for(context: WorkerContext) -> Parent:
-    for index, (early_context, parent) in enumerate(_started_ahead):
-        if early_context == context:
-            del _started_ahead[index]
-            return parent
-    return Parent(context)
+def kind_of_case(case: Case) -> str:
+    return kind_of(WorkerContext.of(case), case["workload"].get("_target_"), case["backend"].get("_target_"))
 
 
 class Parents:
-    """Keeps a parent for each kind of case, and replaces it after a few sets.
-
-    Cases are of one kind if they have the same context, workload class and backend class.
-    """
+    """Keeps a parent for each kind of worker, and replaces it after a few sets."""
 
     def __init__(self) -> None:
-        self._alive: dict[str, Parent] = {}
+        self._alive: dict[str, Parent] = {}  # the one that was used last comes last
         self.libraries: dict[str, list[str]] = {}  # by kind, those that its workers have imported so far
 
-    @staticmethod
-    def kind_of(case: Case) -> str:
-        return axes.text([WorkerContext.of(case), case["workload"].get("_target_"), case["backend"].get("_target_")])
+    def of_kind(self, kind: str, context: WorkerContext) -> Parent:
+        parent = self._alive.pop(kind, None) or Parent(context)
+        self._alive[kind] = parent
+        return parent
 
     def for_case(self, case: Case) -> Parent:
-        kind = self.kind_of(case)
-        if kind not in self._alive:
-            self._alive[kind] = _parent_for(WorkerContext.of(case))
-        self._alive[kind].forks[case["id"]] += 1
-        return self._alive[kind]
+        parent = self.of_kind(kind_of_case(case), WorkerContext.of(case))
+        parent.forks[case["id"]] += 1
+        return parent
 
-    def renew(self, cases: Iterable[Case]) -> None:
-        """End the parents that are used up or long idle. Call it before a set of these cases, when no worker lives."""
-        wanted = set(map(self.kind_of, cases))
+    def renew(self, wanted: Collection[str]) -> None:
+        """End the parents that are used up or long idle. Call it with the next workers' kinds, when no worker lives."""
         idle = [kind for kind in self._alive if kind not in wanted][:-_MOST_IDLE]
         for kind, parent in list(self._alive.items()):
-            if kind in idle or max(parent.forks.values()) >= FORKS_OF_A_CASE or not parent.is_alive():
+            if kind in idle or max(parent.forks.values(), default=0) >= FORKS_OF_A_CASE or not parent.is_alive():
                 self._alive.pop(kind).close()
 
     def cpu_seconds(self) -> float:
@@ -187,3 +174,23 @@ class Parents:
         while self._alive:
             _, parent = self._alive.popitem()
             parent.close()
+
+
+_shared: ContextVar[Parents | None] = ContextVar("parents", default=None)
+
+
+@contextmanager
+def shared_parents() -> Iterator[Parents]:
+    """The parents of the outermost such block, which ends them.
+
+    A command opens one around all its work, so that planning, every trial and every case share their imports.
+    """
+    if parents := _shared.get():
+        yield parents
+        return
+    with closing(Parents()) as parents:
+        token = _shared.set(parents)
+        try:
+            yield parents
+        finally:
+            _shared.reset(token)

@@ -3,9 +3,10 @@
 from contextlib import nullcontext
 
 from runner.execution.lock import machine_turn
-from runner.execution.parents import WorkerContext
+from runner.execution.parents import WorkerContext, kind_of_case
 from runner.execution.progress import for_this_node
-from runner.execution.workers import WorkerEnded, temporary_worker
+from runner.execution.questions import ask_fork, ask_new_program
+from runner.execution.workers import WorkerEnded
 from runner.study.messages import FunctionCost, ProfileTask
 from runner.study.schema import Case, Record, total_of
 from runner.worker.phase_timer import WHOLE
@@ -16,11 +17,11 @@ def profile_functions(case: Case, record: Record) -> dict[str, FunctionCost]:
     case = for_this_node(case)
     call_s = total_of(record)["median_s"]
     task = ProfileTask(do="profile", case=case, call_s=call_s, has_phases=list(record["phases"]) != [WHOLE])
+    context = WorkerContext.of(case)
     try:
-        with (
-            machine_turn() if case["measure"]["lock"] else nullcontext(),
-            temporary_worker(WorkerContext.of(case)) as worker,
-        ):
-            return worker.ask(task)["functions"]
+        with machine_turn() if case["measure"]["lock"] else nullcontext():
+            if case["on_gpu"]:
+                return ask_new_program(context, lambda worker: worker.ask(task))["functions"]
+            return ask_fork(kind_of_case(case), context, lambda worker: worker.ask(task))["functions"]
     except WorkerEnded:
         return {}

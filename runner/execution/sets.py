@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.execution.load import LoadMeter
-from runner.execution.parents import Parent, Parents, WorkerContext
+from runner.execution.parents import Parent, Parents, WorkerContext, kind_of_case
 from runner.execution.workers import Worker, WorkerEnded
 from runner.study.messages import Failure, Measurement, Started
 from runner.study.schema import Case
@@ -69,7 +69,7 @@ class _Set:
 
     def _start(self, participant: Participant) -> Started:
         case = participant.as_started()
-        kind = self._parents.kind_of(case)  # cases of one kind share a parent, which imports their libraries
+        kind = kind_of_case(case)  # cases of one kind share a parent, which imports their libraries
         timeout = case["measure"]["timeout"]
         participant.folder.mkdir(parents=True, exist_ok=True)
         self._stack.callback(conceal_in_file, participant.folder / "worker.log")  # it may have printed a secret
@@ -174,7 +174,7 @@ class _Set:
 
 def run_set(participants: Sequence[Participant], parents: Parents, room: int) -> SetResult:
     """Run one set. `room` is the memory that the workers which take turns may hold together."""
-    parents.renew(participant.as_started() for participant in participants)
+    parents.renew({kind_of_case(participant.as_started()) for participant in participants})
     meter = LoadMeter(parents.cpu_seconds())
     with ExitStack() as stack:
         running = _Set(parents, room, stack)

@@ -5,20 +5,17 @@ import select
 import signal
 import socket
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Literal, overload
 
-from runner.execution.parents import Parent, ParentGone, WorkerContext
+from runner.execution.parents import Parent, ParentGone
 from runner.execution.processes import explain_exit, oom_kills, signal_group
 from runner.study import messages
 from runner.study.messages import Answer, Failure, Task
 from runner.support.channel import Channel
 from runner.support.secrets import reveal
 
-_QUESTION_SECONDS = 300
 _EXIT_SECONDS = 60  # for a worker that exits normally, so that a profiler can write its trace
 # The wait is counted in slices of at most this many seconds, so a suspension by Ctrl-Z or Slurm costs no more.
 _SLICE = 0.5
@@ -32,6 +29,13 @@ class WorkerEnded(Exception):
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
+
+
+class LibraryWanted(Exception):
+    """The worker has ended where it would have imported this library, so that its parent can do that instead."""
+
+    def __init__(self, library: str) -> None:
+        self.library = library
 
 
 class Worker:
@@ -82,7 +86,7 @@ class Worker:
                 return True
         return False
 
-    def _receive(self) -> Answer:
+    def _receive(self) -> Answer | messages.Wanting:
         if not self._answers_in_time():
             os.kill(self._pid, signal.SIGUSR1)  # the worker then writes its stack to the log
             time.sleep(0.1)
@@ -124,6 +128,9 @@ class Worker:
         with suppress(ConnectionError):
             self._channel.send(reveal(task))
         answer = self._receive()
+        if answer["status"] == "wanting":
+            self.close()
+            raise LibraryWanted(answer["library"])
         if answer["status"] != "ok":
             self.close()
             raise WorkerEnded(answer)
@@ -132,18 +139,3 @@ class Worker:
         elif _MAY_STOP:
             signal_group(self._pid, signal.SIGSTOP)
         return answer
-
-
-@contextmanager
-def temporary_worker(context: WorkerContext) -> Iterator[Worker]:
-    """A worker for a question that belongs to no case. If it crashes, the reason ends with the last line printed."""
-    with tempfile.TemporaryFile() as log, closing(Parent(context)) as parent:
-        try:
-            with closing(Worker(parent, "become", [], log, _QUESTION_SECONDS)) as worker:
-                yield worker
-        except WorkerEnded as ended:
-            log.seek(0)
-            lines = log.read().decode(errors="replace").splitlines()
-            if lines and ended.failure["status"] == "failed" and "lacking" not in ended.failure:
-                ended.failure["reason"] += f": {lines[-1][:300]}"
-            raise

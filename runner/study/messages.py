@@ -24,6 +24,13 @@ class Failure(TypedDict):
     lacking: NotRequired[bool]  # it missed a module or a file, which a build might bring
 
 
+class Wanting(TypedDict):
+    """Comes in place of an answer, from a forked worker that would rather have its parent import a library."""
+
+    status: Literal["wanting"]
+    library: str
+
+
 class Candidate(TypedDict):
     workload: Params
     backend: Params

@@ -31,7 +31,7 @@ from runner.support.errors import describe_error
 from runner.support.garbage import importing
 from runner.worker import side
 from runner.worker.absences import absence, explain
-from runner.worker.building import KIND, build_backend, build_workload
+from runner.worker.building import KIND, TARGET, build_backend, build_workload
 from runner.worker.checkpoints import Checkpoint, CheckpointError, identity_of
 from runner.worker.cores import current_core, move_to
 from runner.worker.costs import function_costs
@@ -84,6 +84,7 @@ class CaseWorker:
         self._workload = build_workload(case["workload"], case["seed"])
         preloadable.note_own_modules()
         with importing():
+            preloadable.import_for_optimisers(case["workload"][TARGET])
             call_hook(self._workload, "load_kernels", backend=backend)
         preloadable.note_own_modules()
         return preloadable.found()

@@ -51,15 +51,16 @@ def _scatter_memory() -> None:
     _padding.extend(bytearray(random.randrange(1 << power)) for power in range(4, 17) for _ in range(4))
 
 
-def _be_a_worker(descriptors: list[int], forked: bool) -> NoReturn:
+def _be_a_worker(descriptors: list[int], preloaded: list[str] | None) -> NoReturn:
+    """`preloaded` are the libraries that its parent was asked to import. It is None if this is no fork."""
     from runner.worker.serving import serve
 
-    if forked:
+    if preloaded is not None:
         os.setsid()
         _scatter_memory()
     side.begin_journal()
     channel, lifeline, log = descriptors
-    serve(channel, lifeline, log, exit_cleanly=not forked)
+    serve(channel, lifeline, log, preloaded)
 
 
 def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
@@ -74,7 +75,7 @@ def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
         return pid
     try:
         runner.close()
-        _be_a_worker(descriptors, forked=True)
+        _be_a_worker(descriptors, libraries)
     finally:  # never return into the parent's loop
         traceback.print_exc()
         os._exit(1)
@@ -101,4 +102,4 @@ def main() -> None:
         else:
             runner.send(os.getpid())
             runner.close()
-            _be_a_worker(runner.descriptors, forked=False)
+            _be_a_worker(runner.descriptors, None)

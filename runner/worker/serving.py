@@ -6,21 +6,31 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from runner.study.messages import Answer, Task
+from runner.study.messages import Answer, Task, Wanting
 from runner.support.channel import Channel
 from runner.support.lifeline import die_with_parent
 from runner.support.storage import plain
 from runner.worker.case import CaseWorker
 from runner.worker.inspection import describe_target, inspect_candidates, probe_backend
+from runner.worker.preloading import before_heavy_imports
 
 
-def _answer_all(channel: Channel) -> None:
+def _give_up_for(channel: Channel, library: str) -> NoReturn:
+    """No exception is raised, since the code that imports the library might catch it."""
+    channel.send(Wanting(status="wanting", library=library))
+    os._exit(0)
+
+
+def _answer_all(channel: Channel, preloaded: list[str] | None) -> None:
     worker = CaseWorker()
     while True:
         task: Task = channel.receive()
+        if preloaded is not None and task["do"] in ("describe", "inspect"):
+            before_heavy_imports(partial(_give_up_for, channel), preloaded)
         answer: Answer
         if task["do"] == "inspect":
             answer = inspect_candidates(task)
@@ -36,8 +46,8 @@ def _answer_all(channel: Channel) -> None:
             return
 
 
-def serve(channel: int, lifeline: int, log: int, exit_cleanly: bool) -> NoReturn:
-    """The first three are descriptors that the runner sent."""
+def serve(channel: int, lifeline: int, log: int, preloaded: list[str] | None) -> NoReturn:
+    """The first three are descriptors that the runner sent. Only a fork has a list of `preloaded` libraries."""
     for descriptor, standard in ((lifeline, 0), (log, 1), (log, 2)):
         os.dup2(descriptor, standard)
     os.set_inheritable(channel, False)
@@ -46,7 +56,7 @@ def serve(channel: int, lifeline: int, log: int, exit_cleanly: bool) -> NoReturn
     faulthandler.register(signal.SIGUSR1)
     with suppress(OSError):  # if memory runs out, the kernel should pick this process
         Path("/proc/self/oom_score_adj").write_text("1000")
-    _answer_all(Channel(socket.socket(fileno=channel)))
-    if exit_cleanly:  # a GPU profiler writes its trace on a normal exit
+    _answer_all(Channel(socket.socket(fileno=channel)), preloaded)
+    if preloaded is None:  # a GPU profiler writes its trace on a normal exit
         sys.exit(0)
     os._exit(0)  # tearing down numba or torch takes longer than a small case

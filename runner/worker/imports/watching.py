@@ -1,4 +1,4 @@
-"""Doing something to a library as soon as it has been imported, without importing it."""
+"""Doing something to a library just before or after it is imported, without importing it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 
 
 class _ImportWatcher:
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+    def __init__(self, name: str, action: Callable[[ModuleType], None], acts_first: bool = False) -> None:
         self._name = name
+        self._acts_first = acts_first
         self._action = action
         self._is_searching = False
 
@@ -25,18 +26,26 @@ class _ImportWatcher:
         finally:
             self._is_searching = False
         if spec and spec.has_location:
-            self._act_after(spec.loader)
+            self._wrap(spec.loader)
         return spec
 
-    def _act_after(self, loader: Any) -> None:
+    def _wrap(self, loader: Any) -> None:
         execute = loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
+            is_watched = module.__name__ == self._name
+            if is_watched and self._acts_first:
+                self._action(module)
             execute(module)
-            if module.__name__ == self._name:
+            if is_watched and not self._acts_first:
                 self._action(module)
 
         loader.exec_module = exec_module
+
+
+def before_import(name: str, action: Callable[[ModuleType], None]) -> None:
+    """The action gets the module before any of its code has run. Merely looking for the module does not count."""
+    sys.meta_path.insert(0, _ImportWatcher(name, action, acts_first=True))
 
 
 def after_import(name: str, action: Callable[[ModuleType], None]) -> None:

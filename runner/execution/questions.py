@@ -1,0 +1,51 @@
+"""Workers for one question, such as what fields a function has. They time nothing for the record."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Literal, TypeVar
+
+from runner.execution.parents import Parent, WorkerContext, shared_parents
+from runner.execution.workers import LibraryWanted, Worker, WorkerEnded
+
+_QUESTION_SECONDS = 300
+
+_Answer = TypeVar("_Answer")
+
+
+@contextmanager
+def _worker(parent: Parent, how: Literal["fork", "become"], libraries: list[str]) -> Iterator[Worker]:
+    """If it crashes, the reason ends with the last line that it printed."""
+    with tempfile.TemporaryFile() as log:
+        try:
+            with closing(Worker(parent, how, libraries, log, _QUESTION_SECONDS)) as worker:
+                yield worker
+        except WorkerEnded as ended:
+            log.seek(0)
+            lines = log.read().decode(errors="replace").splitlines()
+            if lines and ended.failure["status"] == "failed" and "lacking" not in ended.failure:
+                ended.failure["reason"] += f": {lines[-1][:300]}"
+            raise
+
+
+def ask_new_program(context: WorkerContext, question: Callable[[Worker], _Answer]) -> _Answer:
+    """Ask a worker that shares nothing with any other."""
+    with closing(Parent(context)) as parent, _worker(parent, "become", []) as worker:
+        return question(worker)
+
+
+def ask_fork(kind: str, context: WorkerContext, question: Callable[[Worker], _Answer]) -> _Answer:
+    """Ask a fork of the parent that cases of this kind use.
+
+    A worker that comes to a heavy library ends there. The parent then imports it, and a new fork is asked.
+    """
+    with shared_parents() as parents:
+        parents.renew([kind])
+        parent = parents.of_kind(kind, context)
+        libraries = parents.libraries.setdefault(kind, [])
+        while True:
+            try:
+                with _worker(parent, "fork", libraries) as worker:
+                    return question(worker)
+            except LibraryWanted as wanted:
+                libraries.append(wanted.library)
