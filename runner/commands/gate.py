@@ -2,10 +2,12 @@
 
 import re
 import sys
+from argparse import Namespace
 from contextlib import redirect_stdout
 
 from runner.analysis.revisions import SETS_FOR_A_LARGE_CHANGE
 from runner.commands.arguments import Parser, parse_threshold
+from runner.commands.chores import chores_for
 from runner.commands.verdict import give_verdict
 from runner.config.composer import Composer
 from runner.config.planning import make_plan
@@ -38,9 +40,7 @@ def _parser() -> Parser:
     return parser
 
 
-@shared_parents()
-def main(arguments: list[str]) -> int:
-    args = _parser().parse_intermixed_args(arguments)
+def _gate(args: Namespace, arguments: list[str]) -> int:
     threshold = parse_threshold(args.threshold)
     if "=" in args.revision or is_range(args.revision) or args.revision == "null":
         raise UserError(f"gate needs one revision first, as in `gate main workload=qgan`; got {args.revision}.")
@@ -64,3 +64,10 @@ def main(arguments: list[str]) -> int:
         return 0
     with secrets.shared(proposal.secrets):
         return give_verdict(study, profiles=not on_cluster(proposal.launcher))
+
+
+def main(arguments: list[str]) -> int:
+    args = _parser().parse_intermixed_args(arguments)
+    with shared_parents() as parents:
+        parents.chores = chores_for(args.overrides)
+        return _gate(args, arguments)

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from runner.commands.arguments import Parser
+from runner.commands.chores import chores_for
 from runner.commands.usage import asks_for_help, usage
 from runner.support.errors import UserError
 from runner.support.garbage import importing
@@ -100,6 +101,7 @@ def study_of(arguments: list[str]) -> "StudyFolder | None":
         return None
     multirun = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
     with shared_parents() as parents:
+        parents.chores = chores_for(args.overrides)
         proposal = make_plan(composer, args.overrides, multirun)
         _head_start(proposal, parents)
         with importing():

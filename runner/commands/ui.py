@@ -7,7 +7,9 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,12 +116,15 @@ def _answers(base: str) -> bool:
     return False
 
 
-def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
+def _serve(uri: str, port: int, base: str, links_to_print: Callable[[], list[str]]) -> None:
+    """The links are made while the server starts, since each of the two takes seconds to import MLflow."""
     command = [sys.executable, "-P", "-m", "mlflow", "server"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     variables = QUIET_AND_QUICK | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
     variables["MLFLOW_BACKEND_STORE_URI"] = without_hidden(uri)  # other users could read a password in an argument
     with tempfile.NamedTemporaryFile() as log, process_group(command, stdout=log, stderr=log, env=variables) as server:
+        lines = links_to_print()
+        console.say(f"Starting MLflow on {base} ...")
         deadline = time.monotonic() + _START_SECONDS
         while server.poll() is None and time.monotonic() < deadline:
             if _answers(base):
@@ -128,7 +133,7 @@ def _serve(uri: str, port: int, base: str, lines: list[str]) -> None:
                     server.wait()
                 if server.returncode is None:
                     return
-            time.sleep(0.3)
+            time.sleep(0.1)
         raise UserError(redact(f"MLflow's server stopped or did not start:\n{log_tail(Path(log.name), 600)}"))
 
 
@@ -151,7 +156,8 @@ def main(arguments: list[str]) -> int:
         return 0
     port = _free_port(args.port)
     base = f"http://127.0.0.1:{port}"
-    lines = _links(uri, studies, base)
-    console.say(f"Starting MLflow on {base} ...")
-    _serve(uri, port, base, lines)
+    links_to_print = cache(partial(_links, uri, studies, base))
+    if not (database and database.stat().st_size):
+        links_to_print()  # this store may have no tables yet, and two programs must not both make them
+    _serve(uri, port, base, links_to_print)
     return 0

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -25,7 +25,7 @@ from runner.support.channel import Channel
 from runner.support.paths import ROOT
 from runner.support.secrets import reveal
 from runner.worker.imports.sources import Sources, of_working_tree
-from runner.worker.parent import Reap, Reaped, Spawn
+from runner.worker.parent import Preload, Reap, Reaped, Spawn
 
 FORKS_OF_A_CASE = 4  # from one parent; its forks share its memory layout, which may favour some code by chance
 _MOST_IDLE = 4
@@ -104,12 +104,20 @@ class Parent:
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         raise ParentGone(lines[-1][:300] if lines else "it printed nothing")
 
-    def _ask(self, request: Spawn | Reap, descriptors: Sequence[int] = ()) -> object:
+    def _send(self, request: Spawn | Preload | Reap, descriptors: Sequence[int] = ()) -> None:
         if not self._ready:
             self._ready = self._receive() == "ready"
         with suppress(ConnectionError):
             self._channel.send(request, descriptors)
+
+    def _ask(self, request: Spawn | Reap, descriptors: Sequence[int] = ()) -> object:
+        self._send(request, descriptors)
         return self._receive()
+
+    def begin_importing(self, libraries: list[str]) -> None:
+        """Returns at once. The next request waits until the parent has finished."""
+        self._send({"do": "preload", "libraries": libraries})
+        self._ready = False
 
     def spawn(self, how: Literal["fork", "become"], libraries: list[str], descriptors: Sequence[int]) -> int:
         """Start a worker and return its process id. With "become", the parent itself turns into that one worker."""
@@ -146,6 +154,7 @@ class Parents:
     def __init__(self) -> None:
         self._alive: dict[str, Parent] = {}  # the one that was used last comes last
         self.libraries: dict[str, list[str]] = {}  # by kind, those that its workers have imported so far
+        self.chores: list[Callable[[], object]] = []  # for the runner to do, one each time that a parent imports
 
     def of_kind(self, kind: str, context: WorkerContext) -> Parent:
         parent = self._alive.pop(kind, None) or Parent(context)

@@ -2,10 +2,11 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import Literal, TypeVar
+from contextlib import closing, contextmanager, suppress
+from typing import Literal, NoReturn, TypeVar
 
-from runner.execution.parents import Parent, WorkerContext, shared_parents
+from runner.execution.lock import machine_turn
+from runner.execution.parents import Parent, Parents, WorkerContext, shared_parents
 from runner.execution.workers import LibraryWanted, Worker, WorkerEnded
 
 _QUESTION_SECONDS = 300
@@ -34,6 +35,17 @@ def ask_new_program(context: WorkerContext, question: Callable[[Worker], _Answer
         return question(worker)
 
 
+def _do_not_wait() -> NoReturn:
+    raise BlockingIOError
+
+
+def _do_a_chore(parents: Parents) -> None:
+    """Unless a study holds the timing lock. A chore only saves time, so its fault is left for the real work to meet."""
+    if parents.chores:
+        with suppress(Exception), machine_turn(on_wait=_do_not_wait):
+            parents.chores.pop(0)()
+
+
 def ask_fork(kind: str, context: WorkerContext, question: Callable[[Worker], _Answer]) -> _Answer:
     """Ask a fork of the parent that cases of this kind use.
 
@@ -49,3 +61,5 @@ def ask_fork(kind: str, context: WorkerContext, question: Callable[[Worker], _An
                     return question(worker)
             except LibraryWanted as wanted:
                 libraries.append(wanted.library)
+                parent.begin_importing(libraries)
+                _do_a_chore(parents)

@@ -1,4 +1,4 @@
-"""The one module that imports MLflow, and only when a `Client` is made."""
+"""The one module that imports MLflow, and only when it is needed."""
 
 import logging
 import math
@@ -80,6 +80,16 @@ def _with_allowed_keys(points: Iterable[Point]) -> list[Point]:
     return [point._replace(key=keys[point.key]) for point in points]
 
 
+def import_mlflow() -> Any:
+    for name, value in QUIET_AND_QUICK.items():
+        os.environ.setdefault(name, value)
+    with warnings.catch_warnings(action="ignore"):
+        import mlflow
+    for name in ("alembic", "urllib3"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    return mlflow
+
+
 class Client:
     @importing()  # opening a store imports much of MLflow
     def __init__(self, uri: str) -> None:
@@ -91,12 +101,7 @@ class Client:
                 _probe_server(uri)
             elif store.is_database(uri):
                 _probe_database(uri)
-        for name, value in QUIET_AND_QUICK.items():
-            os.environ.setdefault(name, value)
-        with warnings.catch_warnings(action="ignore"):
-            import mlflow
-        for name in ("alembic", "urllib3"):
-            logging.getLogger(name).setLevel(logging.ERROR)
+        mlflow = import_mlflow()
         if database:
             database.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{database}.lock"):

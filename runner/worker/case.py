@@ -84,7 +84,7 @@ class CaseWorker:
         self._workload = build_workload(case["workload"], case["seed"])
         preloadable.note_own_modules()
         with importing():
-            preloadable.import_for_optimisers(case["workload"][TARGET])
+            preloadable.import_for_optimisers(str(case["workload"][TARGET]))
             call_hook(self._workload, "load_kernels", backend=backend)
         preloadable.note_own_modules()
         return preloadable.found()

@@ -25,7 +25,7 @@ from workloads import Trial
 from workloads.base import Outputs, to_host
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "torch", "cupy")
-_NO_CHECK = "A function has no check, apart from its own asserts."
+_NO_CHECK = "A function has no check of whether its answer is right. An assert in it marks a wrong one as incorrect."
 
 
 class Timed(NamedTuple):

@@ -30,6 +30,13 @@ class Spawn(TypedDict):
     libraries: list[str]
 
 
+class Preload(TypedDict):
+    """Asks the parent to import libraries. The answer is "ready"."""
+
+    do: Literal["preload"]
+    libraries: list[str]
+
+
 class Reap(TypedDict):
     """Asks for a worker's exit code. Until then its id stays taken, so no signal for it can reach another process."""
 
@@ -63,11 +70,15 @@ def _be_a_worker(descriptors: list[int], preloaded: list[str] | None) -> NoRetur
     serve(channel, lifeline, log, preloaded)
 
 
-def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
+def _preload(libraries: list[str]) -> None:
     with importing():
         for name in libraries:
             with suppress(Exception):  # the worker will meet the fault itself, and report it
                 import_module(name)
+
+
+def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
+    _preload(libraries)
     gc.freeze()  # a collection would write to every shared page
     if pid := os.fork():
         for descriptor in descriptors:
@@ -93,10 +104,13 @@ def main() -> None:
         import_module("numpy.random")
     runner.send("ready")
     while True:
-        request: Spawn | Reap = runner.receive()
+        request: Spawn | Preload | Reap = runner.receive()
         if request["do"] == "reap":
             code = os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])
             runner.send(Reaped(code=code, cpu_s=sum(os.times()[:4])))
+        elif request["do"] == "preload":
+            _preload(request["libraries"])
+            runner.send("ready")
         elif request["do"] == "fork":
             runner.send(_fork(runner, request["libraries"], runner.descriptors))
         else:

@@ -25,7 +25,7 @@ _HARMLESS_LIBRARIES = (
     "backends.simd",
 )
 _HEAVY_LIBRARIES = ("torch", "perceval", "numba")  # those of them that are worth a new fork
-_TORCH_COMPILER = "torch._dynamo"
+TORCH_COMPILER = "torch._dynamo"
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _READ_AT_IMPORT = ("NUMBA_", "OMP_", "GOMP_", "MKL_", "TORCH_", "PYTORCH_", "ATEN_")  # the starts of variables' names
 
@@ -57,7 +57,7 @@ def before_heavy_imports(action: Callable[[str], None], tried: Collection[str]) 
             before_import(name, offer)
 
 
-def _names_optimisers(target: str) -> bool:
+def names_optimisers(target: str) -> bool:
     """Whether the target is the user's, and its module's text speaks of `torch.optim`."""
     if target.partition(".")[0] in OWN_PACKAGES or not sys.modules.get("torch"):
         return False
@@ -78,15 +78,18 @@ class Preloadable:
         """Whether the worker has set a variable whose name has one of these starts."""
         return any(name.startswith(starts) and self._variables.get(name) != value for name, value in os.environ.items())
 
+    def may_preload_compiler(self) -> bool:
+        """It reads variables of its own. It might also look for GPUs, which would keep forks from using them."""
+        return not self._has_set(("TORCH", *_READ_AT_IMPORT)) and not any(map(os.path.exists, _GPU_DRIVERS))
+
     def import_for_optimisers(self, target: str) -> None:
         """torch's first optimiser imports torch's compiler, which would otherwise happen within a timed call."""
-        if not _names_optimisers(target):
+        if not names_optimisers(target):
             return
-        # The compiler reads variables of its own. It might also look for GPUs, which would keep forks from using them.
-        if not self._has_set(("TORCH",)) and not any(map(os.path.exists, _GPU_DRIVERS)):
-            self._harmless.append(_TORCH_COMPILER)
+        if self.may_preload_compiler():
+            self._harmless.append(TORCH_COMPILER)
         with suppress(ImportError):
-            import_module(_TORCH_COMPILER)
+            import_module(TORCH_COMPILER)
 
     def note_own_modules(self) -> None:
         """The built-in modules that are loaded so far, unless they have started threads, as earlier kernels did."""

@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from runner.study.messages import Answer, Task, Wanting
+from runner.study.messages import Answer, Inspections, InspectTask, Task, Wanting
 from runner.support.channel import Channel
 from runner.support.lifeline import die_with_parent
 from runner.support.storage import plain
+from runner.worker.building import TARGET
 from runner.worker.case import CaseWorker
 from runner.worker.inspection import describe_target, inspect_candidates, probe_backend
-from runner.worker.preloading import before_heavy_imports
+from runner.worker.preloading import TORCH_COMPILER, Preloadable, before_heavy_imports, names_optimisers
 
 
 def _give_up_for(channel: Channel, library: str) -> NoReturn:
@@ -25,16 +26,30 @@ def _give_up_for(channel: Channel, library: str) -> NoReturn:
     os._exit(0)
 
 
+def _inspect(task: InspectTask, channel: Channel, preloaded: list[str] | None) -> Inspections:
+    if preloaded is None:
+        return inspect_candidates(task)
+    preloadable = Preloadable()
+    before_heavy_imports(partial(_give_up_for, channel), preloaded)
+    has_torch = "torch" in sys.modules
+    answer = inspect_candidates(task)
+    target = str(task["candidates"][0]["workload"].get(TARGET))
+    is_next = has_torch and TORCH_COMPILER not in preloaded
+    if is_next and names_optimisers(target) and preloadable.may_preload_compiler():
+        _give_up_for(channel, TORCH_COMPILER)
+    return answer
+
+
 def _answer_all(channel: Channel, preloaded: list[str] | None) -> None:
     worker = CaseWorker()
     while True:
         task: Task = channel.receive()
-        if preloaded is not None and task["do"] in ("describe", "inspect"):
-            before_heavy_imports(partial(_give_up_for, channel), preloaded)
         answer: Answer
         if task["do"] == "inspect":
-            answer = inspect_candidates(task)
+            answer = _inspect(task, channel, preloaded)
         elif task["do"] == "describe":
+            if preloaded is not None:
+                before_heavy_imports(partial(_give_up_for, channel), preloaded)
             answer = describe_target(task)
         elif task["do"] == "probe":
             answer = probe_backend(task)

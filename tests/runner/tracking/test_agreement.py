@@ -147,7 +147,7 @@ def test_a_live_run_is_kept_only_if_the_record_can_complete_it():
 
 @pytest.mark.usefixtures("ready_store")
 def test_ui_takes_a_results_file_and_says_that_a_study_was_deleted(shell, call, monkeypatch):
-    monkeypatch.setattr(ui, "_serve", lambda uri, port, base, lines: print(*lines))
+    monkeypatch.setattr(ui, "_serve", lambda uri, port, base, links: print(*links()))
     call(*STUDY, "workload.label='\x1b[31m $a$'", "-m", "workload.x=1,2")
     client, run = mlflow_client(shell.folder), shell.results()["mlflow_run_id"]
     for logged in (client.get_run(run), *child_runs(client, shell.results())):

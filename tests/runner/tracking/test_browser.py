@@ -68,7 +68,7 @@ def test_from_the_printed_links_to_the_winner_the_report_and_two_studies_side_by
     shell.write("my_conf/sweep/rates.yaml", SEARCH)
     call(*MINE, "workload=learning.learn", "sweep=rates", "plots=false", "hydra.run.dir=tuned")
     port = free_port()
-    monkeypatch.setattr(ui_command, "_serve", lambda uri, port, base, lines: print(*lines, sep="\n"))
+    monkeypatch.setattr(ui_command, "_serve", lambda uri, port, base, links: print(*links(), sep="\n"))
     search_links = dict(re.findall(r"(\w+): +(http\S+)", call("ui", "tuned", "--port", port)))
     page.set_viewport_size({"width": 1280, "height": 900})
     with shell.started("ui", "before", "after", "--port", port) as ui:

@@ -43,7 +43,7 @@ STUDY = (*MINE, "workload=learning.learn", "plots=false")
 def shell(shell, empty_database, monkeypatch):
     shutil.copy(empty_database, shell.folder)
     shell.write("learning.py", LEARNING)
-    monkeypatch.setattr(ui, "_serve", lambda uri, port, base, lines: print(*lines, sep="\n"))
+    monkeypatch.setattr(ui, "_serve", lambda uri, port, base, links: print(*links(), sep="\n"))
     return shell
 
 
