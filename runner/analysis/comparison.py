@@ -1,6 +1,6 @@
 """Verdicts on two studies, case by case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import geometric_mean, median
 from typing import Literal, TypeAlias, TypedDict
@@ -94,10 +94,21 @@ def _without_times(a: Record, b: Record) -> tuple[Verdict, str]:
     return "repaired", f"{a['status']}: {a['reason']}"
 
 
+def still_open(interval: Sequence[float], threshold: float) -> str:
+    """What an inconclusive interval leaves open."""
+    low, high = interval
+    limit = f"by more than {100 * threshold:g}%"
+    if high <= 1 + threshold:
+        return f"B is not slower {limit}, but it may be faster by more than that"
+    if low >= 1 / (1 + threshold):
+        return f"B may or may not be slower {limit}"
+    return f"B may be slower or faster {limit}"
+
+
 def judge(
     a: Record, b: Record, threshold: float, ratio_of: Callable[[Record, Record], stats.Ratio], cure: str
 ) -> Finding:
-    """The finding on two partners. `cure` says how to narrow an interval that is too wide."""
+    """The finding on two partners. `cure` says how to narrow an interval that decides nothing."""
     name = b["name"] if a["name"] == b["name"] else f"{a['name']} → {b['name']}"
     details = changed_params(a, b)
     if a["status"] != "ok" or b["status"] != "ok":
@@ -109,7 +120,7 @@ def judge(
         more = "measure.processes=5" if is_once(b["measure"]) else "measure=thorough"
         details.append(f"one process cannot show how much the time varies; run both sides with {more}")
     elif verdict == "inconclusive":
-        details.append(f"the interval is too wide; {cure}")
+        details.append(f"{still_open(ratio.interval, threshold)}; to narrow the interval, {cure}")
     return Finding(
         name=name,
         verdict=verdict,

@@ -79,6 +79,13 @@ def _with_reason(finding: Finding, before: Record, after: Record, profile: Profi
     return finding
 
 
+def _way_to_more_sets(record: Record) -> str:
+    """The budget has no effect where the number of sets is given."""
+    if processes := record["measure"]["processes"]:
+        return f"time each side in more processes than measure.processes={processes}"
+    return "give the gate more time to sample with --budget SECONDS"
+
+
 def gate_findings(results: Results, threshold: float, profile: Profiler = lambda *_: ({}, {})) -> list[Finding]:
     """The working tree against the revision, case by case."""
     named = _without_revision(results)["cases"]
@@ -89,7 +96,7 @@ def gate_findings(results: Results, threshold: float, profile: Profiler = lambda
     def ratio_of(before: Record, after: Record) -> Ratio:
         return pairing.ratio(before, after, comparisons).ratio
 
-    findings = [_with_reason(judge(*pair, threshold, ratio_of, "raise --budget"), *pair, profile) for pair in pairs]
+    findings = [_with_reason(judge(a, b, threshold, ratio_of, _way_to_more_sets(b)), a, b, profile) for a, b in pairs]
     return findings + unmatched(only_before, only_after)
 
 

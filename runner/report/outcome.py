@@ -43,6 +43,7 @@ def show_outcome(study: StudyFolder, mlflow_directions: str | None) -> None:
     console.show_answer(statements)
     if again := best_trial_command(results):
         console.say(f"To run the best trial again: {again}")
+        console.say("That starts no search, since it sets every searched key. The sweep still gives its other values.")
     console.say(status_counts(results), "bold")
     console.say(f"Study:  {folder}\nReport: {folder}/report.html")
     if mlflow_directions:

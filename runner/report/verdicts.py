@@ -1,6 +1,7 @@
 """The findings of `compare` and `gate`, as a table, Markdown or JSON."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -15,6 +16,8 @@ from runner.support import units
 from runner.support.text import markdown_text
 
 Format = Literal["table", "markdown", "json"]
+
+_NO_QUOTIENT = "A and B are medians of all calls. B/A is estimated process by process, so it is not their quotient."
 
 
 def _memory(finding: Finding) -> str:
@@ -54,6 +57,13 @@ def _reasons(finding: Finding) -> list[str]:
     if finding.differences:
         lines.append(f"Warning: the two sides differ beyond rounding in {listed(finding.differences)}.")
     return lines
+
+
+def _is_no_quotient(finding: Finding) -> bool:
+    """Whether a reader who divides the two times would get another ratio than the table has."""
+    if not (finding.ratio and finding.before_s and finding.after_s):
+        return False
+    return not math.isclose(finding.ratio, finding.after_s / finding.before_s, rel_tol=0.005)
 
 
 def _row(finding: Finding) -> list[str]:
@@ -105,7 +115,8 @@ class Verdicts:
         return lines
 
     def closing_lines(self) -> list[str]:
-        lines = self.context_lines()
+        lines = [_NO_QUOTIENT] if any(map(_is_no_quotient, self.findings)) else []
+        lines += self.context_lines()
         tally = f"{units.count(self._regressions, 'regression')} beyond {100 * self.threshold:g}%"
         lines.append(f"{tally}; {self._count('inconclusive', 'not comparable')} of {len(self.findings)} undecided.")
         if self._nothing_compared:

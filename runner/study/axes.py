@@ -79,7 +79,10 @@ def revision_name(value: object) -> str:
 
 
 def case_name(params: Mapping[str, object], keys: Sequence[str]) -> str:
-    return label(params, dict.fromkeys(["workload", *(keys or ["backend"])]))
+    """Where no key varies, the backend is named. That is not so for `lab.fit` on the default, which it may not use."""
+    is_import_path = "." in str(params.get("workload"))
+    otherwise = [] if is_import_path and params.get("backend") == "numpy" else ["backend"]
+    return label(params, dict.fromkeys(["workload", *(keys or otherwise)]))
 
 
 def problem_of(record: Identity) -> Params:

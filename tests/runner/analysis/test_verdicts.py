@@ -1,6 +1,8 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.analysis.comparison import still_open
 from runner.analysis.stats import Ratio
 from runner.analysis.verdicts import METRIC_WORDS, SPEED_STANDINGS, outcome_of, ratio_outcome, time_verdict
 
@@ -29,3 +31,11 @@ def test_a_metrics_words_follow_its_direction():
     sure, unsure, untested = (outcome_of(2, interval) for interval in ([1, 3], [-1, 5], None))
     assert [words.of(sure) for words in METRIC_WORDS.values()] == ["worse", "better", "higher"]
     assert {words.of(outcome) for words in METRIC_WORDS.values() for outcome in (unsure, untested)} == {"inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("interval", "expected"),
+    [([0.8, 1.03], "B is not slower by"), ([0.99, 1.2], "may or may not be slower"), ([0.8, 1.2], "slower or faster")],
+)
+def test_an_open_verdict_says_whether_a_slowdown_is_possible(interval, expected):
+    assert expected in still_open(interval, 0.05)
