@@ -10,9 +10,11 @@ from helpers import ROOT, needs_torch
 from benchmarks.tutorial_steps import follow
 
 
-def last_output(part, folder):
-    *_, last = follow(part, folder, {"PYTHONPATH": str(ROOT)})
-    return last.printed
+def verdict_after(part, folder):
+    """Follow a part, and return what its gate printed."""
+    steps = follow(part, folder, {"PYTHONPATH": str(ROOT)})
+    (verdict,) = [step.printed for step in steps if " gate " in step.command]
+    return verdict
 
 
 def means(folder, metric):
@@ -21,7 +23,7 @@ def means(folder, metric):
 
 @pytest.mark.slow
 def test_the_tutorial(tmp_path):
-    verdict = last_output(1, tmp_path)
+    verdict = verdict_after(1, tmp_path)
     plain, weak, strong = means(tmp_path / "feedback", "unevenness")
     assert plain > weak > strong
     assert "Winner" in (tmp_path / "feedback/report.html").read_text()
@@ -30,7 +32,7 @@ def test_the_tutorial(tmp_path):
     assert "slower" in verdict and "far_field (optics.py)" in verdict
     if not (find_spec("torch") and find_spec("perceval")):
         pytest.skip("the second part needs torch and Perceval")
-    verdict = last_output(2, tmp_path)
+    verdict = verdict_after(2, tmp_path)
     assert "Changed, but" not in verdict and "chip.train numpy" not in verdict
     assert means(tmp_path / "noise", "chance") == pytest.approx([0.375, 0.475], abs=0.01)
     assert list(tmp_path.glob("noise/plots/*.pdf"))
