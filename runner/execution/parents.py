@@ -114,10 +114,11 @@ class Parent:
         self._send(request, descriptors)
         return self._receive()
 
-    def begin_importing(self, libraries: list[str]) -> None:
-        """Returns at once. The next request waits until the parent has finished."""
-        self._send({"do": "preload", "libraries": libraries})
-        self._ready = False
+    def preload(self, library: str, meanwhile: Callable[[], None]) -> None:
+        """Have the parent import a library. If that fails, the parent ends, and this raises `ParentGone`."""
+        self._send({"do": "preload", "library": library})
+        meanwhile()
+        self._receive()
 
     def spawn(self, how: Literal["fork", "become"], libraries: list[str], descriptors: Sequence[int]) -> int:
         """Start a worker and return its process id. With "become", the parent itself turns into that one worker."""

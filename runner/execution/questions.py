@@ -3,10 +3,11 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Literal, NoReturn, TypeVar
 
 from runner.execution.lock import machine_turn
-from runner.execution.parents import Parent, Parents, WorkerContext, shared_parents
+from runner.execution.parents import Parent, ParentGone, Parents, WorkerContext, shared_parents
 from runner.execution.workers import LibraryWanted, Worker, WorkerEnded
 
 _QUESTION_SECONDS = 300
@@ -50,6 +51,7 @@ def ask_fork(kind: str, context: WorkerContext, question: Callable[[Worker], _An
     """Ask a fork of the parent that cases of this kind use.
 
     A worker that comes to a heavy library ends there. The parent then imports it, and a new fork is asked.
+    If the parent cannot, a new program is asked, which shows the fault or has the user's own way around it.
     """
     with shared_parents() as parents:
         parents.renew([kind])
@@ -60,6 +62,10 @@ def ask_fork(kind: str, context: WorkerContext, question: Callable[[Worker], _An
                 with _worker(parent, "fork", libraries) as worker:
                     return question(worker)
             except LibraryWanted as wanted:
-                libraries.append(wanted.library)
-                parent.begin_importing(libraries)
-                _do_a_chore(parents)
+                library = wanted.library
+            try:
+                parent.preload(library, meanwhile=partial(_do_a_chore, parents))
+            except ParentGone:
+                parent.close()
+                return ask_new_program(context, question)
+            libraries.append(library)

@@ -31,10 +31,10 @@ class Spawn(TypedDict):
 
 
 class Preload(TypedDict):
-    """Asks the parent to import libraries. The answer is "ready"."""
+    """Asks the parent to import a library. A fault ends the parent, which would else keep half of that library."""
 
     do: Literal["preload"]
-    libraries: list[str]
+    library: str
 
 
 class Reap(TypedDict):
@@ -70,15 +70,11 @@ def _be_a_worker(descriptors: list[int], preloaded: list[str] | None) -> NoRetur
     serve(channel, lifeline, log, preloaded)
 
 
-def _preload(libraries: list[str]) -> None:
+def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
     with importing():
         for name in libraries:
             with suppress(Exception):  # the worker will meet the fault itself, and report it
                 import_module(name)
-
-
-def _fork(runner: Channel, libraries: list[str], descriptors: list[int]) -> int:
-    _preload(libraries)
     gc.freeze()  # a collection would write to every shared page
     if pid := os.fork():
         for descriptor in descriptors:
@@ -109,7 +105,8 @@ def main() -> None:
             code = os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])
             runner.send(Reaped(code=code, cpu_s=sum(os.times()[:4])))
         elif request["do"] == "preload":
-            _preload(request["libraries"])
+            with importing():
+                import_module(request["library"])
             runner.send("ready")
         elif request["do"] == "fork":
             runner.send(_fork(runner, request["libraries"], runner.descriptors))

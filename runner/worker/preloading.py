@@ -40,7 +40,7 @@ def _numba_has_threads() -> bool:
 def before_heavy_imports(action: Callable[[str], None], tried: Collection[str]) -> None:
     """Call the action with a heavy library's name, when it is about to be imported just as a parent would import it.
 
-    The parent has `tried` some already. If one of those is not loaded, the worker must meet its fault itself.
+    Those that the parent has `tried` already are left out, so that asking again comes to an end.
     """
     variables = dict(os.environ)
     folders = list(sys.path)

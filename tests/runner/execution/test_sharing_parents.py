@@ -71,3 +71,8 @@ def test_one_workloads_library_does_not_reach_another(study, shell, imports):
 def test_a_library_that_fails_to_import_is_reported(refused, imports):
     imports(library="raise RuntimeError('a broken install')")
     assert "a broken install" in refused("workload=lab.fit", *QUIET)
+
+
+def test_a_library_that_only_the_users_code_can_import_still_runs(study, imports):
+    imports("sys.is_prepared = True\nimport perceval", library="import sys\nassert sys.is_prepared")
+    assert study("workload=lab.fit", *ONCE)["cases"][0]["status"] == "ok"
