@@ -1,16 +1,18 @@
 """The bridge between PyTorch's autograd and the simulators.
 
-A simulator gives values, and first derivatives in reverse mode. A call takes one of three ways:
+A simulator gives values, and first derivatives in reverse mode. A call takes one of four ways:
 
     ordinary autograd             `_Simulate`, which keeps its simulator from the forward pass to the backward one
     torch.func, torch.compile     transforms.py, which runs the same kernels as functions without state
-    higher and forward            the slower `TorchOps`, which autograd and tracers can see into
+    create_graph=True             higher_orders.py, where its CPU kernel suits the call
+    other higher and forward      the slower `TorchOps`, which autograd and tracers can see into
     derivatives, traces, exports
 """
 
 import math
 from collections import deque
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +23,7 @@ from workloads.photonics.bridge import private, transforms
 from workloads.photonics.bridge.device_ops import DeviceOps, PhaseNoiseOps, torch_ops_for
 from workloads.photonics.bridge.engines import ANY_DEVICE, Engine
 from workloads.photonics.bridge.gpu_engines import GpuEngines
+from workloads.photonics.bridge.higher_orders import HigherOrders
 from workloads.photonics.bridge.torch_ops import TorchOps
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.readout.images import ImageMap
@@ -100,6 +103,10 @@ class SimulatorPool:
     @cached_property
     def torch_ops(self) -> TorchOps | DeviceOps | PhaseNoiseOps:
         return torch_ops_for(self.circuit)
+
+    @cached_property
+    def higher_orders(self) -> HigherOrders:
+        return HigherOrders(self.circuit)
 
     def lease(self, weights: torch.Tensor, sets: int, batch: int) -> "Lease":
         """An idle simulator that suits the call, or else a new one."""
@@ -242,6 +249,24 @@ def _in_torch_ops(
     return form.finish(pool.torch_ops.result(angles, inputs.reshape(batch, pool.circuit.input_width)))
 
 
+def _gradients_on_jets(ctx: Any, grad: torch.Tensor, *arguments: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    pool, sets, batch, form = ctx.call
+    weights, inputs = arguments
+    if form.image_map is not None:
+        result, _ = pool.simulate(weights, sets, inputs, ResultForm((sets, batch, *pool.result_shape)))
+        (grad,) = torch.autograd.grad(form.finish(result), result, grad, create_graph=True)
+    return pool.higher_orders(weights, inputs, grad.reshape(sets, batch, -1))
+
+
+def _gradients_in_torch_ops(ctx: Any, grad: torch.Tensor, *arguments: torch.Tensor) -> list[torch.Tensor | None]:
+    """Only those that the pass uses: a loss on derivatives by the inputs needs none by the weights until its end."""
+    aliases = [each.view_as(each) for each in arguments]  # autograd stops at these, even if one led to the other
+    is_wanted = private.wanted_gradients(ctx, len(aliases))
+    wanted = list(compress(aliases, is_wanted))
+    found = iter(torch.autograd.grad(_in_torch_ops(*ctx.call, *aliases), wanted, grad, create_graph=True))
+    return [next(found) if each else None for each in is_wanted]
+
+
 class _Simulate(torch.autograd.Function):
     """A module's whole call as one node of the graph."""
 
@@ -265,10 +290,13 @@ class _Simulate(torch.autograd.Function):
         weights, inputs = ctx.saved_tensors
         lease, output = ctx.held
         ctx.held = (None, None)
-        creates_graph = torch.is_grad_enabled()
-        if creates_graph or private.inside_torch_func() or private.is_traced() or pool.needs_torch_ops(grad):
+        if private.inside_torch_func() or private.is_traced() or pool.needs_torch_ops(grad):
             _, pull_back = torch.func.vjp(partial(_in_torch_ops, *ctx.call), weights, inputs)
             return *pull_back(grad), None, None
+        if torch.is_grad_enabled():  # create_graph=True
+            if pool.kernel != "reference" and pool.higher_orders.suits(weights, sets, batch):
+                return *_gradients_on_jets(ctx, grad, weights, inputs), None, None
+            return *_gradients_in_torch_ops(ctx, grad, weights, inputs), None, None
         # An earlier backward pass through a retained graph has overwritten the amplitudes, or the caller the result.
         if lease is None or (output is not None and private.was_changed(output)):
             lease = lease or pool.lease(weights, sets, batch)

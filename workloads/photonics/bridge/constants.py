@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from workloads.base import Host
 from workloads.photonics.bridge import private
 
 NOT_WARMED_UP = (
@@ -36,7 +38,22 @@ class Constants:
             return self._kept[key]
         if is_recording(like):
             raise RuntimeError(NOT_WARMED_UP)
-        if private.inside_torch_func():  # a tensor made here belongs to the transform
-            return torch.as_tensor(values, dtype=dtype, device=like.device)
-        with torch.inference_mode(False):
+        with torch.inference_mode(False), private.outside_torch_func():  # or the tensor would belong to those
             return self._kept.setdefault(key, torch.as_tensor(values, dtype=dtype, device=like.device))
+
+
+class Constant:
+    """One table."""
+
+    def __init__(self, array: Host) -> None:
+        self._array = np.ascontiguousarray(array)
+        self._kept = Constants()
+
+    def like(self, other: Tensor) -> Tensor:
+        """The table on that tensor's device: in its precision, or else as indices. It must not be changed."""
+        array = self._array
+        real = other.dtype.to_real()
+        dtype = {"f": real, "c": real.to_complex()}.get(array.dtype.kind, torch.int64)
+        if dtype.is_complex and private.is_traced():  # `jit.trace` warns about complex constants
+            return torch.complex(Constant(array.real).like(other), Constant(array.imag).like(other))
+        return self._kept.get(None, array, other, dtype)

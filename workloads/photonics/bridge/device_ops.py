@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from workloads.photonics.bridge.constants import Constants
-from workloads.photonics.bridge.torch_ops import TorchOps, TorchOptics
+from workloads.photonics.bridge.constants import Constant
+from workloads.photonics.bridge.torch_ops import TorchOps
+from workloads.photonics.bridge.torch_optics import TorchOptics
 from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.circuits.detection import device_of
 from workloads.photonics.circuits.phases import angle_map
@@ -25,15 +26,17 @@ class DeviceOps:
         self._device = device_of(circuit)
         self._optics = TorchOptics(replace(circuit.ideal(), sources=circuit.lit_modes))
         self._plan = plan_for(circuit)
-        self._tables = build_edge_tables(circuit, self._plan)
-        self._chances = np.array(SourceModel(circuit).chances(SourceValues.of(self._device.noise)))
+        self._tables = {
+            key: list(map(Constant, table)) for key, table in build_edge_tables(circuit, self._plan).items()
+        }
+        self._chances = Constant(np.array(SourceModel(circuit).chances(SourceValues.of(self._device.noise)), float))
 
     def _term(self, step: PlanStep, x: torch.Tensor, chance: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         """What a step adds to its target."""
         if step.kind == ADD:
             return chance * x
         assert step.table is not None
-        s, t, labels = (torch.as_tensor(array, device=x.device) for array in self._tables[step.table])
+        s, t, labels = (table.like(x) for table in self._tables[step.table])
         size = self._plan.sizes[step.target]
         if step.kind == SQUARE:
             return labels.to(chance.dtype) * (x.real**2 + x.imag**2)
@@ -52,10 +55,7 @@ class DeviceOps:
         """As `Simulator.forward`."""
         circuit = self._circuit
         light = self._optics.light(angles, inputs[:, : circuit.inputs])
-        if self._device.trainable:
-            chances = inputs[:, circuit.inputs :]
-        else:
-            chances = torch.as_tensor(self._chances, dtype=angles.dtype, device=angles.device)
+        chances = inputs[:, circuit.inputs :] if self._device.trainable else self._chances.like(angles)
         buffers = {VACUUM: torch.ones_like(light[:, :, 0, :1])}
         for step in self._plan.steps:
             term = self._term(step, buffers[step.source], chances[..., step.chance, None], light[:, :, step.column])
@@ -75,20 +75,19 @@ class NoisyAngles:
         self._circuit = circuit
         self._device = device_of(circuit)
         self._map = angle_map(circuit)
+        self._tables = list(map(Constant, self._map[1:]))
         self.exact = self._map.exact
-        self._constants = Constants()
 
     def rows(self, angles: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
         """From `(sets, *angle_shape)` and `(batch, input_width)` to `(sets, batch, exact.input_width)`."""
         device = self._device
         sets = angles.shape[0]
         batch = inputs.shape[0]
-        tables = enumerate(self._map[1:])
-        offset, numbers, scales, max_errors = (self._constants.get(number, table, angles) for number, table in tables)
         first_chance = self._circuit.inputs + device.heads * device.draws
         weights = angles.flatten(1)[:, None].expand(-1, batch, -1)
         inputs = inputs.expand(sets, -1, -1)
         values = pad(torch.cat([weights, inputs[..., : self._circuit.inputs]], dim=-1).double(), (0, 1))
+        offset, numbers, scales, max_errors = (table.like(values) for table in self._tables)
         exact = offset + (values[..., numbers] * scales).sum(-1)
         phases = exact[..., : len(self._map.max_errors)].detach()
         errors: torch.Tensor | float = 0.0

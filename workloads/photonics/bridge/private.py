@@ -7,6 +7,7 @@ import torch
 from torch.autograd import forward_ad
 
 inside_torch_func = torch._C._are_functorch_transforms_active
+outside_torch_func = torch._C._DisableFuncTorch
 is_vectorised = torch._C._functorch.is_legacy_batchedtensor
 retains_graph = torch._C._autograd._get_current_graph_task_keep_graph
 is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # torch 2.7 added it
@@ -41,6 +42,18 @@ def is_traced() -> bool:
 def is_functionalising() -> bool:
     levels = torch._C._functorch.get_interpreter_stack() or ()
     return any(level.key().name == "Functionalize" for level in levels)
+
+
+def wanted_gradients(ctx: Any, count: int) -> list[bool]:
+    """For the first arguments of a function, which are tensors: whether this backward pass will use their gradients."""
+    return [node is not None and _will_be_reached(node) for node, _ in ctx.next_functions[:count]]
+
+
+def _will_be_reached(node: Any) -> bool:
+    try:
+        return torch._C._will_engine_execute_node(node)
+    except RuntimeError:  # torch does not answer for a leaf whose gradient `autograd.grad` returns
+        return True
 
 
 def was_changed(tensor: torch.Tensor) -> bool:
