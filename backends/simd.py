@@ -26,6 +26,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from backends.fft import CACHE_LINE
+from backends.numba_internals import has_avx512
 
 Vec: TypeAlias = Any  # a vector, in the annotations of kernels
 Type: TypeAlias = Any  # a numba type
@@ -34,7 +35,7 @@ Definition: TypeAlias = tuple[Any, Callable[..., Value]]  # an intrinsic's signa
 
 _INT32 = ir.IntType(32)
 _ALIGNMENT = 4  # bytes; a vector may start at any element
-_FUSE = ("contract",)  # a multiply and an add may become one instruction; nothing is reordered
+FUSE = ("contract",)  # a multiply and an add may become one instruction; nothing is reordered
 
 
 class Vector(types.Type):
@@ -82,6 +83,12 @@ class Code:
     def join(self, first: Value, second: Value) -> Value:
         return self.shuffle(first, range(2 * first.type.count), second)
 
+    def join_all(self, pieces: list[Value]) -> Value:
+        """Their number is a power of two."""
+        while len(pieces) > 1:
+            pieces = [self.join(a, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return pieces[0]
+
     def spread(self, scalar: Value, count: int) -> Value:
         one_lane = ir.Constant(ir.VectorType(scalar.type, 1), None)
         return self.shuffle(self.builder.insert_element(one_lane, scalar, _INT32(0)), [0] * count)
@@ -123,7 +130,7 @@ def _define_zeros(vector: Vector, takes: tuple[Type, ...]) -> Definition:
     return define(lambda *_: vector.zeros, takes, returns=vector)
 
 
-def _define_shuffle(order: Iterable[int], takes: tuple[Type, ...]) -> Definition:
+def define_shuffle(order: Iterable[int], takes: tuple[Type, ...]) -> Definition:
     """The lanes of the first argument, in this order."""
     numbers = list(order)
 
@@ -136,10 +143,21 @@ def _define_shuffle(order: Iterable[int], takes: tuple[Type, ...]) -> Definition
 # Making vectors
 
 
+def register_bytes() -> int:
+    """A cache line with AVX-512, and otherwise half of one. On NEON, two registers count as one."""
+    return CACHE_LINE if has_avx512() else CACHE_LINE // 2
+
+
 @intrinsic
 def line(_: Any, array: Type) -> Definition:
     """Zeros of the array's type that fill a cache line."""
     return _define_zeros(Vector(array.dtype, 8 * CACHE_LINE // array.dtype.bitwidth), takes=(array,))
+
+
+@intrinsic
+def register(_: Any, array: Type) -> Definition:
+    """Zeros of the array's type that fill a register."""
+    return _define_zeros(Vector(array.dtype, 8 * register_bytes() // array.dtype.bitwidth), takes=(array,))
 
 
 @intrinsic
@@ -277,20 +295,20 @@ def tile(_: Any, like: Vector, vector: Vector) -> Definition:
 @intrinsic
 def even(_: Any, vector: Vector) -> Definition:
     """Lanes 0, 2, 4, ...: the real parts."""
-    return _define_shuffle(range(0, vector.count, 2), takes=(vector,))
+    return define_shuffle(range(0, vector.count, 2), takes=(vector,))
 
 
 @intrinsic
 def odd(_: Any, vector: Vector) -> Definition:
     """Lanes 1, 3, 5, ...: the imaginary parts."""
-    return _define_shuffle(range(1, vector.count, 2), takes=(vector,))
+    return define_shuffle(range(1, vector.count, 2), takes=(vector,))
 
 
 @intrinsic
 def swap(_: Any, vector: Vector) -> Definition:
     """Real and imaginary parts exchanged."""
     order = [lane for real in range(0, vector.count, 2) for lane in (real + 1, real)]
-    return _define_shuffle(order, takes=(vector,))
+    return define_shuffle(order, takes=(vector,))
 
 
 @intrinsic
@@ -310,6 +328,20 @@ def join(_: Any, first: Vector, second: Vector) -> Definition:
     return define(Code.join, takes=(first, second), returns=first.resized(2 * first.count))
 
 
+def _transpose_square(code: Code, matrix: Value, size: int) -> Value:
+    """Each step exchanges the upper right and lower left quarters of all squares of one size, a pair of rows at a time."""
+    rows = [code.shuffle(matrix, range(first, first + size)) for first in range(0, size * size, size)]
+    for bit in (1 << power for power in range(size.bit_length() - 1)):
+        upper = [size + lane - bit if lane & bit else lane for lane in range(size)]
+        lower = [size + lane if lane & bit else lane + bit for lane in range(size)]
+        for number in (number for number in range(size) if not number & bit):
+            a = rows[number]
+            b = rows[number + bit]
+            rows[number] = code.shuffle(a, upper, b)
+            rows[number + bit] = code.shuffle(a, lower, b)
+    return code.join_all(rows)
+
+
 @intrinsic
 def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
     """Read `vector` as a matrix whose rows are as long as `row`, and transpose it. Both sides are powers of two.
@@ -321,7 +353,7 @@ def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
     rows = vector.count // row.count
     if vector.count == length:
         order = [lane for column in range(row.count) for lane in range(column, vector.count, row.count)]
-        return _define_shuffle(order, takes=(vector, row))
+        return define_shuffle(order, takes=(vector, row))
     woven = [lane for number in range(length) for lane in (number, length + number)]
 
     def part(code: Code, pieces: list[Value]) -> list[Value]:
@@ -333,12 +365,12 @@ def transpose(_: Any, vector: Vector, row: Vector) -> Definition:
         return [code.shuffle(a, woven[first : first + length], b) for a, b in pairs for first in (0, length)]
 
     def emit(code: Code, value: Value, _row: Value) -> Value:
+        if rows == row.count:
+            return _transpose_square(code, value, rows)
         pieces = [code.shuffle(value, range(first, first + length)) for first in range(0, vector.count, length)]
         for _ in range(min(rows, row.count).bit_length() - 1):
             pieces = part(code, pieces) if row.count <= rows else interleave(code, pieces)
-        while len(pieces) > 1:
-            pieces = [code.join(a, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-        return pieces[0]
+        return code.join_all(pieces)
 
     return define(emit, takes=(vector, row), returns=vector)
 
@@ -355,7 +387,7 @@ def fold(_: Any, like: Vector, vector: Vector) -> Definition:
             count = value.type.count
             low = code.shuffle(value, range(count // 2))
             high = code.shuffle(value, range(count // 2, count))
-            value = code.builder.fadd(low, high, flags=_FUSE)
+            value = code.builder.fadd(low, high, flags=FUSE)
         return value
 
     return define(emit, takes=(like, vector), returns=like)
@@ -371,7 +403,7 @@ def add_pieces(_: Any, sums: Vector, vector: Vector) -> Definition:
     def emit(code: Code, result: Value, value: Value) -> Value:
         for first in range(0, vector.count, sums.count):
             order = (min(lane, vector.count) for lane in range(first, first + sums.count))
-            result = code.builder.fadd(result, code.shuffle(value, order, vector.zeros), flags=_FUSE)
+            result = code.builder.fadd(result, code.shuffle(value, order, vector.zeros), flags=FUSE)
         return result
 
     return define(emit, takes=(sums, vector), returns=sums)
@@ -456,7 +488,7 @@ def _overload_operators(instruction: str, *operators: Callable[..., Any]) -> Non
         return next((operand for operand in (left, right) if isinstance(operand, Vector)), None)
 
     def operation(builder: ir.IRBuilder, a: Value, b: Value) -> Value:
-        return getattr(builder, instruction)(a, b, flags=_FUSE)
+        return getattr(builder, instruction)(a, b, flags=FUSE)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: tuple[Value, ...]) -> Value:
         _, generate_lanewise = _define_lanewise(operation, *signature.args)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workloads.base import Host, complex_of
+from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import Tables
 from workloads.photonics.simulate.blocks.layout import Layout
 
@@ -11,11 +11,10 @@ class TopLevel:
     """Moves amplitudes between the lanes of SLOS's buffer and rows `(rows, outputs, 2)`."""
 
     def __init__(self, layout: Layout, tables: Tables, amplitudes: Host) -> None:
-        self._complex = complex_of(layout.dtype)
         self._roots = np.sqrt(tables.bunching)
-        first, end = tables.starts[-2:] * layout.lanes
-        by_outcome = amplitudes.view(self._complex)[:, first:end].reshape(layout.groups, -1, layout.lanes)
-        top = by_outcome.swapaxes(1, 2)  # (groups, lanes, outcomes)
+        first, end = tables.starts[-2:] * 2 * layout.lanes
+        by_outcome = amplitudes[:, first:end].reshape(layout.groups, -1, 2, layout.lanes)
+        top = by_outcome.transpose(0, 3, 2, 1)  # (groups, lanes, 2, outcomes)
         whole, rest = divmod(layout.rows, layout.lanes)  # full groups, and the rows of a last one that is padded
         self._pieces = [
             (top[:whole], slice(whole * layout.lanes)),
@@ -25,8 +24,9 @@ class TopLevel:
 
     def _pairs(self, rows: Host) -> list[tuple[Host, Host]]:
         """Matching views of the buffer and of `rows`: one pair for the full groups, and one for the padded group."""
-        numbers = rows.view(self._complex).reshape(-1, len(self._roots))
-        return [(lanes, numbers[which].reshape(lanes.shape)) for lanes, which in self._pieces]
+        numbers = rows.reshape(-1, len(self._roots), 2)
+        by_part = numbers.swapaxes(1, 2)
+        return [(lanes, by_part[which].reshape(lanes.shape)) for lanes, which in self._pieces]
 
     def read(self, out: Host) -> None:
         for lanes, rows in self._pairs(out):

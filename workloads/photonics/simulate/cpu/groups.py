@@ -1,10 +1,10 @@
 """What the SLOS kernel and its adjoint share: their arguments, and a group's column of `V` as vectors.
 
-A complex product needs no shuffle inside a sum, if the factor `v` is kept as two vectors:
+A complex product needs no shuffle inside a sum, if that is kept in two parts:
 
-    v·z = z ⊙ (Re v, Re v) + swap(z ⊙ (Im v, -Im v))
+    Σ v·z = Σ z·Re v + i·Σ z·Im v
 
-So the array `v` holds two cache lines for each mode, one of each kind, with the group's rows repeated to fill them.
+So the array `v` holds two registers for each mode, `Re v` and `Im v`, with the group's rows repeated to fill them.
 
 The kernels also take `width`, a tuple with two items for each row of a group. Only its length matters: numba makes
 that part of its type, and so compiles vectors of just that length.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from backends.jit import Function, inline, routine, share
 from backends.numba_internals import has_avx512
-from backends.simd import Vec, item, join, lanes, line, load, prefetch
+from backends.simd import Vec, item, join, lanes, line, load, prefetch, register
 from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import MODE_BITS, START, Tables
 
@@ -129,15 +129,10 @@ def blocks_of(tables: Tables, level: int, part: int, parts: int) -> tuple[int, i
 @routine
 def spread_column(v: Host, light: Host, group: RowGroup, photon: int) -> None:
     """Fill `v` with the photon's column of `V`. Padding lanes repeat the last row."""
-    reals = lanes(line(v))
+    reals = lanes(register(v))
     for lane in range(group.lanes):
         which, real = light_index(group, min(group.first_row + lane, group.rows - 1), photon)
-        for slot in range(lane, reals // 2, group.lanes):
+        for slot in range(lane, reals, group.lanes):
             for mode in range(light.shape[1]):
-                re = light[which, mode, real]
-                im = light[which, mode, real + 1]
-                at = 2 * (mode * reals + slot)
-                v[at] = re
-                v[at + 1] = re
-                v[at + reals] = im
-                v[at + reals + 1] = -im
+                v[2 * mode * reals + slot] = light[which, mode, real]
+                v[(2 * mode + 1) * reals + slot] = light[which, mode, real + 1]

@@ -16,13 +16,12 @@ from backends.simd import (
     line,
     load,
     load_some,
-    odd,
     outer,
     prefetch,
+    register,
     sized,
     store,
     store_some,
-    swap,
     tile,
     times,
     transpose,
@@ -56,38 +55,39 @@ from workloads.photonics.simulate.cpu.groups import (
     side_by_side,
     spread_column,
 )
+from workloads.photonics.simulate.cpu.halves import imaginary, real, times_i
 from workloads.photonics.simulate.cpu.norms import add_to_totals
 
 
 @inline
-def _straight(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
-    """`(Re v, Re v)` for the edge's mode."""
-    full = line(v)
+def _real_factor(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
+    """`Re v` for the edge's mode."""
+    factor = register(v)
     mode = item(edges.table, e) & MODE_MASK
-    return tile(like, load(full, v, mode * 2 * lanes(full)))
+    return tile(like, load(factor, v, mode * 2 * lanes(factor)))
 
 
 @inline
-def _crossed(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
-    """`(Im v, -Im v)` for the edge's mode."""
-    full = line(v)
+def _imaginary_factor(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
+    """`Im v` for the edge's mode."""
+    factor = register(v)
     mode = item(edges.table, e) & MODE_MASK
-    return tile(like, load(full, v, (mode * 2 + 1) * lanes(full)))
+    return tile(like, load(factor, v, (mode * 2 + 1) * lanes(factor)))
 
 
-_several_straight = side_by_side(_straight)
-_several_crossed = side_by_side(_crossed)
+_real_factors = side_by_side(_real_factor)
+_imaginary_factors = side_by_side(_imaginary_factor)
 
 
 @inline
-def _from_parents(like: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
+def _from_parents(one: Vec, like: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
     """`Σⱼ V[j]·c(s - j)` over the edges, for a run of as many outcomes as `like` holds."""
     straight = crossed = like
     for e in range(edges.first, edges.end):
         parent = follow(like, amplitudes, edges, e)
-        straight += parent * _straight(like, v, edges, e)
-        crossed += parent * _crossed(like, v, edges, e)
-    return straight + swap(crossed)
+        straight += parent * _real_factor(like, v, edges, e)
+        crossed += parent * _imaginary_factor(like, v, edges, e)
+    return straight + times_i(crossed, one)
 
 
 @inline
@@ -96,9 +96,9 @@ def _from_parents_of_several(one: Vec, amplitudes: Host, edges: Edges, v: Host) 
     straight = crossed = times(one, AT_ONCE)
     for e in range(edges.first, edges.end):
         parents = follow_several(one, amplitudes, edges, e)
-        straight += parents * _several_straight(one, v, edges, e)
-        crossed += parents * _several_crossed(one, v, edges, e)
-    return straight + swap(crossed)
+        straight += parents * _real_factors(one, v, edges, e)
+        crossed += parents * _imaginary_factors(one, v, edges, e)
+    return straight + times_i(crossed, one)
 
 
 @routine
@@ -123,7 +123,7 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
             store(amplitudes, start + i, several)
             row += AT_ONCE * tails.shape[1]
         for i in range(bulk, size, step):
-            from_tail = _from_parents(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
+            from_tail = _from_parents(one, one, amplitudes, Edges(tails, row, row + count, origin, step), v)
             store(amplitudes, start + i, from_tail)
             row += tails.shape[1]
 
@@ -132,10 +132,10 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
         end = block[PARENTS_END]
         bulk = size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
-            from_head = _from_parents(wide, amplitudes, Edges(heads, first, end, i, step), v)
+            from_head = _from_parents(one, wide, amplitudes, Edges(heads, first, end, i, step), v)
             store(amplitudes, start + i, load(wide, amplitudes, start + i) + from_head)
         for i in range(bulk, size, lanes(full)):
-            rest = _from_parents(full, amplitudes, Edges(heads, first, end, i, step), v)
+            rest = _from_parents(one, full, amplitudes, Edges(heads, first, end, i, step), v)
             store_some(amplitudes, start + i, load(full, amplitudes, start + i) + rest, size - i)
 
 
@@ -143,17 +143,18 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
 def _write_probabilities(
     width: tuple, top: Host, outcomes: tuple[int, int], bunching: Host, out: Host, spare: Host
 ) -> None:
-    """Square a range of the top level, and turn it from lanes into the rows of `out`, a cache line for each."""
+    """Square a range of the top level, and turn it from lanes into the rows of `out`, a register for each."""
     one = sized(top, width)
-    full = line(top)
+    full = register(top)
     first, end = outcomes
     for s in range(first, end, lanes(full)):
-        squares = load(outer(full, one), top, s * lanes(one))
-        squares *= squares
-        store(spare, 0, transpose(even(squares) + odd(squares), even(one)))  # |c|², with a line for each row
+        c = load(outer(full, one), top, s * lanes(one))
+        re = real(c, one)
+        im = imaginary(c, one)
+        store(spare, 0, transpose(re * re + im * im, even(one)))  # |c|², with a register for each row
         factor = load_some(full, bunching, s, end - s)
         for row in range(len(out)):
-            prefetch(out, row * out.shape[1] + s + 8 * lanes(full))
+            prefetch(out, row * out.shape[1] + s + 8 * lanes(line(out)))
             store_some(out, row * out.shape[1] + s, load(full, spare, row * lanes(full)) * factor, end - s)
 
 
@@ -177,8 +178,8 @@ def forward(
         amplitudes = buffers.amplitudes[number]
         if job.first_level == 1 and part == 0:
             for lane in range(group.lanes):  # c₀ = 1
-                amplitudes[2 * lane] = 1
-                amplitudes[2 * lane + 1] = 0
+                amplitudes[lane] = 1
+                amplitudes[group.lanes + lane] = 0
         for k in range(job.first_level, job.last_level + 1):
             spread_column(v, buffers.light, group, k - 1)
             first, end = blocks_of(tables, k, part, job.parts)

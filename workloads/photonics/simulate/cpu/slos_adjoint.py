@@ -24,14 +24,13 @@ from backends.simd import (
     load_some,
     outer,
     prefetch,
+    register,
     sized,
     store,
     store_some,
-    swap,
     tile,
     times,
     transpose,
-    weave,
 )
 from backends.threads import threaded
 from workloads.base import Host
@@ -64,6 +63,7 @@ from workloads.photonics.simulate.cpu.groups import (
     prefetch_ahead,
     spread_column,
 )
+from workloads.photonics.simulate.cpu.halves import for_both_parts, halves_fill_registers, subtract_turned, times_i
 from workloads.photonics.simulate.cpu.norms import SCALE, SHIFT
 
 
@@ -79,14 +79,14 @@ def _seed(
 ) -> None:
     """Turn a range of the top level `cₙ` into `gcₙ`. The rows of `grad` become lanes in `spare`."""
     one = sized(top, width)
-    full = line(top)
+    full = register(top)
     for lane in range(lanes(one) // 2):
         store(spare, lane * lanes(full), full)  # padding lanes keep these zeros
     first, end = outcomes
     for s in range(first, end, lanes(full)):
         weight = load_some(full, bunching, s, end - s) * 2
         for row in range(len(grad)):
-            prefetch(grad, row * grad.shape[1] + s + 8 * lanes(full))
+            prefetch(grad, row * grad.shape[1] + s + 8 * lanes(line(grad)))
             prefetch_ahead(top, s * lanes(one) + 2 * row * lanes(full), 2 * lanes(full))
             g = load_some(full, grad, row * grad.shape[1] + s, end - s)
             shift = item(norms, 2 * row + SHIFT)
@@ -95,40 +95,44 @@ def _seed(
         factor = transpose(load(outer(even(one), full), spare, 0), full)
         c = load(outer(full, one), top, s * lanes(one))
         if end - s >= lanes(full):
-            store(top, s * lanes(one), c * weave(factor, factor))
+            store(top, s * lanes(one), c * for_both_parts(factor, one))
         else:  # the last outcomes go one by one, so that nothing is written past the range
-            store(spare, lanes(c), c * weave(factor, factor))
+            store(spare, lanes(c), c * for_both_parts(factor, one))
             for i in range(0, (end - s) * lanes(one), lanes(one)):
                 store(top, s * lanes(one) + i, load(one, spare, lanes(c) + i))
 
 
 class _ChildSums(NamedTuple):
-    """The two parts of a running sum `Σ conj(v)·z = straight - swap(crossed)`."""
+    """The two parts of a running sum `Σ conj(v)·z = straight - i·crossed`."""
 
     straight: Vec
     crossed: Vec
 
 
 @inline
-def _add_child(sums: _ChildSums, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _ChildSums:
-    """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc` to `grad_v[j]` in the two parts that `_flush` puts together."""
-    full = line(v)
-    first = (edge & MODE_MASK) * 2 * lanes(full)
-    second = first + lanes(full)
-    straight = sums.straight + child * tile(c, load(full, v, first))
-    crossed = sums.crossed + child * tile(c, load(full, v, second))
-    store(grad_v, first, add_pieces(load(full, grad_v, first), c * child))
-    store(grad_v, second, add_pieces(load(full, grad_v, second), swap(c) * child))
+def _add_child(sums: _ChildSums, one: Vec, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _ChildSums:
+    """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc = Σ c ⊙ gc + i·Σ (i·c) ⊙ gc` to `grad_v[j]`."""
+    factor = register(v)
+    first = (edge & MODE_MASK) * 2 * lanes(factor)
+    second = first + lanes(factor)
+    straight = sums.straight + child * tile(c, load(factor, v, first))
+    imaginary = tile(c, load(factor, v, second))
+    store(grad_v, first, add_pieces(load(factor, grad_v, first), c * child))
+    if halves_fill_registers(one):
+        store(grad_v, second, subtract_turned(load(factor, grad_v, second), child, c, one))
+        return _ChildSums(subtract_turned(straight, child, imaginary, one), sums.crossed)
+    store(grad_v, second, add_pieces(load(factor, grad_v, second), times_i(c, one) * child))
+    crossed = sums.crossed + child * imaginary
     return _ChildSums(straight, crossed)
 
 
 @inline
-def _from_children(like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
+def _from_children(one: Vec, like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
     """`gc` for a run of outcomes, whose children are runs too."""
     sums = _ChildSums(like, like)
     for e in range(edges.first, edges.end):
-        sums = _add_child(sums, c, follow(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
-    return sums.straight - swap(sums.crossed)
+        sums = _add_child(sums, one, c, follow(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
+    return sums.straight - times_i(sums.crossed, one)
 
 
 @inline
@@ -141,8 +145,8 @@ def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, 
     sums = _ChildSums(times(one, AT_ONCE), times(one, AT_ONCE))
     for e in range(edges.first, edges.end):
         prefetch_ahead(amplitudes, end_of(edges, e), lanes(c))
-        sums = _add_child(sums, c, follow_several(one, amplitudes, edges, e), item(edges.table, e), v, grad_v)
-    return sums.straight - swap(sums.crossed)
+        sums = _add_child(sums, one, c, follow_several(one, amplitudes, edges, e), item(edges.table, e), v, grad_v)
+    return sums.straight - times_i(sums.crossed, one)
 
 
 @routine
@@ -176,7 +180,7 @@ def _reverse_blocks(
         for i in range(bulk, size, step):
             single = load(one, amplitudes, start + i)
             edges = Edges(tails, row, row + count, origin, step)
-            store(spare, i, _from_children(one, single, amplitudes, edges, v, grad_v))
+            store(spare, i, _from_children(one, one, single, amplitudes, edges, v, grad_v))
             row += tails.shape[1]
 
         # The head's children are runs: several cache lines at a time, and then the rest.
@@ -185,31 +189,26 @@ def _reverse_blocks(
         bulk = size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
             many = load(wide, amplitudes, start + i)
-            from_head = _from_children(wide, many, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            from_head = _from_children(one, wide, many, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
             store(amplitudes, start + i, load(wide, spare, i) + from_head)
         for i in range(bulk, size, lanes(full)):
             last = load_some(full, amplitudes, start + i, size - i)
-            rest = _from_children(full, last, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            rest = _from_children(one, full, last, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
             store_some(amplitudes, start + i, load(full, spare, i) + rest, size - i)
 
 
 @routine
 def _flush(grad_v: Host, grad_light: Host, group: RowGroup, photon: int) -> None:
-    """Move the running sums to the float64 gradient of the photon's column, before rounding can build up.
-
-    With `A = c ⊙ gc` and `B = swap(c) ⊙ gc`, `conj(c)·gc = (A₀ + A₁) + i·(B₁ - B₀)`.
-    """
-    zeros = line(grad_v)
+    """Move the running sums to the float64 gradient of the photon's column, before rounding can build up."""
+    zeros = register(grad_v)
     modes = grad_light.shape[1]
     reals = lanes(zeros)
     for lane in range(min(group.lanes, group.rows - group.first_row)):
         which, real = light_index(group, group.first_row + lane, photon)
-        for slot in range(lane, reals // 2, group.lanes):
+        for slot in range(lane, reals, group.lanes):
             for mode in range(modes):
-                a = 2 * (mode * reals + slot)
-                b = a + reals
-                grad_light[which, mode, real] += item(grad_v, a) + item(grad_v, a + 1)
-                grad_light[which, mode, real + 1] += item(grad_v, b + 1) - item(grad_v, b)
+                grad_light[which, mode, real] += item(grad_v, 2 * mode * reals + slot)
+                grad_light[which, mode, real + 1] += item(grad_v, (2 * mode + 1) * reals + slot)
     for i in range(0, 2 * modes * reals, reals):
         store(grad_v, i, zeros)
 
