@@ -329,7 +329,7 @@ def join(_: Any, first: Vector, second: Vector) -> Definition:
 
 
 def _transpose_square(code: Code, matrix: Value, size: int) -> Value:
-    """Each step exchanges the upper right and lower left quarters of all squares of one size, a pair of rows at a time."""
+    """Each step exchanges the upper right and lower left quarters of all squares of one size."""
     rows = [code.shuffle(matrix, range(first, first + size)) for first in range(0, size * size, size)]
     for bit in (1 << power for power in range(size.bit_length() - 1)):
         upper = [size + lane - bit if lane & bit else lane for lane in range(size)]

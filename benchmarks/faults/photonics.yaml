@@ -10,8 +10,8 @@
   overrides: &interferometer workload=interferometer
 - name: SLOS
   file: workloads/photonics/simulate/cpu/slos.py
-  old: amplitudes[group.lanes + lane] = 0
-  new: amplitudes[group.lanes + lane] = 0.02
+  old: bottom[group.lanes + lane] = 0
+  new: bottom[group.lanes + lane] = 0.02
   overrides: *qgan
 - name: SLOS adjoint
   file: workloads/photonics/simulate/cpu/slos_adjoint.py

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from backends import Array, Backend
+from backends.clock import kernel_loading
 from workloads.base import (
     Host,
     Metrics,
@@ -101,9 +102,14 @@ class Interferometer:
         simulator_class(self.kernel, backend)
         if backend.library == "torch":
             import_module("workloads.photonics.nn")
+        elif self._trial_class(backend) is _FittingFusedTrial:
+            with kernel_loading:
+                import_module("workloads.photonics.readout.squared_error")
 
     def memory_estimate(self, backend: Backend) -> int:
-        own = 4 * self.layout.output_bytes + 8 * self.layout.angle_bytes
+        # The probabilities, the target and their difference. Array code also keeps the squares.
+        distributions = 4 if self.kernel == "reference" or backend.on_gpu else 3
+        own = distributions * self.layout.output_bytes + 8 * self.layout.angle_bytes
         return own + simulator_bytes(self.layout, self.kernel, backend)
 
     def worker_memory(self, backend: Backend) -> int:
@@ -123,9 +129,9 @@ class Interferometer:
             return _FittingRecordedTrial
         if backend.library == "torch":
             return _FittingModuleTrial
-        if backend.on_gpu and self.kernel != "reference":
-            return _FittingGraphTrial
-        return _FittingAdjointTrial
+        if self.kernel == "reference":
+            return _FittingAdjointTrial
+        return _FittingGraphTrial if backend.on_gpu else _FittingFusedTrial
 
     def prepare(self, backend: Backend, rng: np.random.Generator) -> "_FittingTrial":
         def draw() -> Host:
@@ -232,14 +238,31 @@ class _FittingAdjointTrial(_FittingTrial):
 
     def _forward(self) -> tuple[Array, Array]:
         probabilities = self.predict()
-        xp = self.backend.xp
         with self.backend.operation("loss"):
-            xp.subtract(probabilities, self.target, out=self._difference)
-            return probabilities, xp.sum(self._difference * self._difference)
+            return probabilities, self._squared_error(probabilities)
+
+    def _squared_error(self, probabilities: Array) -> Array:
+        """It leaves `probabilities - target` in `_difference`."""
+        xp = self.backend.xp
+        xp.subtract(probabilities, self.target, out=self._difference)
+        return xp.sum(self._difference * self._difference)
 
     def _backward(self, probabilities: Array, loss: Array) -> Array:
         grad_angles, _ = self._simulator.backward(self._difference[:, None], probabilities[:, None])
         return 2 * grad_angles[:, 0]
+
+
+class _FittingFusedTrial(_FittingAdjointTrial):
+    """The same on a CPU, with one kernel for the loss."""
+
+    def __init__(self, workload: Interferometer, backend: Backend, start: Host) -> None:
+        from workloads.photonics.readout.squared_error import SquaredError
+
+        super().__init__(workload, backend, start)
+        self._error = SquaredError(self._difference, backend.thread_count)
+
+    def _squared_error(self, probabilities: Array) -> Array:
+        return self._error.of(probabilities, self.target)
 
 
 class _FittingGraphTrial(_FittingTrial):

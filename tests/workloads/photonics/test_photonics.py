@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -125,6 +126,36 @@ def test_levels_that_threads_share_match_the_reference(batch, space):
             assert_close(value, expected[key], 1e-3)
 
 
+@pytest.mark.parametrize("amplitudes", [False, True])
+@pytest.mark.parametrize(("batch", "threads"), [(1, 1), (3, 2), (8, 2)])
+@pytest.mark.parametrize(("modes", "photons", "space"), [(12, 7, "fock"), (18, 8, "unbunched"), (9, 6, "unbunched")])
+def test_covering_the_lowest_levels_changes_no_bit(modes, photons, space, batch, threads, amplitudes, monkeypatch):
+    circuit = replace(Circuit(modes, spread_sources(modes, photons), space), amplitudes=amplitudes)
+    layout = Layout(circuit, batch, 1, "float64")
+    backend = cpu_backend(threads=threads)
+    rng = np.random.default_rng(0)
+    angles = rng.normal(size=(batch, *circuit.angle_shape))
+    grad = rng.normal(size=(batch, 1, *circuit.result_shape))
+
+    def second_pass():
+        simulator = simulator_class("tuned", backend)(layout, backend)
+        for scale in (np.nan, 1):
+            result = simulator.forward(scale * angles, np.zeros((1, 0)))
+            grad_angles, _ = simulator.backward(grad, result)
+        return result, grad_angles
+
+    assert layout.covered_levels == 0
+    expected = second_pass()
+    monkeypatch.setattr("workloads.photonics.simulate.blocks.layout.WORTH_COVERING", 0)
+    assert layout.covered_levels >= 3
+    for found, wanted in zip(second_pass(), expected, strict=True):
+        assert np.array_equal(found, wanted)
+
+
+def test_the_largest_published_interferometer_is_estimated_below_one_and_a_half_gib():
+    assert Interferometer(modes=24, photons=12, batch=16).memory_estimate(cpu_backend()) < 1.5 * 2**30
+
+
 @given(st.integers(4, 12), st.integers(1, 4), st.sampled_from([1, 2, 4]), st.sampled_from(["1x4x4", "3x8x8"]))
 def test_cropped_is_exact(modes, photons, heads, shape):
     fields = {"modes": modes, "photons": photons, "heads": heads, "batch": 3, "image_shape": shape, "dtype": "float64"}
@@ -187,5 +218,5 @@ def test_what_cannot_fit_is_refused_before_it_allocates(study):
     (case,) = study(*QUIET, "workload=interferometer", *sizes, code=1)["cases"]
     assert (case["status"], case["log"]) == ("skipped", None)
     assert "more than the" in case["reason"]
-    # At batch 16 the output alone is 50 GiB; the levels below it and the backward pass count too.
-    assert Interferometer(24, 12, "fock", 16).memory_estimate(cpu_backend()) > 300 * 2**30
+    # At batch 16 the output, its target and their difference take 50 GiB each, and the two highest levels 134 GiB.
+    assert Interferometer(24, 12, "fock", 16).memory_estimate(cpu_backend()) > 284 * 2**30

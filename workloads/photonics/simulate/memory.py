@@ -40,7 +40,7 @@ def simulator_bytes(layout: Layout, kernel: str, backend: Backend) -> int:
         return DeviceSizes(layout, backend.thread_count).held_bytes(runs_on_kernels(kernel, backend))
     if kernel == "reference":
         return reference_bytes(layout)
-    return layout.held_bytes()
+    return layout.held_bytes(backend.on_gpu)
 
 
 def transient_bytes(layout: Layout, kernel: str, backend: Backend) -> int:

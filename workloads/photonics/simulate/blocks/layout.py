@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from workloads.photonics.circuits.description import INPUT, Circuit, count_outco
 from workloads.photonics.simulate.blocks.edges import BLOCK_FIELDS
 
 _STEP_BYTES = 40
+WORTH_COVERING = 2**27  # bytes
 
 
 def count_blocks(circuit: Circuit, limit: int) -> list[int]:
@@ -65,6 +67,28 @@ class Layout:
         return max(384 // self.lanes, 96)
 
     @property
+    def outcome_bytes(self) -> int:
+        """The size of one outcome's amplitudes, in all groups."""
+        return 2 * self.itemsize * self.groups * self.lanes
+
+    @property
+    def covered_levels(self) -> int:
+        """On the CPU, the top level is written over so many of the lowest, and the adjoint works those out again.
+
+        That costs a few percent of the arithmetic, so it is done only where it saves much memory.
+        """
+        if self.circuit.window is not None:
+            return 0
+        *lower, top = self.circuit.level_sizes
+        fitting = [total for total in accumulate(lower[:-1]) if total <= top]  # the top's parents must stay
+        is_worth_it = len(fitting) > 1 and fitting[-1] * self.outcome_bytes >= WORTH_COVERING
+        return len(fitting) if is_worth_it else 0
+
+    @property
+    def covered_bytes(self) -> int:
+        return self.outcome_bytes * sum(self.circuit.level_sizes[: self.covered_levels])
+
+    @property
     def pitch(self) -> int:
         """The reals for one mode of one set's light: a complex number for each input and photon, in whole lines."""
         reals = 2 * self.batch * self.circuit.photons
@@ -109,7 +133,7 @@ class Layout:
     def held_bytes(self) -> int:
         """The size of all levels' amplitudes, the tables, the light with its gradient, and the program."""
         circuit = self.circuit
-        amplitudes = 2 * self.itemsize * self.groups * self.lanes * sum(circuit.level_sizes)
+        amplitudes = self.outcome_bytes * sum(circuit.level_sizes)
         light = 2 * self.itemsize * self.sets * circuit.modes * self.pitch
         sums = 16 * self.rows * circuit.modes * circuit.photons
         return self.table_bytes() + amplitudes + light + sums + self.program_bytes()

@@ -5,15 +5,16 @@ import numpy as np
 from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import Tables
 from workloads.photonics.simulate.blocks.layout import Layout
+from workloads.photonics.simulate.cpu.groups import LevelBuffers
 
 
 class TopLevel:
     """Moves amplitudes between the lanes of SLOS's buffer and rows `(rows, outputs, 2)`."""
 
-    def __init__(self, layout: Layout, tables: Tables, amplitudes: Host) -> None:
+    def __init__(self, layout: Layout, tables: Tables, buffers: LevelBuffers) -> None:
         self._roots = np.sqrt(tables.bunching)
-        first, end = tables.starts[-2:] * 2 * layout.lanes
-        by_outcome = amplitudes[:, first:end].reshape(layout.groups, -1, 2, layout.lanes)
+        first, end = (tables.starts[-2:] + buffers.shifts[-1]) * 2 * layout.lanes
+        by_outcome = buffers.amplitudes[:, first:end].reshape(layout.groups, -1, 2, layout.lanes)
         top = by_outcome.transpose(0, 3, 2, 1)  # (groups, lanes, 2, outcomes)
         whole, rest = divmod(layout.rows, layout.lanes)  # full groups, and the rows of a last one that is padded
         self._pieces = [

@@ -11,7 +11,7 @@ from workloads.photonics.circuits.description import INPUT, WEIGHT, Circuit
 from workloads.photonics.circuits.gates import Gates
 from workloads.photonics.simulate.blocks.pairs import PairTables
 from workloads.photonics.simulate.cpu import gate_kernels
-from workloads.photonics.simulate.cpu.levels import WORTH_SHARING
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 
 _SHORT_VECTOR = 4096  # amplitudes. Up to here, idle lanes cost too little to compile a kernel without them.
 _FEW_ROWS = 3

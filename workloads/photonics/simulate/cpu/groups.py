@@ -40,6 +40,7 @@ class LevelJob(NamedTuple):
 class LevelBuffers(NamedTuple):
     light: Host  # (sets, modes, pitch): V
     amplitudes: Host  # (groups, reals): all levels
+    shifts: Host  # for each level: how many outcomes further on it lies than its positions say
     scratch: Host  # (tasks, 3, reals)
     totals: Host  # (parts, rows): the probabilities' sums, in float64
 

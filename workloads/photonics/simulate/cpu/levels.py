@@ -1,6 +1,4 @@
-"""SLOS's buffers, and how its work is shared between threads."""
-
-from typing import NamedTuple
+"""SLOS's buffers, and the calls of its kernels."""
 
 import numpy as np
 
@@ -10,46 +8,19 @@ from workloads.photonics.simulate.blocks.edges import SIZE, Tables
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.cpu import norms, slos, slos_adjoint
 from workloads.photonics.simulate.cpu.amplitudes import TopLevel
-from workloads.photonics.simulate.cpu.groups import LevelBuffers, LevelJob
+from workloads.photonics.simulate.cpu.groups import LevelBuffers
 from workloads.photonics.simulate.cpu.norms import SCALE, SHIFT
-
-WORTH_SHARING = 4000  # roughly the vector operations that pay for calling on the other threads once
-
-
-class _Call(NamedTuple):
-    tasks: int
-    job: tuple[int, ...]  # a `LevelJob`
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING, Schedule
 
 
-def _schedule(layout: Layout, tables: Tables, threads: int) -> tuple[list[_Call], list[_Call]]:
-    """The calls of the forward pass and of the adjoint.
-
-    With enough groups each thread takes whole groups, which keeps them in its cache. Otherwise the threads
-    share the edges into each level that is large enough: forward from that level, and back from the one below.
-    """
-    circuit = layout.circuit
-    groups = layout.groups
-    top = circuit.photons
-    normalises = int(circuit.space == "unbunched")
-    edges = [size * k for k, size in enumerate(np.diff(tables.starts).tolist())]
-    idle_threads = -groups % threads  # while the last groups are worked on
-    has_enough_groups = 5 * idle_threads <= groups
-    large = [] if has_enough_groups else [k for k in range(2, top + 1) if edges[k] > 2 * WORTH_SHARING]
-    first_shared = min(large, default=top + 1)
-    tasks = min(threads, groups) if groups * sum(edges[:first_shared]) > WORTH_SHARING else 1
-
-    def whole(first: int, last: int) -> _Call:
-        return _Call(tasks, tuple(LevelJob(1, first, last, layout.batch, normalises)))
-
-    def shared(level: int) -> _Call:
-        return _Call(threads, tuple(LevelJob(threads, level, level, layout.batch, normalises)))
-
-    upward = [whole(1, first_shared - 1), *map(shared, range(first_shared, top + 1))]
-    # The adjoint's step at the top starts from probabilities. For amplitudes, `TopLevel.seed` takes its place.
-    highest = top - 1 if circuit.amplitudes else top
-    if not large:
-        return upward, [whole(0, highest)]
-    return upward, [*map(shared, range(highest, first_shared - 2, -1)), whole(0, first_shared - 2)]
+def _shifts(layout: Layout, tables: Tables) -> Host:
+    """How far each level lies from its positions. A top level that covers the lowest ones starts the buffer."""
+    shifts = np.zeros(layout.circuit.photons + 1, np.int64)
+    if layout.covered_levels:
+        top_start, top_end = tables.starts[-2:]
+        shifts[:-1] = top_end - top_start - tables.starts[layout.covered_levels]
+        shifts[-1] = -top_start
+    return shifts
 
 
 def _allocate(layout: Layout, tables: Tables, threads: int, parts: int) -> LevelBuffers:
@@ -62,11 +33,14 @@ def _allocate(layout: Layout, tables: Tables, threads: int, parts: int) -> Level
     bundle = layout.line * outcome_reals  # the top level is read in such pieces, also past the last group's end
     longest_block = tables.blocks[:, SIZE].max() * outcome_reals
     column = 2 * (modes + 1) * layout.line  # the extra mode stays zero, for padding edges
-    all_groups = layout.groups * padded(tables.starts[-1] * outcome_reals)
+    shifts = _shifts(layout, tables)
+    outcomes = (tables.starts[1:] + shifts).max()
+    all_groups = layout.groups * padded(outcomes * outcome_reals)
     amplitudes = aligned_zeros((all_groups + bundle,), layout.dtype)[:all_groups]
     return LevelBuffers(
         light=aligned_zeros((layout.sets, modes, layout.pitch), layout.dtype),
         amplitudes=amplitudes.reshape(layout.groups, -1),
+        shifts=shifts,
         scratch=aligned_zeros((threads, 3, padded(max(longest_block, 2 * bundle, column))), layout.dtype),
         totals=np.zeros((parts, layout.rows)),
     )
@@ -77,14 +51,21 @@ class Levels:
 
     def __init__(self, layout: Layout, tables: Tables, threads: int) -> None:
         circuit = layout.circuit
-        self._upward, self._downward = _schedule(layout, tables, threads)
-        parts = LevelJob(*self._upward[-1].job).parts
+        top = circuit.photons
+        # The adjoint's step at the top starts from probabilities. For amplitudes, `TopLevel.seed` takes its place.
+        highest = top - 1 if circuit.amplitudes else top
+        schedule = Schedule(layout, tables, threads)
+        self._upward = schedule.upward(top)
+        self._refilling = schedule.upward(layout.covered_levels - 1)
+        self._before_refilling = schedule.downward(highest, top - 1) if self._refilling else []
+        self._downward = schedule.downward(top - 2 if self._refilling else highest, 0)
+        parts = schedule.parts
         buffers = _allocate(layout, tables, threads, parts)
         self.light = buffers.light
         self.grad_light = np.zeros((parts, *buffers.light.shape))
         width = (0,) * (2 * layout.lanes)  # see groups.py
         self._arguments = (width, tuple(tables), tuple(buffers))
-        self._top = TopLevel(layout, tables, buffers.amplitudes) if circuit.amplitudes else None
+        self._top = TopLevel(layout, tables, buffers) if circuit.amplitudes else None
 
         self._normalises = circuit.space == "unbunched" and not circuit.amplitudes
         self._row_tasks = threads if layout.rows * circuit.outputs > layout.line * WORTH_SHARING else 1
@@ -114,5 +95,9 @@ class Levels:
             norms.find_shifts(self._row_tasks, grad, out, self._shifts)
             self._norms[:, SHIFT] = self._shifts.sum(axis=0)
         gradients = (grad, self._norms, self.grad_light)  # a `slos_adjoint.LevelGradients`
+        for tasks, job in self._before_refilling:
+            slos_adjoint.backward(tasks, job, *self._arguments, gradients)
+        for tasks, job in self._refilling:  # these end below the top, and so write no probabilities
+            slos.forward(tasks, job, *self._arguments, out)
         for tasks, job in self._downward:
             slos_adjoint.backward(tasks, job, *self._arguments, gradients)

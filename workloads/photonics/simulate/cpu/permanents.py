@@ -21,7 +21,6 @@ from backends.jit import inline, routine
 from backends.simd import Vec, item, lanes, line, load_some, store_some, total
 from backends.threads import threaded, use_threads
 from workloads.base import Host
-from workloads.photonics.simulate.cpu.levels import WORTH_SHARING
 from workloads.photonics.simulate.cpu.planar import (
     Planar,
     add_overlap,
@@ -34,6 +33,7 @@ from workloads.photonics.simulate.cpu.planar import (
     put,
     scaled,
 )
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 
 # A task's buffers. The two matrices are kept column by column.
 _OVERLAPS, _SLOPES, _ROW_SUMS, _PREFIXES, _RUNNING, _GRAD_X = range(6)

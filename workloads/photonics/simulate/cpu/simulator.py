@@ -13,9 +13,10 @@ from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.simulate.blocks.edges import Tables
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.blocks.tables import build_tables
-from workloads.photonics.simulate.cpu.levels import WORTH_SHARING, Levels
+from workloads.photonics.simulate.cpu.levels import Levels
 from workloads.photonics.simulate.cpu.optics import ProgramOptics, optics_work
 from workloads.photonics.simulate.cpu.program import Compiled, compile_circuit
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 
 
 @dataclass

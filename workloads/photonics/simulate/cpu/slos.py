@@ -102,20 +102,23 @@ def _from_parents_of_several(one: Vec, amplitudes: Host, edges: Edges, v: Host) 
 
 
 @routine
-def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tails: Host, v: Host) -> None:
+def _fill_blocks(
+    width: tuple, amplitudes: Host, shifts: tuple[int, int], blocks: Host, heads: Host, tails: Host, v: Host
+) -> None:
+    own_shift, parent_shift = shifts
     one = sized(amplitudes, width)  # a vector for one outcome
     full = line(amplitudes)  # a vector for a cache line
     wide = times(full, AT_ONCE)
     step = lanes(one)  # reals for each outcome
     for b in range(len(blocks)):
         block = blocks[b]
-        start = block[START] * step
+        start = (block[START] + own_shift) * step
         size = block[SIZE] * step
 
         # The tail's parents: several outcomes at a time, and then the rest.
         row = block[TAIL_ROW] * tails.shape[1]
         count = block[TAIL_PARENTS]
-        origin = block[TAIL_PARENT] * step
+        origin = (block[TAIL_PARENT] + parent_shift) * step
         bulk = size - size % (AT_ONCE * step)
         for i in range(0, bulk, AT_ONCE * step):
             prefetch_ahead(amplitudes, start + i, AT_ONCE * step)
@@ -130,12 +133,13 @@ def _fill_blocks(width: tuple, amplitudes: Host, blocks: Host, heads: Host, tail
         # The head's parents are runs: several cache lines at a time, and then the rest.
         first = block[PARENTS]
         end = block[PARENTS_END]
+        origin = parent_shift * step
         bulk = size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
-            from_head = _from_parents(one, wide, amplitudes, Edges(heads, first, end, i, step), v)
+            from_head = _from_parents(one, wide, amplitudes, Edges(heads, first, end, origin + i, step), v)
             store(amplitudes, start + i, load(wide, amplitudes, start + i) + from_head)
         for i in range(bulk, size, lanes(full)):
-            rest = _from_parents(one, full, amplitudes, Edges(heads, first, end, i, step), v)
+            rest = _from_parents(one, full, amplitudes, Edges(heads, first, end, origin + i, step), v)
             store_some(amplitudes, start + i, load(full, amplitudes, start + i) + rest, size - i)
 
 
@@ -177,17 +181,19 @@ def forward(
         group = RowGroup(number * len(width) // 2, len(width) // 2, len(out), job.batch, photons)
         amplitudes = buffers.amplitudes[number]
         if job.first_level == 1 and part == 0:
+            bottom = amplitudes[buffers.shifts[0] * len(width) :]
             for lane in range(group.lanes):  # c₀ = 1
-                amplitudes[lane] = 1
-                amplitudes[group.lanes + lane] = 0
+                bottom[lane] = 1
+                bottom[group.lanes + lane] = 0
         for k in range(job.first_level, job.last_level + 1):
             spread_column(v, buffers.light, group, k - 1)
+            shifts = (buffers.shifts[k], buffers.shifts[k - 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):
                 run = tables.blocks[b : min(b + BLOCKS_IN_A_RUN, end)]
-                _fill_blocks(width, amplitudes, run, tables.parents, tables.tail_parents, v)
+                _fill_blocks(width, amplitudes, shifts, run, tables.parents, tables.tail_parents, v)
                 if k == photons:
-                    top = amplitudes[top_start * len(width) :]
+                    top = amplitudes[(top_start + buffers.shifts[k]) * len(width) :]
                     run_end = run[-1, START] + run[-1, SIZE]
                     outcomes = (run[0, START] - top_start, run_end - top_start)
                     rows = out[group.first_row : group.first_row + group.lanes]

@@ -151,8 +151,16 @@ def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, 
 
 @routine
 def _reverse_blocks(
-    width: tuple, amplitudes: Host, blocks: Host, heads: Host, tails: Host, unbunched: int, scratch: Host
+    width: tuple,
+    amplitudes: Host,
+    shifts: tuple[int, int],
+    blocks: Host,
+    heads: Host,
+    tails: Host,
+    unbunched: int,
+    scratch: Host,
 ) -> None:
+    own_shift, child_shift = shifts
     v = scratch[COLUMN]
     spare = scratch[SPARE]
     grad_v = scratch[COLUMN_GRADIENT]
@@ -163,14 +171,14 @@ def _reverse_blocks(
     step = lanes(one)
     for b in range(len(blocks)):
         block = blocks[b]
-        start = block[START] * step
+        start = (block[START] + own_shift) * step
         size = block[SIZE] * step
 
         # The tail's children, into `spare`, since the head's still need the amplitudes. In Fock space all outcomes
         # have a child in each of the tail's modes, so they can go several at a time.
         row = block[TAIL_ROW] * tails.shape[1]
         count = block[TAIL_CHILDREN]
-        origin = block[TAIL_CHILD] * step
+        origin = (block[TAIL_CHILD] + child_shift) * step
         bulk = 0 if unbunched else size - size % lanes(several)
         for i in range(0, bulk, lanes(several)):
             some = load(several, amplitudes, start + i)
@@ -186,14 +194,17 @@ def _reverse_blocks(
         # The head's children are runs: several cache lines at a time, and then the rest.
         first = block[CHILDREN]
         end = block[CHILDREN_END]
+        origin = child_shift * step
         bulk = size - size % lanes(wide)
         for i in range(0, bulk, lanes(wide)):
             many = load(wide, amplitudes, start + i)
-            from_head = _from_children(one, wide, many, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            from_head = _from_children(
+                one, wide, many, amplitudes, Edges(heads, first, end, origin + i, step), v, grad_v
+            )
             store(amplitudes, start + i, load(wide, spare, i) + from_head)
         for i in range(bulk, size, lanes(full)):
             last = load_some(full, amplitudes, start + i, size - i)
-            rest = _from_children(one, full, last, amplitudes, Edges(heads, first, end, i, step), v, grad_v)
+            rest = _from_children(one, full, last, amplitudes, Edges(heads, first, end, origin + i, step), v, grad_v)
             store_some(amplitudes, start + i, load(full, spare, i) + rest, size - i)
 
 
@@ -238,14 +249,17 @@ def backward(
         amplitudes = buffers.amplitudes[number]
         for k in range(job.last_level, job.first_level - 1, -1):
             if k == photons:
-                top = amplitudes[tables.starts[k] * len(width) :]
+                top = amplitudes[(tables.starts[k] + buffers.shifts[k]) * len(width) :]
                 outcomes = share(len(tables.bunching), part, job.parts)
                 grad = grads.probabilities[group.first_row : group.first_row + group.lanes]
                 _seed(width, top, outcomes, tables.bunching, grad, grads.norms[group.first_row :], scratch[SPARE])
                 continue
             spread_column(scratch[COLUMN], buffers.light, group, k)
+            shifts = (buffers.shifts[k], buffers.shifts[k + 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):
                 run = tables.blocks[b : min(b + BLOCKS_IN_A_RUN, end)]
-                _reverse_blocks(width, amplitudes, run, tables.children, tables.tail_children, job.unbunched, scratch)
+                _reverse_blocks(
+                    width, amplitudes, shifts, run, tables.children, tables.tail_children, job.unbunched, scratch
+                )
                 _flush(scratch[COLUMN_GRADIENT], grads.light[part], group, k)

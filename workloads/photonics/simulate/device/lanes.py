@@ -6,9 +6,9 @@ import numpy as np
 
 from backends.fft import aligned_zeros
 from workloads.base import Host
-from workloads.photonics.simulate.cpu.levels import WORTH_SHARING
 from workloads.photonics.simulate.cpu.optics import ProgramOptics, optics_work
 from workloads.photonics.simulate.cpu.program import compile_circuit
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 from workloads.photonics.simulate.device import kernels
 from workloads.photonics.simulate.device.plan import RESULT, TableName
 from workloads.photonics.simulate.device.sizes import DeviceSizes, gradient_places
