@@ -89,6 +89,14 @@ class Code:
             pieces = [self.join(a, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
         return pieces[0]
 
+    def add_pieces(self, sums: Value, vector: Value) -> Value:
+        length = sums.type.count
+        zeros = ir.Constant(vector.type, None)
+        for first in range(0, vector.type.count, length):
+            order = (min(lane, vector.type.count) for lane in range(first, first + length))
+            sums = self.builder.fadd(sums, self.shuffle(vector, order, zeros), flags=FUSE)
+        return sums
+
     def spread(self, scalar: Value, count: int) -> Value:
         one_lane = ir.Constant(ir.VectorType(scalar.type, 1), None)
         return self.shuffle(self.builder.insert_element(one_lane, scalar, _INT32(0)), [0] * count)
@@ -257,16 +265,25 @@ def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) ->
     return define(emit, takes=(array, types.intp, vector, types.intp), returns=types.void)
 
 
+def _define_prefetch(array: Type, for_writing: bool) -> Definition:
+    def emit(code: Code, source: Value, start: Value) -> None:
+        purpose, into_second_level, as_data = map(_INT32, (int(for_writing), 2, 1))
+        address = code.address(array, source, start, ir.IntType(8))
+        code.call("llvm.prefetch.p0", ir.VoidType(), address, purpose, into_second_level, as_data)
+
+    return define(emit, takes=(array, types.intp), returns=types.void)
+
+
 @intrinsic
 def prefetch(_: Any, array: Type, index: Type) -> Definition:
     """Ask for an element's cache line ahead of its use. The index may lie outside the array."""
+    return _define_prefetch(array, for_writing=False)
 
-    def emit(code: Code, source: Value, start: Value) -> None:
-        for_reading, into_second_level, as_data = map(_INT32, (0, 2, 1))
-        address = code.address(array, source, start, ir.IntType(8))
-        code.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data)
 
-    return define(emit, takes=(array, types.intp), returns=types.void)
+@intrinsic
+def claim(_: Any, array: Type, index: Type) -> Definition:
+    """As `prefetch`, for a line that will be written. It also takes the line away from other cores."""
+    return _define_prefetch(array, for_writing=True)
 
 
 # Rearranging lanes
@@ -400,13 +417,7 @@ def add_pieces(_: Any, sums: Vector, vector: Vector) -> Definition:
     A shorter `vector` is padded with zeros.
     """
 
-    def emit(code: Code, result: Value, value: Value) -> Value:
-        for first in range(0, vector.count, sums.count):
-            order = (min(lane, vector.count) for lane in range(first, first + sums.count))
-            result = code.builder.fadd(result, code.shuffle(value, order, vector.zeros), flags=FUSE)
-        return result
-
-    return define(emit, takes=(sums, vector), returns=sums)
+    return define(Code.add_pieces, takes=(sums, vector), returns=sums)
 
 
 @intrinsic

@@ -17,6 +17,7 @@ from backends import Backend
 from backends.fft import CACHE_LINE, aligned_zeros
 from backends.fftw_backend import FFTWBackend
 from backends.jit import share
+from backends.numba_internals import has_avx512
 from backends.numpy_backend import NumpyBackend
 from backends.simd import lanes, line, load, store, times, total
 from backends.threads import threaded, use_threads
@@ -25,11 +26,10 @@ from workloads.base import Host, untimed
 from workloads.imaging import CodedDiffraction, Holography, Ptychography
 from workloads.imaging.workload import Imaging
 from workloads.photonics import QGAN
-from workloads.photonics.simulate.cpu.groups import AT_ONCE
 from workloads.vector_sum import VectorSum
 
 ROUNDS, STEPS, ITERATIONS = 9, 200_000, 10
-CHAINS = 8 if AT_ONCE == 4 else 4  # cache lines: enough to hide the latency, and few enough for the registers
+CHAINS = 8 if has_avx512() else 4  # cache lines: enough to hide the latency, and few enough for the registers
 REAL, COMPLEX = 4, 8  # bytes
 
 

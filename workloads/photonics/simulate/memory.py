@@ -56,7 +56,7 @@ def staging_bytes(layout: Layout, kernel: str) -> int:
     """The host memory that a simulator on a GPU needs while it builds its tables and sends them over."""
     if layout.circuit.device is not None:
         return DeviceSizes(layout, 1).building_bytes()
-    return building_bytes(layout.circuit) if kernel == "reference" else 2 * layout.table_bytes()
+    return building_bytes(layout.circuit) if kernel == "reference" else 2 * layout.table_bytes(on_gpu=True)
 
 
 def require_plan(layout: Layout) -> None:

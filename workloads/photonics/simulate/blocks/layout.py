@@ -61,10 +61,9 @@ class Layout:
     def groups(self) -> int:
         return (self.rows + self.lanes - 1) // self.lanes
 
-    @property
-    def block_limit(self) -> int:
+    def block_limit(self, on_gpu: bool) -> int:
         """The most outcomes in a block. Long blocks spend less on their headers, and short ones on index tables."""
-        return max(384 // self.lanes, 96)
+        return max(384 // self.lanes, 96 if on_gpu else 220)
 
     @property
     def outcome_bytes(self) -> int:
@@ -85,10 +84,6 @@ class Layout:
         return len(fitting) if is_worth_it else 0
 
     @property
-    def covered_bytes(self) -> int:
-        return self.outcome_bytes * sum(self.circuit.level_sizes[: self.covered_levels])
-
-    @property
     def pitch(self) -> int:
         """The reals for one mode of one set's light: a complex number for each input and photon, in whole lines."""
         reals = 2 * self.batch * self.circuit.photons
@@ -104,15 +99,16 @@ class Layout:
         """The size of one array of all sets' angles."""
         return self.itemsize * self.sets * self.circuit.weight_count
 
-    def table_bytes(self) -> int:
+    def table_bytes(self, on_gpu: bool) -> int:
+        limit = self.block_limit(on_gpu)
         circuit = self.circuit
         n = circuit.photons
         m = circuit.modes
-        blocks = count_blocks(circuit, self.block_limit) if circuit.window is None else circuit.level_sizes
+        blocks = count_blocks(circuit, limit) if circuit.window is None else circuit.level_sizes
         parent_edges = sum(count * k for k, count in enumerate(blocks))
         child_edges = m * sum(blocks[:n])
         heads = BLOCK_FIELDS * sum(blocks) + parent_edges + child_edges
-        tails = (m + n * self.block_limit) * (m + n)
+        tails = (m + n * limit) * (m + n)
         return 8 * (heads + tails) + self.itemsize * circuit.outputs
 
     def program_bytes(self) -> int:
@@ -130,10 +126,11 @@ class Layout:
         by_angle = 4 + 3 * real + 2 * real * self.sets
         return tables + angles * by_angle + input_angles * self.batch * (8 + 2 * real)
 
-    def held_bytes(self) -> int:
+    def held_bytes(self, on_gpu: bool) -> int:
         """The size of all levels' amplitudes, the tables, the light with its gradient, and the program."""
         circuit = self.circuit
-        amplitudes = self.outcome_bytes * sum(circuit.level_sizes)
+        covered = 0 if on_gpu else self.covered_levels
+        amplitudes = self.outcome_bytes * sum(circuit.level_sizes[covered:])
         light = 2 * self.itemsize * self.sets * circuit.modes * self.pitch
         sums = 16 * self.rows * circuit.modes * circuit.photons
-        return self.table_bytes() + amplitudes + light + sums + self.program_bytes()
+        return self.table_bytes(on_gpu) + amplitudes + light + sums + self.program_bytes()

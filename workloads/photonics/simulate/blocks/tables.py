@@ -30,8 +30,8 @@ class _Tails(NamedTuple):
     children: Host
 
 
-def build_tables(layout: Layout) -> Tables:
-    return _whole(layout) if layout.circuit.window is None else _cropped(layout)
+def build_tables(layout: Layout, on_gpu: bool) -> Tables:
+    return _whole(layout, layout.block_limit(on_gpu)) if layout.circuit.window is None else _cropped(layout)
 
 
 def _offsets(sizes: list[int]) -> Host:
@@ -77,9 +77,8 @@ def _tails(circuit: Circuit, limit: int, counts: Host) -> _Tails:
     return _Tails(ends, np.concatenate(factors), np.vstack(parents), np.vstack(children))
 
 
-def _whole(layout: Layout) -> Tables:
+def _whole(layout: Layout, limit: int) -> Tables:
     circuit = layout.circuit
-    limit = layout.block_limit
     m = circuit.modes
     n = circuit.photons
     counts = count_table(m, n, circuit.space)
@@ -132,6 +131,6 @@ def _cropped(layout: Layout) -> Tables:
         parents=parent << edges.MODE_BITS | mode,
         children=(child << edges.MODE_BITS | mode)[by_parent],
         tail_parents=no_tail,
-        tail_children=no_tail,
+        tail_children=no_tail.copy(),
         bunching=bunching(levels[-1].outcomes).astype(layout.dtype),
     )

@@ -1,10 +1,6 @@
 """What the SLOS kernel and its adjoint share: their arguments, and a group's column of `V` as vectors.
 
-A complex product needs no shuffle inside a sum, if that is kept in two parts:
-
-    Σ v·z = Σ z·Re v + i·Σ z·Im v
-
-So the array `v` holds two registers for each mode, `Re v` and `Im v`, with the group's rows repeated to fill them.
+The array `v` holds two registers for each mode, `Re v` and `Im v`, with the group's rows repeated to fill them.
 
 The kernels also take `width`, a tuple with two items for each row of a group. Only its length matters: numba makes
 that part of its type, and so compiles vectors of just that length.
@@ -12,18 +8,26 @@ that part of its type, and so compiles vectors of just that length.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from backends.jit import Function, inline, routine, share
 from backends.numba_internals import has_avx512
-from backends.simd import Vec, item, join, lanes, line, load, prefetch, register
+from backends.simd import Vec, claim, item, join, lanes, line, load, prefetch, register
 from workloads.base import Host
-from workloads.photonics.simulate.blocks.edges import MODE_BITS, START, Tables
+from workloads.photonics.simulate.blocks.edges import MODE_BITS, MODE_MASK, START, Tables
 
 # After so many blocks, the forward pass writes their probabilities while they are still in cache, and the adjoint moves
 # its sums to float64.
 BLOCKS_IN_A_RUN = 64
 # Outcomes, or cache lines, that an inner loop works on. AVX-512's registers hold 32 lines, and AVX2's or NEON's 8.
-AT_ONCE = 4 if has_avx512() else 2
-_LINES_AHEAD = 128  # how far ahead a stream is prefetched
+# The adjoint keeps both the amplitudes and their gradients in them.
+FORWARD_AT_ONCE = 4
+ADJOINT_AT_ONCE = 4 if has_avx512() else 2
+_MODE_SCALE = 8  # the largest that fits an edge's bits for the mode
+# How many cache lines ahead of their use the kernels ask for them.
+_STREAM_AHEAD = 128
+_RUN_AHEAD = 12  # runs are short, and the next block's often lie elsewhere
+_WRITES_AHEAD = 24
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `LevelBuffers.scratch`
 
 
@@ -54,19 +58,50 @@ class RowGroup(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """`table[first:end]`. An edge with the position `p` leads to `amplitudes[origin + p·step]`."""
+    """`table[first:end]`. An edge with the position `p` leads to `amplitudes[origin + p]`."""
 
     table: Host
     first: int
     end: int
     origin: int
-    step: int  # reals for each outcome
+
+
+def scale_edges(tables: Tables, step: int) -> None:
+    """Make the edges' positions count reals, with `step` for each outcome, and scale their modes too.
+
+    That leaves a kernel two instructions to unpack an edge, beside its four multiply-adds.
+    """
+    for edges in (tables.parents, tables.children, tables.tail_parents, tables.tail_children):
+        modes = edges.astype(np.uint16)  # the low bits
+        edges -= modes
+        edges *= step
+        modes *= _MODE_SCALE
+        edges += modes
+
+
+@inline
+def along_run(head: Edges, offset: int) -> Edges:
+    """A block's head edges, for the outcome that lies `offset` reals into it."""
+    return Edges(head.table, head.first, head.end, head.origin + offset)
+
+
+@inline
+def down_rows(tail: Edges, outcomes: int) -> Edges:
+    """From the tail edges of a block's first outcome, those of a later one."""
+    skipped = outcomes * tail.table.shape[1]
+    return Edges(tail.table, tail.first + skipped, tail.end + skipped, tail.origin)
 
 
 @inline
 def end_of(edges: Edges, e: int) -> int:
     """Where edge `e` leads, in the amplitudes."""
-    return edges.origin + (item(edges.table, e) >> MODE_BITS) * edges.step
+    return edges.origin + (item(edges.table, e) >> MODE_BITS)
+
+
+@inline
+def factor_of(v: Host, edges: Edges, e: int) -> int:
+    """Where the two registers of the edge's mode start, in `v`."""
+    return (item(edges.table, e) & MODE_MASK) * (2 * lanes(register(v)) // _MODE_SCALE)
 
 
 @inline
@@ -74,8 +109,8 @@ def follow(like: Vec, amplitudes: Host, edges: Edges, e: int) -> Vec:
     return load(like, amplitudes, end_of(edges, e))
 
 
-def side_by_side(piece: Function) -> Function:
-    """Turns a helper for one outcome into one for `AT_ONCE` outcomes, whose rows of edges follow each other."""
+def side_by_side(piece: Function, count: int) -> Function:
+    """Turns a helper for one outcome into one for `count` outcomes, whose rows of edges follow each other."""
 
     @inline
     def two(one: Vec, array: Host, edges: Edges, e: int) -> Vec:
@@ -85,10 +120,7 @@ def side_by_side(piece: Function) -> Function:
     def four(one: Vec, array: Host, edges: Edges, e: int) -> Vec:
         return join(two(one, array, edges, e), two(one, array, edges, e + 2 * edges.table.shape[1]))
 
-    return {2: two, 4: four}[AT_ONCE]
-
-
-follow_several = side_by_side(follow)
+    return {2: two, 4: four}[count]
 
 
 @inline
@@ -96,7 +128,24 @@ def prefetch_ahead(array: Host, start: int, count: int) -> None:
     """Prefetch for a stream that now works on `count` reals from `start` on. The CPU alone stops at each page."""
     full = line(array)
     for i in range(0, count, lanes(full)):
-        prefetch(array, start + i + _LINES_AHEAD * lanes(full))
+        prefetch(array, start + i + _STREAM_AHEAD * lanes(full))
+
+
+@inline
+def prefetch_run(like: Vec, amplitudes: Host, edges: Edges, e: int) -> None:
+    """Prefetch along a head edge, if it is followed several cache lines at a time."""
+    full = line(amplitudes)
+    if lanes(like) > lanes(full):
+        for i in range(0, lanes(like), lanes(full)):
+            prefetch(amplitudes, end_of(edges, e) + i + _RUN_AHEAD * lanes(full))
+
+
+@inline
+def claim_ahead(array: Host, start: int, count: int) -> None:
+    """As `prefetch_ahead`, for amplitudes that will be written, and that other threads have read."""
+    full = line(array)
+    for i in range(0, count, lanes(full)):
+        claim(array, start + i + _WRITES_AHEAD * lanes(full))
 
 
 @inline
@@ -128,12 +177,14 @@ def blocks_of(tables: Tables, level: int, part: int, parts: int) -> tuple[int, i
 
 
 @routine
-def spread_column(v: Host, light: Host, group: RowGroup, photon: int) -> None:
-    """Fill `v` with the photon's column of `V`. Padding lanes repeat the last row."""
+def spread_column(v: Host, light: Host, group: RowGroup, photon: int, conjugate: bool) -> None:
+    """Fill `v` with the photon's column of `V`, or its conjugate. Padding lanes repeat the last row."""
     reals = lanes(register(v))
     for lane in range(group.lanes):
         which, real = light_index(group, min(group.first_row + lane, group.rows - 1), photon)
-        for slot in range(lane, reals, group.lanes):
-            for mode in range(light.shape[1]):
-                v[2 * mode * reals + slot] = light[which, mode, real]
-                v[(2 * mode + 1) * reals + slot] = light[which, mode, real + 1]
+        for mode in range(light.shape[1]):
+            re = light[which, mode, real]
+            im = light[which, mode, real + 1]
+            for slot in range(lane, reals, group.lanes):
+                v[2 * mode * reals + slot] = re
+                v[(2 * mode + 1) * reals + slot] = -im if conjugate else im

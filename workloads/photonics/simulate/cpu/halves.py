@@ -4,13 +4,14 @@ With AVX2 and the widest group, each half fills a register, so that none of the 
 Each function takes `one`, a vector for one outcome, to know where the halves are. backends/simd.py explains intrinsics.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
 from numba.extending import intrinsic
 
-from backends.simd import FUSE, Code, Definition, Value, Vector, define, define_shuffle, register_bytes
+from backends.jit import inline
+from backends.numba_internals import has_avx512
+from backends.simd import FUSE, Code, Definition, Value, Vec, Vector, define, define_shuffle, register_bytes
 
 
 def _is_imaginary(lane: int, one: Vector) -> bool:
@@ -37,45 +38,98 @@ def for_both_parts(_: Any, factors: Vector, one: Vector) -> Definition:
     return define_shuffle(order, takes=(factors, one))
 
 
-@intrinsic
-def times_i(_: Any, z: Vector, one: Vector) -> Definition:
-    """`i·z = -Im z + i·Re z`."""
+def _swapped(code: Code, z: Value, one: Vector) -> Value:
     rows = one.count // 2
-    order = [lane - rows if _is_imaginary(lane, one) else lane + rows for lane in range(z.count)]
-    signs = [1.0 if _is_imaginary(lane, one) else -1.0 for lane in range(z.count)]
+    return code.shuffle(z, (lane - rows if _is_imaginary(lane, one) else lane + rows for lane in range(z.type.count)))
+
+
+def _signed(code: Code, z: Value, one: Vector) -> Value:
+    """The real parts with the opposite sign."""
+    signs = [1.0 if _is_imaginary(lane, one) else -1.0 for lane in range(z.type.count)]
+    return code.builder.fmul(z, ir.Constant(z.type, signs), flags=FUSE)
+
+
+@intrinsic
+def _times_i(_: Any, z: Vector, one: Vector) -> Definition:
+    """`i·z = -Im z + i·Re z`."""
 
     def emit(code: Code, value: Value, _one: Value) -> Value:
-        return code.builder.fmul(code.shuffle(value, order), ir.Constant(z.llvm, signs), flags=FUSE)
+        return _signed(code, _swapped(code, value, one), one)
 
     return define(emit, takes=(z, one), returns=z)
 
 
-@intrinsic
-def halves_fill_registers(_: Any, one: Vector) -> Definition:
-    """Whether no register holds both real and imaginary parts. The compiler knows the answer."""
-    is_so = one.count // 2 * one.dtype.bitwidth >= 8 * register_bytes()
-    return define(lambda *_: ir.IntType(1)(is_so), takes=(one,), returns=types.boolean)
+def _halves_fill_registers(one: Vector) -> bool:
+    return one.count // 2 * one.dtype.bitwidth >= 8 * register_bytes()
 
 
-@intrinsic
-def subtract_turned(_: Any, sums: Vector, z: Vector, factors: Vector, one: Vector) -> Definition:
-    """`sums - (i·z) ⊙ factors`, half by half, so that the signs become part of the multiply-adds.
-
-    If `sums` is only one half long, it takes all halves.
-    """
+def _add_by_halves(code: Code, sums: Value, z: Value, factors: Value, one: Vector) -> Value:
+    """`sums + (i·z) ⊙ factors`, with the signs as part of the multiply-adds. A `sums` of one half takes all halves."""
     rows = one.count // 2
 
-    def emit(code: Code, start: Value, value: Value, factor: Value, _one: Value) -> Value:
-        def halves(vector: Value) -> list[Value]:
-            return [code.shuffle(vector, range(first, first + rows)) for first in range(0, vector.type.count, rows)]
+    def halves(vector: Value) -> list[Value]:
+        return [code.shuffle(vector, range(first, first + rows)) for first in range(0, vector.type.count, rows)]
 
-        results = halves(start)
-        parts = halves(value)
-        for number, weight in enumerate(halves(factor)):
-            product = code.builder.fmul(parts[number ^ 1], weight, flags=FUSE)
-            combine = code.builder.fsub if number % 2 else code.builder.fadd
-            place = number % len(results)
-            results[place] = combine(results[place], product, flags=FUSE)
-        return code.join_all(results)
+    results = halves(sums)
+    parts = halves(z)
+    for number, factor in enumerate(halves(factors)):
+        is_imaginary = number % 2
+        other_part = parts[number - 1 if is_imaginary else number + 1]
+        combine = code.builder.fadd if is_imaginary else code.builder.fsub
+        place = number % len(results)
+        results[place] = combine(results[place], code.builder.fmul(other_part, factor, flags=FUSE), flags=FUSE)
+    return code.join_all(results)
+
+
+@intrinsic
+def _add_turned(_: Any, sums: Vector, z: Vector, factors: Vector, one: Vector) -> Definition:
+    """`sums + (i·z) ⊙ factors`. The signs go into the factors, which several registers of `z` share."""
+
+    def emit(code: Code, start: Value, value: Value, weights: Value, _one: Value) -> Value:
+        if _halves_fill_registers(one):
+            return _add_by_halves(code, start, value, weights, one)
+        product = code.builder.fmul(_swapped(code, value, one), _signed(code, weights, one), flags=FUSE)
+        return code.builder.fadd(start, product, flags=FUSE)
 
     return define(emit, takes=(sums, z, factors, one), returns=sums)
+
+
+@intrinsic
+def add_turned_pieces(_: Any, sums: Vector, z: Vector, factors: Vector, one: Vector) -> Definition:
+    """`add_pieces(sums, (i·z) ⊙ factors)`. The signs go into `z`, which stays the same throughout a loop."""
+
+    def emit(code: Code, start: Value, value: Value, weights: Value, _one: Value) -> Value:
+        if _halves_fill_registers(one):
+            return _add_by_halves(code, start, value, weights, one)
+        turned = _signed(code, _swapped(code, value, one), one)
+        return code.add_pieces(start, code.builder.fmul(turned, weights, flags=FUSE))
+
+    return define(emit, takes=(sums, z, factors, one), returns=sums)
+
+
+class Sums(NamedTuple):
+    """A running sum `Σ v·z`, whose value is `straight + i·crossed`."""
+
+    straight: Vec
+    crossed: Vec
+
+
+if has_avx512():  # with registers to spare, a sum in two parts needs no shuffle: Σ v·z = Σ z·Re v + i·Σ z·Im v
+
+    @inline
+    def add_product(sums: Sums, z: Vec, re: Vec, im: Vec, one: Vec) -> Sums:
+        return Sums(sums.straight + z * re, sums.crossed + z * im)
+
+    @inline
+    def value_of(sums: Sums, one: Vec) -> Vec:
+        return sums.straight + _times_i(sums.crossed, one)
+
+else:  # `crossed` stays zero, and takes no register
+
+    @inline
+    def add_product(sums: Sums, z: Vec, re: Vec, im: Vec, one: Vec) -> Sums:
+        return Sums(_add_turned(sums.straight + z * re, z, im, one), sums.crossed)
+
+    @inline
+    def value_of(sums: Sums, one: Vec) -> Vec:
+        return sums.straight

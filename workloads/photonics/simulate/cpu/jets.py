@@ -19,9 +19,9 @@ from backends.simd import Vec, item, lanes, line, load, load_some, store, store_
 from backends.threads import threaded, use_threads
 from workloads.base import Host
 from workloads.photonics.circuits.description import Circuit
-from workloads.photonics.simulate.cpu.levels import WORTH_SHARING
 from workloads.photonics.simulate.cpu.link_list import link_list
 from workloads.photonics.simulate.cpu.planar import Planar, add_overlap, add_product, add_scaled, get, put, scaled
+from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 
 _Section = tuple[Host, Host, Host]  # turns, angles and links
 _SUM, _MEAN = -2, -1  # two more real jets, behind those of the result

@@ -13,9 +13,11 @@ from workloads.photonics.circuits.description import Circuit
 from workloads.photonics.simulate.blocks.edges import Tables
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.blocks.tables import build_tables
+from workloads.photonics.simulate.cpu.groups import scale_edges
 from workloads.photonics.simulate.cpu.levels import Levels
 from workloads.photonics.simulate.cpu.optics import ProgramOptics, optics_work
 from workloads.photonics.simulate.cpu.program import Compiled, compile_circuit
+from workloads.photonics.simulate.cpu.recycling import Recycler
 from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING
 
 
@@ -31,10 +33,12 @@ _in_use: WeakValueDictionary[tuple[Circuit, int, str], _SharedTables] = WeakValu
 
 
 def _shared_tables(layout: Layout) -> _SharedTables:
-    key = (layout.circuit, layout.block_limit, layout.dtype)
+    key = (layout.circuit, layout.lanes, layout.dtype)
     shared = _in_use.get(key)
     if shared is None:
-        shared = _SharedTables(build_tables(layout), compile_circuit(layout.circuit, layout.dtype))
+        tables = build_tables(layout, on_gpu=False)
+        scale_edges(tables, 2 * layout.lanes)
+        shared = _SharedTables(tables, compile_circuit(layout.circuit, layout.dtype))
         _in_use[key] = shared
     return shared
 
@@ -55,7 +59,7 @@ class TunedSimulator:
         tasks = min(threads, layout.sets) if optics_work(layout, compiled) > WORTH_SHARING else 1
         self._optics = ProgramOptics(layout, compiled, tasks, self._levels.light, self._levels.grad_light)
         self._rows = layout.rows
-        self._shape = (layout.sets, layout.batch, *circuit.result_shape)
+        self._results = Recycler((layout.sets, layout.batch, *circuit.result_shape), layout.dtype)
         self._weights_shape = (layout.sets, *circuit.angle_shape)
         self._inputs_shape = (layout.batch, circuit.inputs)
 
@@ -69,7 +73,7 @@ class TunedSimulator:
             weights = np.ascontiguousarray(backend.native(angles)).reshape(layout.sets, -1)
             self._optics.forward(weights, np.ascontiguousarray(backend.native(inputs)))
         with backend.operation("slos"):
-            result = np.empty(self._shape, layout.dtype)
+            result = self._results.empty()
             self._levels.forward(result.reshape(self._rows, -1))
         return self._wrap(result)
 

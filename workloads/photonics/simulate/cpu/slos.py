@@ -11,7 +11,6 @@ from backends.jit import inline, routine, share
 from backends.simd import (
     Vec,
     even,
-    item,
     lanes,
     line,
     load,
@@ -29,7 +28,6 @@ from backends.simd import (
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import (
-    MODE_MASK,
     PARENTS,
     PARENTS_END,
     SIZE,
@@ -40,65 +38,65 @@ from workloads.photonics.simulate.blocks.edges import (
     Tables,
 )
 from workloads.photonics.simulate.cpu.groups import (
-    AT_ONCE,
     BLOCKS_IN_A_RUN,
     COLUMN,
+    FORWARD_AT_ONCE,
     SPARE,
     Edges,
     LevelBuffers,
     LevelJob,
     RowGroup,
+    along_run,
     blocks_of,
+    claim_ahead,
+    down_rows,
+    factor_of,
     follow,
-    follow_several,
-    prefetch_ahead,
+    prefetch_run,
     side_by_side,
     spread_column,
 )
-from workloads.photonics.simulate.cpu.halves import imaginary, real, times_i
+from workloads.photonics.simulate.cpu.halves import Sums, add_product, imaginary, real, value_of
 from workloads.photonics.simulate.cpu.norms import add_to_totals
 
 
 @inline
 def _real_factor(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
     """`Re v` for the edge's mode."""
-    factor = register(v)
-    mode = item(edges.table, e) & MODE_MASK
-    return tile(like, load(factor, v, mode * 2 * lanes(factor)))
+    return tile(like, load(register(v), v, factor_of(v, edges, e)))
 
 
 @inline
 def _imaginary_factor(like: Vec, v: Host, edges: Edges, e: int) -> Vec:
     """`Im v` for the edge's mode."""
     factor = register(v)
-    mode = item(edges.table, e) & MODE_MASK
-    return tile(like, load(factor, v, (mode * 2 + 1) * lanes(factor)))
+    return tile(like, load(factor, v, factor_of(v, edges, e) + lanes(factor)))
 
 
-_real_factors = side_by_side(_real_factor)
-_imaginary_factors = side_by_side(_imaginary_factor)
+_follow_several = side_by_side(follow, FORWARD_AT_ONCE)
+_real_factors = side_by_side(_real_factor, FORWARD_AT_ONCE)
+_imaginary_factors = side_by_side(_imaginary_factor, FORWARD_AT_ONCE)
 
 
 @inline
-def _from_parents(one: Vec, like: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
-    """`Σⱼ V[j]·c(s - j)` over the edges, for a run of as many outcomes as `like` holds."""
-    straight = crossed = like
+def _from_parents(one: Vec, like: Vec, begun: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
+    """`begun + Σⱼ V[j]·c(s - j)` over the edges, for a run of as many outcomes as `like` holds."""
+    sums = Sums(begun, like)
     for e in range(edges.first, edges.end):
+        prefetch_run(like, amplitudes, edges, e)
         parent = follow(like, amplitudes, edges, e)
-        straight += parent * _real_factor(like, v, edges, e)
-        crossed += parent * _imaginary_factor(like, v, edges, e)
-    return straight + times_i(crossed, one)
+        sums = add_product(sums, parent, _real_factor(like, v, edges, e), _imaginary_factor(like, v, edges, e), one)
+    return value_of(sums, one)
 
 
 @inline
 def _from_parents_of_several(one: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
-    """The same for outcomes that each have a row of edges."""
-    straight = crossed = times(one, AT_ONCE)
+    """`Σⱼ V[j]·c(s - j)` for outcomes that each have a row of edges."""
+    sums = Sums(times(one, FORWARD_AT_ONCE), times(one, FORWARD_AT_ONCE))
     for e in range(edges.first, edges.end):
-        parents = follow_several(one, amplitudes, edges, e)
-        straight += parents * _real_factors(one, v, edges, e)
-        crossed += parents * _imaginary_factors(one, v, edges, e)
-    return straight + times_i(crossed, one)
+        parents = _follow_several(one, amplitudes, edges, e)
+        sums = add_product(sums, parents, _real_factors(one, v, edges, e), _imaginary_factors(one, v, edges, e), one)
+    return value_of(sums, one)
 
 
 @routine
@@ -108,39 +106,38 @@ def _fill_blocks(
     own_shift, parent_shift = shifts
     one = sized(amplitudes, width)  # a vector for one outcome
     full = line(amplitudes)  # a vector for a cache line
-    wide = times(full, AT_ONCE)
+    several = times(one, FORWARD_AT_ONCE)
+    wide = times(full, FORWARD_AT_ONCE)
     step = lanes(one)  # reals for each outcome
+    fills_a_line = step == lanes(full)
     for b in range(len(blocks)):
         block = blocks[b]
         start = (block[START] + own_shift) * step
         size = block[SIZE] * step
-
-        # The tail's parents: several outcomes at a time, and then the rest.
         row = block[TAIL_ROW] * tails.shape[1]
-        count = block[TAIL_PARENTS]
-        origin = (block[TAIL_PARENT] + parent_shift) * step
-        bulk = size - size % (AT_ONCE * step)
-        for i in range(0, bulk, AT_ONCE * step):
-            prefetch_ahead(amplitudes, start + i, AT_ONCE * step)
-            several = _from_parents_of_several(one, amplitudes, Edges(tails, row, row + count, origin, step), v)
-            store(amplitudes, start + i, several)
-            row += AT_ONCE * tails.shape[1]
+        tail = Edges(tails, row, row + block[TAIL_PARENTS], (block[TAIL_PARENT] + parent_shift) * step)
+        head = Edges(heads, block[PARENTS], block[PARENTS_END], parent_shift * step)
+
+        # The tail's parents: several outcomes at a time, and then the rest. Outcomes that each fill a cache line take
+        # the head's parents at once, while they are still in registers.
+        bulk = size - size % lanes(several)
+        for i in range(0, bulk, lanes(several)):
+            claim_ahead(amplitudes, start + i, lanes(several))
+            some = _from_parents_of_several(one, amplitudes, down_rows(tail, i // step), v)
+            if fills_a_line:
+                some = _from_parents(one, several, some, amplitudes, along_run(head, i), v)
+            store(amplitudes, start + i, some)
         for i in range(bulk, size, step):
-            from_tail = _from_parents(one, one, amplitudes, Edges(tails, row, row + count, origin, step), v)
-            store(amplitudes, start + i, from_tail)
-            row += tails.shape[1]
+            store(amplitudes, start + i, _from_parents(one, one, one, amplitudes, down_rows(tail, i // step), v))
 
         # The head's parents are runs: several cache lines at a time, and then the rest.
-        first = block[PARENTS]
-        end = block[PARENTS_END]
-        origin = parent_shift * step
         bulk = size - size % lanes(wide)
-        for i in range(0, bulk, lanes(wide)):
-            from_head = _from_parents(one, wide, amplitudes, Edges(heads, first, end, origin + i, step), v)
-            store(amplitudes, start + i, load(wide, amplitudes, start + i) + from_head)
+        for i in range(0, 0 if fills_a_line else bulk, lanes(wide)):
+            many = load(wide, amplitudes, start + i)
+            store(amplitudes, start + i, _from_parents(one, wide, many, amplitudes, along_run(head, i), v))
         for i in range(bulk, size, lanes(full)):
-            rest = _from_parents(one, full, amplitudes, Edges(heads, first, end, origin + i, step), v)
-            store_some(amplitudes, start + i, load(full, amplitudes, start + i) + rest, size - i)
+            rest = _from_parents(one, full, load(full, amplitudes, start + i), amplitudes, along_run(head, i), v)
+            store_some(amplitudes, start + i, rest, size - i)
 
 
 @routine
@@ -186,7 +183,7 @@ def forward(
                 bottom[lane] = 1
                 bottom[group.lanes + lane] = 0
         for k in range(job.first_level, job.last_level + 1):
-            spread_column(v, buffers.light, group, k - 1)
+            spread_column(v, buffers.light, group, k - 1, conjugate=False)
             shifts = (buffers.shifts[k], buffers.shifts[k - 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):

@@ -37,7 +37,6 @@ from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import (
     CHILDREN,
     CHILDREN_END,
-    MODE_MASK,
     SIZE,
     START,
     TAIL_CHILD,
@@ -46,7 +45,7 @@ from workloads.photonics.simulate.blocks.edges import (
     Tables,
 )
 from workloads.photonics.simulate.cpu.groups import (
-    AT_ONCE,
+    ADJOINT_AT_ONCE,
     BLOCKS_IN_A_RUN,
     COLUMN,
     COLUMN_GRADIENT,
@@ -55,16 +54,23 @@ from workloads.photonics.simulate.cpu.groups import (
     LevelBuffers,
     LevelJob,
     RowGroup,
+    along_run,
     blocks_of,
+    claim_ahead,
+    down_rows,
     end_of,
+    factor_of,
     follow,
-    follow_several,
     light_index,
     prefetch_ahead,
+    prefetch_run,
+    side_by_side,
     spread_column,
 )
-from workloads.photonics.simulate.cpu.halves import for_both_parts, halves_fill_registers, subtract_turned, times_i
+from workloads.photonics.simulate.cpu.halves import Sums, add_product, add_turned_pieces, for_both_parts, value_of
 from workloads.photonics.simulate.cpu.norms import SCALE, SHIFT
+
+_SEED_PIECE = 2**14  # outcomes
 
 
 class LevelGradients(NamedTuple):
@@ -102,37 +108,34 @@ def _seed(
                 store(top, s * lanes(one) + i, load(one, spare, lanes(c) + i))
 
 
-class _ChildSums(NamedTuple):
-    """The two parts of a running sum `Σ conj(v)·z = straight - i·crossed`."""
-
-    straight: Vec
-    crossed: Vec
-
-
 @inline
-def _add_child(sums: _ChildSums, one: Vec, c: Vec, child: Vec, edge: int, v: Host, grad_v: Host) -> _ChildSums:
-    """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc = Σ c ⊙ gc + i·Σ (i·c) ⊙ gc` to `grad_v[j]`."""
+def _add_child(sums: Sums, one: Vec, c: Vec, child: Vec, first: int, v: Host, grad_v: Host) -> Sums:
+    """Add `conj(V[j])·gc` to the sums, and `conj(c)·gc = Σ c ⊙ gc + i·Σ (i·c) ⊙ gc` to `grad_v[j]`.
+
+    `v` holds the conjugates. Mode `j` starts at `first` in both arrays.
+    """
     factor = register(v)
-    first = (edge & MODE_MASK) * 2 * lanes(factor)
     second = first + lanes(factor)
-    straight = sums.straight + child * tile(c, load(factor, v, first))
-    imaginary = tile(c, load(factor, v, second))
+    re = tile(c, load(factor, v, first))
+    im = tile(c, load(factor, v, second))
     store(grad_v, first, add_pieces(load(factor, grad_v, first), c * child))
-    if halves_fill_registers(one):
-        store(grad_v, second, subtract_turned(load(factor, grad_v, second), child, c, one))
-        return _ChildSums(subtract_turned(straight, child, imaginary, one), sums.crossed)
-    store(grad_v, second, add_pieces(load(factor, grad_v, second), times_i(c, one) * child))
-    crossed = sums.crossed + child * imaginary
-    return _ChildSums(straight, crossed)
+    store(grad_v, second, add_turned_pieces(load(factor, grad_v, second), c, child, one))
+    return add_product(sums, child, re, im, one)
 
 
 @inline
-def _from_children(one: Vec, like: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host) -> Vec:
-    """`gc` for a run of outcomes, whose children are runs too."""
-    sums = _ChildSums(like, like)
+def _from_children(
+    one: Vec, like: Vec, begun: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host
+) -> Vec:
+    """`begun` plus the edges' share of `gc`, for a run of outcomes whose children are runs too."""
+    sums = Sums(begun, like)
     for e in range(edges.first, edges.end):
-        sums = _add_child(sums, one, c, follow(like, amplitudes, edges, e), item(edges.table, e), v, grad_v)
-    return sums.straight - times_i(sums.crossed, one)
+        prefetch_run(like, amplitudes, edges, e)
+        sums = _add_child(sums, one, c, follow(like, amplitudes, edges, e), factor_of(v, edges, e), v, grad_v)
+    return value_of(sums, one)
+
+
+_follow_several = side_by_side(follow, ADJOINT_AT_ONCE)
 
 
 @inline
@@ -142,11 +145,12 @@ def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, 
     These edges are the first to reach a child, which in a large level then comes from main memory. They move on in an
     order that the CPU does not foresee, so each prefetches what lies beyond its end.
     """
-    sums = _ChildSums(times(one, AT_ONCE), times(one, AT_ONCE))
+    sums = Sums(times(one, ADJOINT_AT_ONCE), times(one, ADJOINT_AT_ONCE))
     for e in range(edges.first, edges.end):
         prefetch_ahead(amplitudes, end_of(edges, e), lanes(c))
-        sums = _add_child(sums, one, c, follow_several(one, amplitudes, edges, e), item(edges.table, e), v, grad_v)
-    return sums.straight - times_i(sums.crossed, one)
+        children = _follow_several(one, amplitudes, edges, e)
+        sums = _add_child(sums, one, c, children, factor_of(v, edges, e), v, grad_v)
+    return value_of(sums, one)
 
 
 @routine
@@ -166,46 +170,46 @@ def _reverse_blocks(
     grad_v = scratch[COLUMN_GRADIENT]
     one = sized(amplitudes, width)
     full = line(amplitudes)
-    several = times(one, AT_ONCE)
-    wide = times(full, AT_ONCE)
+    several = times(one, ADJOINT_AT_ONCE)
+    wide = times(full, ADJOINT_AT_ONCE)
     step = lanes(one)
+    fills_a_line = step == lanes(full)
     for b in range(len(blocks)):
         block = blocks[b]
         start = (block[START] + own_shift) * step
         size = block[SIZE] * step
+        row = block[TAIL_ROW] * tails.shape[1]
+        tail = Edges(tails, row, row + block[TAIL_CHILDREN], (block[TAIL_CHILD] + child_shift) * step)
+        head = Edges(heads, block[CHILDREN], block[CHILDREN_END], child_shift * step)
 
         # The tail's children, into `spare`, since the head's still need the amplitudes. In Fock space all outcomes
-        # have a child in each of the tail's modes, so they can go several at a time.
-        row = block[TAIL_ROW] * tails.shape[1]
-        count = block[TAIL_CHILDREN]
-        origin = (block[TAIL_CHILD] + child_shift) * step
+        # have a child in each of the tail's modes, so they can go several at a time. If each fills a cache line, they
+        # take the head's children at once, and are done.
         bulk = 0 if unbunched else size - size % lanes(several)
         for i in range(0, bulk, lanes(several)):
-            some = load(several, amplitudes, start + i)
-            edges = Edges(tails, row, row + count, origin, step)
-            store(spare, i, _from_children_of_several(one, some, amplitudes, edges, v, grad_v))
-            row += AT_ONCE * tails.shape[1]
+            claim_ahead(amplitudes, start + i, lanes(several))
+            c = load(several, amplitudes, start + i)
+            some = _from_children_of_several(one, c, amplitudes, down_rows(tail, i // step), v, grad_v)
+            if fills_a_line:
+                some = _from_children(one, several, some, c, amplitudes, along_run(head, i), v, grad_v)
+                store(amplitudes, start + i, some)
+            else:
+                store(spare, i, some)
         for i in range(bulk, size, step):
             single = load(one, amplitudes, start + i)
-            edges = Edges(tails, row, row + count, origin, step)
-            store(spare, i, _from_children(one, one, single, amplitudes, edges, v, grad_v))
-            row += tails.shape[1]
+            store(spare, i, _from_children(one, one, one, single, amplitudes, down_rows(tail, i // step), v, grad_v))
 
         # The head's children are runs: several cache lines at a time, and then the rest.
-        first = block[CHILDREN]
-        end = block[CHILDREN_END]
-        origin = child_shift * step
+        done = bulk if fills_a_line else 0
         bulk = size - size % lanes(wide)
-        for i in range(0, bulk, lanes(wide)):
+        for i in range(done, bulk, lanes(wide)):
             many = load(wide, amplitudes, start + i)
-            from_head = _from_children(
-                one, wide, many, amplitudes, Edges(heads, first, end, origin + i, step), v, grad_v
-            )
-            store(amplitudes, start + i, load(wide, spare, i) + from_head)
+            many = _from_children(one, wide, load(wide, spare, i), many, amplitudes, along_run(head, i), v, grad_v)
+            store(amplitudes, start + i, many)
         for i in range(bulk, size, lanes(full)):
             last = load_some(full, amplitudes, start + i, size - i)
-            rest = _from_children(one, full, last, amplitudes, Edges(heads, first, end, origin + i, step), v, grad_v)
-            store_some(amplitudes, start + i, load(full, spare, i) + rest, size - i)
+            rest = _from_children(one, full, load(full, spare, i), last, amplitudes, along_run(head, i), v, grad_v)
+            store_some(amplitudes, start + i, rest, size - i)
 
 
 @routine
@@ -250,11 +254,15 @@ def backward(
         for k in range(job.last_level, job.first_level - 1, -1):
             if k == photons:
                 top = amplitudes[(tables.starts[k] + buffers.shifts[k]) * len(width) :]
-                outcomes = share(len(tables.bunching), part, job.parts)
+                first, end = share(len(tables.bunching), part, job.parts)
                 grad = grads.probabilities[group.first_row : group.first_row + group.lanes]
-                _seed(width, top, outcomes, tables.bunching, grad, grads.norms[group.first_row :], scratch[SPARE])
+                norms = grads.norms[group.first_row :]
+                # From the end, which the forward pass left in cache, to the start, which the next level needs first.
+                for last in range(end, first, -_SEED_PIECE):
+                    outcomes = (max(last - _SEED_PIECE, first), last)
+                    _seed(width, top, outcomes, tables.bunching, grad, norms, scratch[SPARE])
                 continue
-            spread_column(scratch[COLUMN], buffers.light, group, k)
+            spread_column(scratch[COLUMN], buffers.light, group, k, conjugate=True)
             shifts = (buffers.shifts[k], buffers.shifts[k + 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):

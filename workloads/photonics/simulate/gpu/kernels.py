@@ -129,7 +129,7 @@ class CudaKernels:
         self._module = backend.cuda_module(Path(__file__).with_name("slos.cu"), layout.dtype)
         self._copies = max(min(256 // layout.rows, 32), 1)  # with few rows, many warps would add to the same sums
         self._is_normalised = circuit.space == "unbunched" and not circuit.amplitudes
-        self._prepare_levels(layout, build_tables(layout))
+        self._prepare_levels(layout, build_tables(layout, on_gpu=True))
         if self._is_normalised:
             self._prepare_norms(layout.rows, circuit.outputs)
 
