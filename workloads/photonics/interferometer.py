@@ -121,7 +121,8 @@ class Interferometer:
             given = layout.output_bytes + 2 * layout.angle_bytes
             return read + max(staging_bytes(layout, self.kernel), outputs + given + check)
         # The training run takes its steps beside the timed outputs. The check runs between steps.
-        between_steps = layout.output_bytes + transient_bytes(layout, self.kernel, backend)
+        temporary = 0 if self._trial_class(backend) is _FittingFusedTrial else layout.output_bytes
+        between_steps = temporary + transient_bytes(layout, self.kernel, backend)
         return read + self.memory_estimate(backend) + max(outputs, check - between_steps)
 
     def _trial_class(self, backend: Backend) -> type["_FittingTrial"]:

@@ -2,38 +2,52 @@
 
 import numpy as np
 
+from backends.jit import share
+from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import Tables
 from workloads.photonics.simulate.blocks.layout import Layout
 from workloads.photonics.simulate.cpu.groups import LevelBuffers
 
 
+@threaded
+def _read(task: int, tasks: int, amplitudes: Host, top_start: int, lanes: int, roots: Host, out: Host) -> None:
+    first, end = share(len(roots), task, tasks)
+    for number in range(len(amplitudes)):
+        group = amplitudes[number]
+        rows = out[number * lanes : (number + 1) * lanes]
+        for s in range(first, end):
+            outcome = group[(top_start + s) * 2 * lanes :]
+            for lane in range(len(rows)):
+                rows[lane, 2 * s] = outcome[lane] * roots[s]
+                rows[lane, 2 * s + 1] = outcome[lanes + lane] * roots[s]
+
+
+@threaded
+def _seed(task: int, tasks: int, amplitudes: Host, top_start: int, lanes: int, roots: Host, grad: Host) -> None:
+    first, end = share(len(roots), task, tasks)
+    for number in range(len(amplitudes)):
+        group = amplitudes[number]
+        rows = grad[number * lanes : (number + 1) * lanes]
+        for s in range(first, end):
+            outcome = group[(top_start + s) * 2 * lanes :]
+            for lane in range(len(rows)):
+                outcome[lane] = rows[lane, 2 * s] * roots[s]
+                outcome[lanes + lane] = rows[lane, 2 * s + 1] * roots[s]
+            for padding in range(len(rows), lanes):
+                outcome[padding] = 0
+                outcome[lanes + padding] = 0
+
+
 class TopLevel:
-    """Moves amplitudes between the lanes of SLOS's buffer and rows `(rows, outputs, 2)`."""
+    """Moves amplitudes between the lanes of SLOS's buffer and rows `(rows, 2·outputs)`."""
 
-    def __init__(self, layout: Layout, tables: Tables, buffers: LevelBuffers) -> None:
-        self._roots = np.sqrt(tables.bunching)
-        first, end = (tables.starts[-2:] + buffers.shifts[-1]) * 2 * layout.lanes
-        by_outcome = buffers.amplitudes[:, first:end].reshape(layout.groups, -1, 2, layout.lanes)
-        top = by_outcome.transpose(0, 3, 2, 1)  # (groups, lanes, 2, outcomes)
-        whole, rest = divmod(layout.rows, layout.lanes)  # full groups, and the rows of a last one that is padded
-        self._pieces = [
-            (top[:whole], slice(whole * layout.lanes)),
-            (top[whole:, :rest], slice(layout.rows - rest, None)),
-        ]
-        self._padding = top[whole:, rest:]
-
-    def _pairs(self, rows: Host) -> list[tuple[Host, Host]]:
-        """Matching views of the buffer and of `rows`: one pair for the full groups, and one for the padded group."""
-        numbers = rows.reshape(-1, len(self._roots), 2)
-        by_part = numbers.swapaxes(1, 2)
-        return [(lanes, by_part[which].reshape(lanes.shape)) for lanes, which in self._pieces]
+    def __init__(self, layout: Layout, tables: Tables, buffers: LevelBuffers, tasks: int) -> None:
+        top_start = int(tables.starts[-2] + buffers.offsets[-1])
+        self._arguments = (tasks, buffers.amplitudes, top_start, layout.lanes, np.sqrt(tables.bunching))
 
     def read(self, out: Host) -> None:
-        for lanes, rows in self._pairs(out):
-            np.multiply(lanes, self._roots, out=rows)
+        _read(*self._arguments, out)
 
     def seed(self, grad: Host) -> None:
-        self._padding[...] = 0
-        for lanes, rows in self._pairs(grad):
-            np.multiply(rows, self._roots, out=lanes)
+        _seed(*self._arguments, grad)

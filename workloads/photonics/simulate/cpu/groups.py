@@ -18,7 +18,7 @@ from workloads.photonics.simulate.blocks.edges import MODE_BITS, MODE_MASK, STAR
 
 # After so many blocks, the forward pass writes their probabilities while they are still in cache, and the adjoint moves
 # its sums to float64.
-BLOCKS_IN_A_RUN = 64
+BLOCKS_IN_A_RUN = 32
 # Outcomes, or cache lines, that an inner loop works on. AVX-512's registers hold 32 lines, and AVX2's or NEON's 8.
 # The adjoint keeps both the amplitudes and their gradients in them.
 FORWARD_AT_ONCE = 4
@@ -44,7 +44,7 @@ class LevelJob(NamedTuple):
 class LevelBuffers(NamedTuple):
     light: Host  # (sets, modes, pitch): V
     amplitudes: Host  # (groups, reals): all levels
-    shifts: Host  # for each level: how many outcomes further on it lies than its positions say
+    offsets: Host  # for each level: how many outcomes further on it lies than its positions say
     scratch: Host  # (tasks, 3, reals)
     totals: Host  # (parts, rows): the probabilities' sums, in float64
 

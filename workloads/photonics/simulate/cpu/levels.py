@@ -13,14 +13,14 @@ from workloads.photonics.simulate.cpu.norms import SCALE, SHIFT
 from workloads.photonics.simulate.cpu.schedule import WORTH_SHARING, Schedule
 
 
-def _shifts(layout: Layout, tables: Tables) -> Host:
+def _offsets(layout: Layout, tables: Tables) -> Host:
     """How far each level lies from its positions. A top level that covers the lowest ones starts the buffer."""
-    shifts = np.zeros(layout.circuit.photons + 1, np.int64)
+    offsets = np.zeros(layout.circuit.photons + 1, np.int64)
     if layout.covered_levels:
         top_start, top_end = tables.starts[-2:]
-        shifts[:-1] = top_end - top_start - tables.starts[layout.covered_levels]
-        shifts[-1] = -top_start
-    return shifts
+        offsets[:-1] = top_end - top_start - tables.starts[layout.covered_levels]
+        offsets[-1] = -top_start
+    return offsets
 
 
 def _allocate(layout: Layout, tables: Tables, threads: int, parts: int) -> LevelBuffers:
@@ -33,14 +33,14 @@ def _allocate(layout: Layout, tables: Tables, threads: int, parts: int) -> Level
     bundle = layout.line * outcome_reals  # the top level is read in such pieces, also past the last group's end
     longest_block = tables.blocks[:, SIZE].max() * outcome_reals
     column = 2 * (modes + 1) * layout.line  # the extra mode stays zero, for padding edges
-    shifts = _shifts(layout, tables)
-    outcomes = (tables.starts[1:] + shifts).max()
+    offsets = _offsets(layout, tables)
+    outcomes = (tables.starts[1:] + offsets).max()
     all_groups = layout.groups * padded(outcomes * outcome_reals)
     amplitudes = aligned_zeros((all_groups + bundle,), layout.dtype)[:all_groups]
     return LevelBuffers(
         light=aligned_zeros((layout.sets, modes, layout.pitch), layout.dtype),
         amplitudes=amplitudes.reshape(layout.groups, -1),
-        shifts=shifts,
+        offsets=offsets,
         scratch=aligned_zeros((threads, 3, padded(max(longest_block, 2 * bundle, column))), layout.dtype),
         totals=np.zeros((parts, layout.rows)),
     )
@@ -65,10 +65,10 @@ class Levels:
         self.grad_light = np.zeros((parts, *buffers.light.shape))
         width = (0,) * (2 * layout.lanes)  # see groups.py
         self._arguments = (width, tuple(tables), tuple(buffers))
-        self._top = TopLevel(layout, tables, buffers) if circuit.amplitudes else None
 
         self._normalises = circuit.space == "unbunched" and not circuit.amplitudes
         self._row_tasks = threads if layout.rows * circuit.outputs > layout.line * WORTH_SHARING else 1
+        self._top = TopLevel(layout, tables, buffers, self._row_tasks) if circuit.amplitudes else None
         self._totals = buffers.totals
         self._shifts = np.empty((self._row_tasks, layout.rows))
         self._norms = np.tile(np.array([0, 1], layout.dtype), (layout.rows, 1))  # Fock space's shift and scale

@@ -101,9 +101,9 @@ def _from_parents_of_several(one: Vec, amplitudes: Host, edges: Edges, v: Host) 
 
 @routine
 def _fill_blocks(
-    width: tuple, amplitudes: Host, shifts: tuple[int, int], blocks: Host, heads: Host, tails: Host, v: Host
+    width: tuple, amplitudes: Host, offsets: tuple[int, int], blocks: Host, heads: Host, tails: Host, v: Host
 ) -> None:
-    own_shift, parent_shift = shifts
+    own_offset, parent_offset = offsets
     one = sized(amplitudes, width)  # a vector for one outcome
     full = line(amplitudes)  # a vector for a cache line
     several = times(one, FORWARD_AT_ONCE)
@@ -112,11 +112,11 @@ def _fill_blocks(
     fills_a_line = step == lanes(full)
     for b in range(len(blocks)):
         block = blocks[b]
-        start = (block[START] + own_shift) * step
+        start = (block[START] + own_offset) * step
         size = block[SIZE] * step
         row = block[TAIL_ROW] * tails.shape[1]
-        tail = Edges(tails, row, row + block[TAIL_PARENTS], (block[TAIL_PARENT] + parent_shift) * step)
-        head = Edges(heads, block[PARENTS], block[PARENTS_END], parent_shift * step)
+        tail = Edges(tails, row, row + block[TAIL_PARENTS], (block[TAIL_PARENT] + parent_offset) * step)
+        head = Edges(heads, block[PARENTS], block[PARENTS_END], parent_offset * step)
 
         # The tail's parents: several outcomes at a time, and then the rest. Outcomes that each fill a cache line take
         # the head's parents at once, while they are still in registers.
@@ -178,19 +178,19 @@ def forward(
         group = RowGroup(number * len(width) // 2, len(width) // 2, len(out), job.batch, photons)
         amplitudes = buffers.amplitudes[number]
         if job.first_level == 1 and part == 0:
-            bottom = amplitudes[buffers.shifts[0] * len(width) :]
+            bottom = amplitudes[buffers.offsets[0] * len(width) :]
             for lane in range(group.lanes):  # c₀ = 1
                 bottom[lane] = 1
                 bottom[group.lanes + lane] = 0
         for k in range(job.first_level, job.last_level + 1):
             spread_column(v, buffers.light, group, k - 1, conjugate=False)
-            shifts = (buffers.shifts[k], buffers.shifts[k - 1])
+            offsets = (buffers.offsets[k], buffers.offsets[k - 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):
                 run = tables.blocks[b : min(b + BLOCKS_IN_A_RUN, end)]
-                _fill_blocks(width, amplitudes, shifts, run, tables.parents, tables.tail_parents, v)
+                _fill_blocks(width, amplitudes, offsets, run, tables.parents, tables.tail_parents, v)
                 if k == photons:
-                    top = amplitudes[(top_start + buffers.shifts[k]) * len(width) :]
+                    top = amplitudes[(top_start + buffers.offsets[k]) * len(width) :]
                     run_end = run[-1, START] + run[-1, SIZE]
                     outcomes = (run[0, START] - top_start, run_end - top_start)
                     rows = out[group.first_row : group.first_row + group.lanes]

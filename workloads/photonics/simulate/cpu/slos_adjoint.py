@@ -157,14 +157,14 @@ def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, 
 def _reverse_blocks(
     width: tuple,
     amplitudes: Host,
-    shifts: tuple[int, int],
+    offsets: tuple[int, int],
     blocks: Host,
     heads: Host,
     tails: Host,
     unbunched: int,
     scratch: Host,
 ) -> None:
-    own_shift, child_shift = shifts
+    own_offset, child_offset = offsets
     v = scratch[COLUMN]
     spare = scratch[SPARE]
     grad_v = scratch[COLUMN_GRADIENT]
@@ -176,11 +176,11 @@ def _reverse_blocks(
     fills_a_line = step == lanes(full)
     for b in range(len(blocks)):
         block = blocks[b]
-        start = (block[START] + own_shift) * step
+        start = (block[START] + own_offset) * step
         size = block[SIZE] * step
         row = block[TAIL_ROW] * tails.shape[1]
-        tail = Edges(tails, row, row + block[TAIL_CHILDREN], (block[TAIL_CHILD] + child_shift) * step)
-        head = Edges(heads, block[CHILDREN], block[CHILDREN_END], child_shift * step)
+        tail = Edges(tails, row, row + block[TAIL_CHILDREN], (block[TAIL_CHILD] + child_offset) * step)
+        head = Edges(heads, block[CHILDREN], block[CHILDREN_END], child_offset * step)
 
         # The tail's children, into `spare`, since the head's still need the amplitudes. In Fock space all outcomes
         # have a child in each of the tail's modes, so they can go several at a time. If each fills a cache line, they
@@ -253,7 +253,7 @@ def backward(
         amplitudes = buffers.amplitudes[number]
         for k in range(job.last_level, job.first_level - 1, -1):
             if k == photons:
-                top = amplitudes[(tables.starts[k] + buffers.shifts[k]) * len(width) :]
+                top = amplitudes[(tables.starts[k] + buffers.offsets[k]) * len(width) :]
                 first, end = share(len(tables.bunching), part, job.parts)
                 grad = grads.probabilities[group.first_row : group.first_row + group.lanes]
                 norms = grads.norms[group.first_row :]
@@ -263,11 +263,11 @@ def backward(
                     _seed(width, top, outcomes, tables.bunching, grad, norms, scratch[SPARE])
                 continue
             spread_column(scratch[COLUMN], buffers.light, group, k, conjugate=True)
-            shifts = (buffers.shifts[k], buffers.shifts[k + 1])
+            offsets = (buffers.offsets[k], buffers.offsets[k + 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):
                 run = tables.blocks[b : min(b + BLOCKS_IN_A_RUN, end)]
                 _reverse_blocks(
-                    width, amplitudes, shifts, run, tables.children, tables.tail_children, job.unbunched, scratch
+                    width, amplitudes, offsets, run, tables.children, tables.tail_children, job.unbunched, scratch
                 )
                 _flush(scratch[COLUMN_GRADIENT], grads.light[part], group, k)
