@@ -33,6 +33,7 @@ Type: TypeAlias = Any  # a numba type
 Value: TypeAlias = Any  # an LLVM value
 Definition: TypeAlias = tuple[Any, Callable[..., Value]]  # an intrinsic's signature and code generator
 
+REGISTER_BYTES = CACHE_LINE if has_avx512() else CACHE_LINE // 2  # on NEON, two registers count as one
 _INT32 = ir.IntType(32)
 _ALIGNMENT = 4  # bytes; a vector may start at any element
 FUSE = ("contract",)  # a multiply and an add may become one instruction; nothing is reordered
@@ -151,11 +152,6 @@ def define_shuffle(order: Iterable[int], takes: tuple[Type, ...]) -> Definition:
 # Making vectors
 
 
-def register_bytes() -> int:
-    """A cache line with AVX-512, and otherwise half of one. On NEON, two registers count as one."""
-    return CACHE_LINE if has_avx512() else CACHE_LINE // 2
-
-
 @intrinsic
 def line(_: Any, array: Type) -> Definition:
     """Zeros of the array's type that fill a cache line."""
@@ -165,7 +161,7 @@ def line(_: Any, array: Type) -> Definition:
 @intrinsic
 def register(_: Any, array: Type) -> Definition:
     """Zeros of the array's type that fill a register."""
-    return _define_zeros(Vector(array.dtype, 8 * register_bytes() // array.dtype.bitwidth), takes=(array,))
+    return _define_zeros(Vector(array.dtype, 8 * REGISTER_BYTES // array.dtype.bitwidth), takes=(array,))
 
 
 @intrinsic

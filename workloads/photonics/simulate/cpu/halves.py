@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from backends.jit import inline
 from backends.numba_internals import has_avx512
-from backends.simd import FUSE, Code, Definition, Value, Vec, Vector, define, define_shuffle, register_bytes
+from backends.simd import FUSE, REGISTER_BYTES, Code, Definition, Value, Vec, Vector, define, define_shuffle
 
 
 def _is_imaginary(lane: int, one: Vector) -> bool:
@@ -60,7 +60,7 @@ def _times_i(_: Any, z: Vector, one: Vector) -> Definition:
 
 
 def _halves_fill_registers(one: Vector) -> bool:
-    return one.count // 2 * one.dtype.bitwidth >= 8 * register_bytes()
+    return one.count // 2 * one.dtype.bitwidth >= 8 * REGISTER_BYTES
 
 
 def _add_by_halves(code: Code, sums: Value, z: Value, factors: Value, one: Vector) -> Value:
