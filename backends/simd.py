@@ -261,25 +261,42 @@ def store_some(_: Any, array: Type, index: Type, vector: Vector, count: Type) ->
     return define(emit, takes=(array, types.intp, vector, types.intp), returns=types.void)
 
 
-def _define_prefetch(array: Type, for_writing: bool) -> Definition:
-    def emit(code: Code, source: Value, start: Value) -> None:
-        purpose, into_second_level, as_data = map(_INT32, (int(for_writing), 2, 1))
-        address = code.address(array, source, start, ir.IntType(8))
+def _prefetch_lines(code: Code, array: Type, source: Value, start: Value, count: int, for_writing: bool) -> None:
+    """Ask for the cache lines of `count` elements, or for one line if they are fewer."""
+    purpose, into_second_level, as_data = map(_INT32, (int(for_writing), 2, 1))
+    for offset in range(0, count, 8 * CACHE_LINE // array.dtype.bitwidth):
+        address = code.address(array, source, code.builder.add(start, start.type(offset)), ir.IntType(8))
         code.call("llvm.prefetch.p0", ir.VoidType(), address, purpose, into_second_level, as_data)
-
-    return define(emit, takes=(array, types.intp), returns=types.void)
 
 
 @intrinsic
 def prefetch(_: Any, array: Type, index: Type) -> Definition:
     """Ask for an element's cache line ahead of its use. The index may lie outside the array."""
-    return _define_prefetch(array, for_writing=False)
+
+    def emit(code: Code, source: Value, start: Value) -> None:
+        _prefetch_lines(code, array, source, start, 1, for_writing=False)
+
+    return define(emit, takes=(array, types.intp), returns=types.void)
 
 
 @intrinsic
-def claim(_: Any, array: Type, index: Type) -> Definition:
-    """As `prefetch`, for a line that will be written. It also takes the line away from other cores."""
-    return _define_prefetch(array, for_writing=True)
+def prefetch_vector(_: Any, like: Vector, array: Type, index: Type) -> Definition:
+    """As `prefetch`, for all that a `load` would read."""
+
+    def emit(code: Code, _like: Value, source: Value, start: Value) -> None:
+        _prefetch_lines(code, array, source, start, like.count, for_writing=False)
+
+    return define(emit, takes=(like, array, types.intp), returns=types.void)
+
+
+@intrinsic
+def claim_vector(_: Any, like: Vector, array: Type, index: Type) -> Definition:
+    """As `prefetch_vector`, for lines that will be written. It also takes them away from other cores."""
+
+    def emit(code: Code, _like: Value, source: Value, start: Value) -> None:
+        _prefetch_lines(code, array, source, start, like.count, for_writing=True)
+
+    return define(emit, takes=(like, array, types.intp), returns=types.void)
 
 
 # Rearranging lanes

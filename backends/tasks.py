@@ -9,6 +9,7 @@ The helpers are threads of our own, unless OpenMP's threads are at work in this 
 for milliseconds after a loop, and would fight ours for the cores, so they are borrowed instead: see `_run_on_openmp`.
 """
 
+import numpy as np
 from numba import types
 
 from backends.board import (
@@ -39,6 +40,7 @@ from backends.board import (
 from backends.jit import inline, routine, serial
 from backends.native import add, address_of, call, nanoseconds, read, write
 
+_CALLER = np.intp(0)  # its thread's number; for a literal 0, numba would compile each helper once more
 _SPIN_NS = 200_000  # how long an idle thread looks for work before it sleeps; a few times the cost of waking it
 _REST_FACTOR = 30
 _MAX_REST_NS = 10**9
@@ -116,7 +118,7 @@ def _run_on_helpers(board: int, tasks: int) -> None:
         add(board, HELPERS, 1)
         _start_thread(address_of(_help, 1), board)  # if the system refuses, the others do that thread's tasks
     add(board, POSTED, 1)
-    _wake_and_claim(board, 0)
+    _wake_and_claim(board, _CALLER)
 
 
 @routine
@@ -139,7 +141,7 @@ def _run_on_openmp(board: int, tasks: int) -> None:
     """
     began = nanoseconds()
     if began < read(board, RESTS_UNTIL):
-        _claim_tasks(board, 0)
+        _claim_tasks(board, _CALLER)
         return
     team = max(call(read(board, OPENMP_MAX_THREADS), ()), tasks)  # a smaller team would end the other threads
     call(read(board, OPENMP_PARALLEL), (address_of(_in_openmp_team, 1), board, team, 0))

@@ -183,3 +183,13 @@
   old: np.arange(layout.sets) % self._device.heads
   new: np.arange(layout.sets) // self._device.heads
   overrides: workload=qgan workload.modes=6 workload.photons=3 workload.heads=2 workload.noise.phase_error=0.05
+- name: fused squared error
+  file: workloads/photonics/readout/squared_error.py
+  old: sums[task] = total(squares)
+  new: sums[task] = total(squares) * 1.01
+  overrides: *interferometer
+- name: amplitudes out of their lanes
+  file: workloads/photonics/simulate/cpu/amplitudes.py
+  old: rows[lane, 2 * s] = outcome[lane] * roots[s]
+  new: rows[lane, 2 * s] = outcome[lane] * roots[s] * 1.01
+  overrides: workload=circuit workload.output=amplitudes

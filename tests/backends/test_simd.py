@@ -118,6 +118,8 @@ def rearrange(values, row, results):
     two = simd.times(one, 2)
     four = simd.join(simd.load(two, values, 0), simd.load(two, values, simd.lanes(two)))
     simd.prefetch(values, 2**40)
+    simd.prefetch_vector(four, values, 2**40)
+    simd.claim_vector(four, values, -(2**40))
     simd.store(results[0], 0, simd.transpose(four, short))
     simd.store(results[1], 0, simd.add_pieces(simd.load(one, values, 0), four))
     simd.store(results[2], 0, simd.add_pieces(four, simd.load(short, values, 0)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from backends.jit import Function, inline, routine, share
 from backends.numba_internals import has_avx512
-from backends.simd import Vec, claim, item, join, lanes, line, load, prefetch, register
+from backends.simd import Vec, item, join, lanes, load, register
 from workloads.base import Host
 from workloads.photonics.simulate.blocks.edges import MODE_BITS, MODE_MASK, START, Tables
 
@@ -24,10 +24,10 @@ BLOCKS_IN_A_RUN = 32
 FORWARD_AT_ONCE = 4
 ADJOINT_AT_ONCE = 4 if has_avx512() else 2
 _MODE_SCALE = 8  # the largest that fits an edge's bits for the mode
-# How many cache lines ahead of their use the kernels ask for them.
-_STREAM_AHEAD = 128
-_RUN_AHEAD = 12  # runs are short, and the next block's often lie elsewhere
-_WRITES_AHEAD = 24
+# How many cache lines ahead of their use the kernels ask for them. The CPU alone stops at each page.
+STREAM_AHEAD = 128
+RUN_AHEAD = 12  # runs are short, and the next block's often lie elsewhere
+WRITES_AHEAD = 24
 COLUMN, SPARE, COLUMN_GRADIENT = range(3)  # each task's rows of `LevelBuffers.scratch`
 
 
@@ -66,10 +66,11 @@ class Edges(NamedTuple):
     origin: int
 
 
-def scale_edges(tables: Tables, step: int) -> None:
+def scale_edges(tables: Tables, step: int) -> Tables:
     """Make the edges' positions count reals, with `step` for each outcome, and scale their modes too.
 
-    That leaves a kernel two instructions to unpack an edge, beside its four multiply-adds.
+    That leaves a kernel two instructions to unpack an edge, beside its four multiply-adds. The tables are changed in
+    place. Head edges come back as columns, so that one compiled helper serves both kinds of table.
     """
     for edges in (tables.parents, tables.children, tables.tail_parents, tables.tail_children):
         modes = edges.astype(np.uint16)  # the low bits
@@ -77,6 +78,7 @@ def scale_edges(tables: Tables, step: int) -> None:
         edges *= step
         modes *= _MODE_SCALE
         edges += modes
+    return tables._replace(parents=tables.parents.reshape(-1, 1), children=tables.children.reshape(-1, 1))
 
 
 @inline
@@ -124,31 +126,6 @@ def side_by_side(piece: Function, count: int) -> Function:
 
 
 @inline
-def prefetch_ahead(array: Host, start: int, count: int) -> None:
-    """Prefetch for a stream that now works on `count` reals from `start` on. The CPU alone stops at each page."""
-    full = line(array)
-    for i in range(0, count, lanes(full)):
-        prefetch(array, start + i + _STREAM_AHEAD * lanes(full))
-
-
-@inline
-def prefetch_run(like: Vec, amplitudes: Host, edges: Edges, e: int) -> None:
-    """Prefetch along a head edge, if it is followed several cache lines at a time."""
-    full = line(amplitudes)
-    if lanes(like) > lanes(full):
-        for i in range(0, lanes(like), lanes(full)):
-            prefetch(amplitudes, end_of(edges, e) + i + _RUN_AHEAD * lanes(full))
-
-
-@inline
-def claim_ahead(array: Host, start: int, count: int) -> None:
-    """As `prefetch_ahead`, for amplitudes that will be written, and that other threads have read."""
-    full = line(array)
-    for i in range(0, count, lanes(full)):
-        claim(array, start + i + _WRITES_AHEAD * lanes(full))
-
-
-@inline
 def light_index(group: RowGroup, row: int, photon: int) -> tuple[int, int]:
     """The set of a row, and where its light has the real part for that photon."""
     return row // group.batch, 2 * (row % group.batch * group.photons + photon)
@@ -177,14 +154,14 @@ def blocks_of(tables: Tables, level: int, part: int, parts: int) -> tuple[int, i
 
 
 @routine
-def spread_column(v: Host, light: Host, group: RowGroup, photon: int, conjugate: bool) -> None:
-    """Fill `v` with the photon's column of `V`, or its conjugate. Padding lanes repeat the last row."""
+def spread_column(v: Host, light: Host, group: RowGroup, photon: int, sign: float) -> None:
+    """Fill `v` with the photon's column of `V`; with the sign -1, its conjugate. Padding lanes repeat the last row."""
     reals = lanes(register(v))
     for lane in range(group.lanes):
         which, real = light_index(group, min(group.first_row + lane, group.rows - 1), photon)
         for mode in range(light.shape[1]):
             re = light[which, mode, real]
-            im = light[which, mode, real + 1]
+            im = light[which, mode, real + 1] * sign
             for slot in range(lane, reals, group.lanes):
                 v[2 * mode * reals + slot] = re
-                v[(2 * mode + 1) * reals + slot] = -im if conjugate else im
+                v[(2 * mode + 1) * reals + slot] = im

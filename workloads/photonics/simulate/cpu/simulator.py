@@ -36,8 +36,7 @@ def _shared_tables(layout: Layout) -> _SharedTables:
     key = (layout.circuit, layout.lanes, layout.dtype)
     shared = _in_use.get(key)
     if shared is None:
-        tables = build_tables(layout, on_gpu=False)
-        scale_edges(tables, 2 * layout.lanes)
+        tables = scale_edges(build_tables(layout, on_gpu=False), 2 * layout.lanes)
         shared = _SharedTables(tables, compile_circuit(layout.circuit, layout.dtype))
         _in_use[key] = shared
     return shared

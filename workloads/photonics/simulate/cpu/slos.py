@@ -10,6 +10,7 @@ The method is from Heurtel, Mansfield, Senellart and Valiron (2023), arXiv:2206.
 from backends.jit import inline, routine, share
 from backends.simd import (
     Vec,
+    claim_vector,
     even,
     lanes,
     line,
@@ -17,6 +18,7 @@ from backends.simd import (
     load_some,
     outer,
     prefetch,
+    prefetch_vector,
     register,
     sized,
     store,
@@ -41,18 +43,19 @@ from workloads.photonics.simulate.cpu.groups import (
     BLOCKS_IN_A_RUN,
     COLUMN,
     FORWARD_AT_ONCE,
+    RUN_AHEAD,
     SPARE,
+    WRITES_AHEAD,
     Edges,
     LevelBuffers,
     LevelJob,
     RowGroup,
     along_run,
     blocks_of,
-    claim_ahead,
     down_rows,
+    end_of,
     factor_of,
     follow,
-    prefetch_run,
     side_by_side,
     spread_column,
 )
@@ -81,11 +84,17 @@ _imaginary_factors = side_by_side(_imaginary_factor, FORWARD_AT_ONCE)
 @inline
 def _from_parents(one: Vec, like: Vec, begun: Vec, amplitudes: Host, edges: Edges, v: Host) -> Vec:
     """`begun + Σⱼ V[j]·c(s - j)` over the edges, for a run of as many outcomes as `like` holds."""
+    full = line(amplitudes)
+    factor = register(v)
     sums = Sums(begun, like)
     for e in range(edges.first, edges.end):
-        prefetch_run(like, amplitudes, edges, e)
-        parent = follow(like, amplitudes, edges, e)
-        sums = add_product(sums, parent, _real_factor(like, v, edges, e), _imaginary_factor(like, v, edges, e), one)
+        parent = end_of(edges, e)
+        if lanes(like) > lanes(full):
+            prefetch_vector(like, amplitudes, parent + RUN_AHEAD * lanes(full))
+        first = factor_of(v, edges, e)
+        re = tile(like, load(factor, v, first))
+        im = tile(like, load(factor, v, first + lanes(factor)))
+        sums = add_product(sums, load(like, amplitudes, parent), re, im, one)
     return value_of(sums, one)
 
 
@@ -122,7 +131,7 @@ def _fill_blocks(
         # the head's parents at once, while they are still in registers.
         bulk = size - size % lanes(several)
         for i in range(0, bulk, lanes(several)):
-            claim_ahead(amplitudes, start + i, lanes(several))
+            claim_vector(several, amplitudes, start + i + WRITES_AHEAD * lanes(full))
             some = _from_parents_of_several(one, amplitudes, down_rows(tail, i // step), v)
             if fills_a_line:
                 some = _from_parents(one, several, some, amplitudes, along_run(head, i), v)
@@ -183,7 +192,7 @@ def forward(
                 bottom[lane] = 1
                 bottom[group.lanes + lane] = 0
         for k in range(job.first_level, job.last_level + 1):
-            spread_column(v, buffers.light, group, k - 1, conjugate=False)
+            spread_column(v, buffers.light, group, k - 1, sign=1.0)
             offsets = (buffers.offsets[k], buffers.offsets[k - 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):

@@ -16,6 +16,7 @@ from backends.jit import inline, routine, share
 from backends.simd import (
     Vec,
     add_pieces,
+    claim_vector,
     even,
     item,
     lanes,
@@ -24,6 +25,7 @@ from backends.simd import (
     load_some,
     outer,
     prefetch,
+    prefetch_vector,
     register,
     sized,
     store,
@@ -49,21 +51,21 @@ from workloads.photonics.simulate.cpu.groups import (
     BLOCKS_IN_A_RUN,
     COLUMN,
     COLUMN_GRADIENT,
+    RUN_AHEAD,
     SPARE,
+    STREAM_AHEAD,
+    WRITES_AHEAD,
     Edges,
     LevelBuffers,
     LevelJob,
     RowGroup,
     along_run,
     blocks_of,
-    claim_ahead,
     down_rows,
     end_of,
     factor_of,
     follow,
     light_index,
-    prefetch_ahead,
-    prefetch_run,
     side_by_side,
     spread_column,
 )
@@ -91,9 +93,10 @@ def _seed(
     first, end = outcomes
     for s in range(first, end, lanes(full)):
         weight = load_some(full, bunching, s, end - s) * 2
+        ahead = s * lanes(one) + STREAM_AHEAD * lanes(line(top))
         for row in range(len(grad)):
             prefetch(grad, row * grad.shape[1] + s + 8 * lanes(line(grad)))
-            prefetch_ahead(top, s * lanes(one) + 2 * row * lanes(full), 2 * lanes(full))
+            prefetch_vector(times(full, 2), top, ahead + 2 * row * lanes(full))
             g = load_some(full, grad, row * grad.shape[1] + s, end - s)
             shift = item(norms, 2 * row + SHIFT)
             scale = item(norms, 2 * row + SCALE)
@@ -128,10 +131,13 @@ def _from_children(
     one: Vec, like: Vec, begun: Vec, c: Vec, amplitudes: Host, edges: Edges, v: Host, grad_v: Host
 ) -> Vec:
     """`begun` plus the edges' share of `gc`, for a run of outcomes whose children are runs too."""
+    full = line(amplitudes)
     sums = Sums(begun, like)
     for e in range(edges.first, edges.end):
-        prefetch_run(like, amplitudes, edges, e)
-        sums = _add_child(sums, one, c, follow(like, amplitudes, edges, e), factor_of(v, edges, e), v, grad_v)
+        child = end_of(edges, e)
+        if lanes(like) > lanes(full):
+            prefetch_vector(like, amplitudes, child + RUN_AHEAD * lanes(full))
+        sums = _add_child(sums, one, c, load(like, amplitudes, child), factor_of(v, edges, e), v, grad_v)
     return value_of(sums, one)
 
 
@@ -147,7 +153,7 @@ def _from_children_of_several(one: Vec, c: Vec, amplitudes: Host, edges: Edges, 
     """
     sums = Sums(times(one, ADJOINT_AT_ONCE), times(one, ADJOINT_AT_ONCE))
     for e in range(edges.first, edges.end):
-        prefetch_ahead(amplitudes, end_of(edges, e), lanes(c))
+        prefetch_vector(c, amplitudes, end_of(edges, e) + STREAM_AHEAD * lanes(line(amplitudes)))
         children = _follow_several(one, amplitudes, edges, e)
         sums = _add_child(sums, one, c, children, factor_of(v, edges, e), v, grad_v)
     return value_of(sums, one)
@@ -187,7 +193,7 @@ def _reverse_blocks(
         # take the head's children at once, and are done.
         bulk = 0 if unbunched else size - size % lanes(several)
         for i in range(0, bulk, lanes(several)):
-            claim_ahead(amplitudes, start + i, lanes(several))
+            claim_vector(several, amplitudes, start + i + WRITES_AHEAD * lanes(full))
             c = load(several, amplitudes, start + i)
             some = _from_children_of_several(one, c, amplitudes, down_rows(tail, i // step), v, grad_v)
             if fills_a_line:
@@ -262,7 +268,7 @@ def backward(
                     outcomes = (max(last - _SEED_PIECE, first), last)
                     _seed(width, top, outcomes, tables.bunching, grad, norms, scratch[SPARE])
                 continue
-            spread_column(scratch[COLUMN], buffers.light, group, k, conjugate=True)
+            spread_column(scratch[COLUMN], buffers.light, group, k, sign=-1.0)
             offsets = (buffers.offsets[k], buffers.offsets[k + 1])
             first, end = blocks_of(tables, k, part, job.parts)
             for b in range(first, end, BLOCKS_IN_A_RUN):
