@@ -16,6 +16,7 @@ from backends.simd import Vec, item, lanes, line, load, load_some, outer, sized,
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.simulate.device.plan import ADD, GROW, SPREAD, SQUARE
+from workloads.photonics.simulate.device.source import ONE
 
 # The columns of `LaneProgram.steps`. Places count reals from the start of an array.
 (
@@ -28,7 +29,7 @@ from workloads.photonics.simulate.device.plan import ADD, GROW, SPREAD, SQUARE
     END,
     CHANCE,
     COLUMN,
-    FRESH_TARGET,  # the reals to clear before the step, which is the first to add to them
+    FRESH_TARGET,  # the reals that count as zero, since the step is the first to add to them
     FRESH_GRAD_SOURCE,
 ) = range(11)
 MODE, FIRST_LINK, END_LINK = range(3)  # the columns of `LaneProgram.runs`
@@ -54,6 +55,18 @@ class LaneBuffers(NamedTuple):
 @inline
 def _add(array: Host, at: int, vector: Vec) -> None:
     store(array, at, load(vector, array, at) + vector)
+
+
+@inline
+def _put(array: Host, at: int, vector: Vec, is_fresh: bool) -> None:
+    """As `_add`, where a fresh place counts as zero."""
+    store(array, at, vector if is_fresh else load(vector, array, at) + vector)
+
+
+@inline
+def _is_entrywise(step: Host) -> bool:
+    """Such a step writes each place once, so none needs clearing."""
+    return step[KIND] == SQUARE or step[KIND] == ADD
 
 
 @inline
@@ -101,8 +114,8 @@ def _grow_adjoint(width: tuple, step: Host, scale: float, runs: Host, links: Hos
             g_im = load(zero, grad_target, t + w)
             x_re = load(zero, source, s)
             x_im = load(zero, source, s + w)
-            sum_re += x_re * g_re + x_im * g_im
-            sum_im += x_re * g_im - x_im * g_re
+            sum_re = sum_re + x_re * g_re + x_im * g_im
+            sum_im = sum_im + x_re * g_im - x_im * g_re
             store(grad_source, s, load(zero, grad_source, s) + v_re * g_re + v_im * g_im)
             store(grad_source, s + w, load(zero, grad_source, s + w) + v_re * g_im - v_im * g_re)
         _add(grad_factors, v, sum_re * scale)
@@ -160,7 +173,9 @@ def _run_steps(width: tuple, program: LaneProgram, factors: Host, values: Host) 
         source = step[SOURCE]
         target = step[TARGET]
         chance = load(zero, factors, step[CHANCE])
-        _clear(zero, values, target, step[FRESH_TARGET])
+        is_fresh = step[FRESH_TARGET] > 0
+        if not _is_entrywise(step):
+            _clear(chance * 0, values, target, step[FRESH_TARGET])  # constant zeros would become the slower memset
         if step[KIND] == GROW:
             _grow(width, step, program.scales[number], program.runs, program.links, factors, values)
         elif step[KIND] == SPREAD:
@@ -170,10 +185,11 @@ def _run_steps(width: tuple, program: LaneProgram, factors: Host, values: Host) 
             for s in range(step[END] - first):
                 x_re = load(zero, values, source + 2 * w * s)
                 x_im = load(zero, values, source + 2 * w * s + w)
-                _add(values, target + w * s, (x_re * x_re + x_im * x_im) * item(program.weights, first + s))
+                square = (x_re * x_re + x_im * x_im) * item(program.weights, first + s)
+                _put(values, target + w * s, square, is_fresh)
         elif step[KIND] == ADD:
             for at in range(0, step[END], w):
-                _add(values, target + at, chance * load(zero, values, source + at))
+                _put(values, target + at, chance * load(zero, values, source + at), is_fresh)
         else:
             for edge in range(step[FIRST], step[END]):
                 x = load(zero, values, source + w * item(program.edges, 2 * edge))
@@ -192,7 +208,9 @@ def _undo_steps(width: tuple, program: LaneProgram, arrays: tuple) -> None:
         grad_target = step[GRAD_TARGET]
         chance = load(zero, factors, step[CHANCE])
         grad_chance = zero
-        _clear(zero, grads, grad_source, step[FRESH_GRAD_SOURCE])
+        is_fresh = step[FRESH_GRAD_SOURCE] > 0
+        if not _is_entrywise(step):
+            _clear(chance * 0, grads, grad_source, step[FRESH_GRAD_SOURCE])
         if step[KIND] == GROW:
             _grow_adjoint(width, step, program.scales[number], program.runs, program.links, arrays)
         elif step[KIND] == SPREAD:
@@ -202,18 +220,20 @@ def _undo_steps(width: tuple, program: LaneProgram, arrays: tuple) -> None:
             for s in range(step[END] - first):
                 g = 2 * load(zero, grads, grad_target + w * s) * item(program.weights, first + s)
                 at = 2 * w * s
-                _add(grads, grad_source + at, g * load(zero, values, source + at))
-                _add(grads, grad_source + at + w, g * load(zero, values, source + at + w))
+                _put(grads, grad_source + at, g * load(zero, values, source + at), is_fresh)
+                _put(grads, grad_source + at + w, g * load(zero, values, source + at + w), is_fresh)
         elif step[KIND] == ADD:
             for at in range(0, step[END], w):
                 g = load(zero, grads, grad_target + at)
                 grad_chance += g * load(zero, values, source + at)
-                _add(grads, grad_source + at, chance * g)
+                _put(grads, grad_source + at, chance * g, is_fresh)
         else:
+            has_chance = step[CHANCE] != ONE * w  # the constant 1 needs no gradient
             for edge in range(step[FIRST], step[END]):
                 at = w * item(program.edges, 2 * edge)
                 g = load(zero, grads, grad_target + w * item(program.edges, 2 * edge + 1)) * item(program.weights, edge)
-                grad_chance += g * load(zero, values, source + at)
+                if has_chance:
+                    grad_chance += g * load(zero, values, source + at)
                 _add(grads, grad_source + at, chance * g)
         _add(grad_factors, step[CHANCE], grad_chance)
 
