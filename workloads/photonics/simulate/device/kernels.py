@@ -12,7 +12,21 @@ The length of the tuple `width` is the number of rows in a group: numba makes it
 from typing import NamedTuple
 
 from backends.jit import inline, routine, share
-from backends.simd import Vec, item, lanes, line, load, load_some, outer, sized, store, store_some, transpose
+from backends.simd import (
+    Vec,
+    item,
+    lanes,
+    line,
+    load,
+    load_some,
+    outer,
+    prefetch_vector,
+    sized,
+    store,
+    store_some,
+    times,
+    transpose,
+)
 from backends.threads import threaded
 from workloads.base import Host
 from workloads.photonics.simulate.device.plan import ADD, GROW, SPREAD, SQUARE
@@ -33,6 +47,7 @@ from workloads.photonics.simulate.device.source import ONE
     FRESH_GRAD_SOURCE,
 ) = range(11)
 MODE, FIRST_LINK, END_LINK = range(3)  # the columns of `LaneProgram.runs`
+AHEAD = 12  # links or edges; their tables end with so many spare ones, for the prefetches
 
 
 class LaneProgram(NamedTuple):
@@ -88,6 +103,7 @@ def _grow(width: tuple, step: Host, scale: float, runs: Host, links: Host, facto
         for link in range(runs[run, FIRST_LINK], runs[run, END_LINK]):
             s = 2 * w * item(links, 2 * link)
             t = 2 * w * item(links, 2 * link + 1)
+            prefetch_vector(times(zero, 2), target, 2 * w * item(links, 2 * (link + AHEAD) + 1))
             x_re = load(zero, source, s)
             x_im = load(zero, source, s + w)
             store(target, t, load(zero, target, t) + v_re * x_re - v_im * x_im)
@@ -110,6 +126,7 @@ def _grow_adjoint(width: tuple, step: Host, scale: float, runs: Host, links: Hos
         for link in range(runs[run, FIRST_LINK], runs[run, END_LINK]):
             s = 2 * w * item(links, 2 * link)
             t = 2 * w * item(links, 2 * link + 1)
+            prefetch_vector(times(zero, 2), grad_target, 2 * w * item(links, 2 * (link + AHEAD) + 1))
             g_re = load(zero, grad_target, t)
             g_im = load(zero, grad_target, t + w)
             x_re = load(zero, source, s)
@@ -192,6 +209,7 @@ def _run_steps(width: tuple, program: LaneProgram, factors: Host, values: Host) 
                 _put(values, target + at, chance * load(zero, values, source + at), is_fresh)
         else:
             for edge in range(step[FIRST], step[END]):
+                prefetch_vector(zero, values, source + w * item(program.edges, 2 * (edge + AHEAD)))
                 x = load(zero, values, source + w * item(program.edges, 2 * edge))
                 _add(values, target + w * item(program.edges, 2 * edge + 1), chance * item(program.weights, edge) * x)
 
@@ -230,6 +248,7 @@ def _undo_steps(width: tuple, program: LaneProgram, arrays: tuple) -> None:
         else:
             has_chance = step[CHANCE] != ONE * w  # the constant 1 needs no gradient
             for edge in range(step[FIRST], step[END]):
+                prefetch_vector(zero, grads, grad_source + w * item(program.edges, 2 * (edge + AHEAD)))
                 at = w * item(program.edges, 2 * edge)
                 g = load(zero, grads, grad_target + w * item(program.edges, 2 * edge + 1)) * item(program.weights, edge)
                 if has_chance:

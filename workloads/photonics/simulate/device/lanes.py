@@ -18,7 +18,7 @@ from workloads.photonics.simulate.device.tables import EdgeTable, build_edge_tab
 def _pairs(tables: list[EdgeTable]) -> Host:
     """All the tables' sources and targets, end to end."""
     pairs = [np.column_stack([table.sources, table.targets]).astype(np.int32) for table in tables]
-    return np.concatenate([np.empty((0, 2), np.int32), *pairs])
+    return np.concatenate([*pairs, np.zeros((kernels.AHEAD, 2), np.int32)])
 
 
 def _runs(modes: Host, first_link: int) -> Host:
