@@ -78,7 +78,7 @@ def kill_while_training(folder: Path, words: tuple[str, ...], seconds: float) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--iterations", type=int, default=30_000, help="enough for ten saves, and to outlast the kills")
+    parser.add_argument("--iterations", type=int, default=60_000, help="enough for ten saves, and to outlast the kills")
     args = parser.parse_args()
     words = ("workload=watched.QGANTraining", f"workload.iterations={args.iterations}", "save_outputs=true", *QUIET)
     rng = random.Random(0)
