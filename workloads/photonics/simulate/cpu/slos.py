@@ -91,7 +91,7 @@ def _from_parents(one: Vec, like: Vec, begun: Vec, amplitudes: Host, edges: Edge
         parent = end_of(edges, e)
         if lanes(like) > lanes(full):
             prefetch_vector(like, amplitudes, parent + RUN_AHEAD * lanes(full))
-        first = factor_of(v, edges, e)
+        first = factor_of(v, edges, e)  # `_real_factor` and its twin would be compiled again for each `like`
         re = tile(like, load(factor, v, first))
         im = tile(like, load(factor, v, first + lanes(factor)))
         sums = add_product(sums, load(like, amplitudes, parent), re, im, one)
